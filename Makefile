@@ -1,0 +1,74 @@
+TOP := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+PG_CONFIG ?= pg_config
+PKG_CONFIG ?= pkg-config
+
+EXTENSION = webhooks
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)/webhooks.control)
+
+# These install what they lack, so they must start where there is no pg_config yet.
+TASKS = demo psql test test-matrix bench chaos soak fuzz sanitize lint format deb dist
+
+ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
+
+.PHONY: $(TASKS)
+.NOTPARALLEL:
+$(TASKS):
+	@PG_CONFIG='$(PG_CONFIG)' $(TOP)/scripts/$@ $(ARGS)
+
+else
+
+objects = $(patsubst $(TOP)/%.cpp,%.o,$(sort $(wildcard $(TOP)/$(1)/*.cpp)))
+CORE_OBJS := $(call objects,src/core)
+SENDER_OBJS := $(call objects,src/sender)
+SENDER_PACKAGES = libcurl libcares libevent_core libidn2 libseccomp openssl
+
+MODULE_big = webhooks
+OBJS := $(CORE_OBJS) $(call objects,src/pg)
+DATA_built = webhooks--$(EXTVERSION).sql
+DATA = $(patsubst $(TOP)/%,%,$(wildcard $(TOP)/sql/updates/*.sql))
+REGRESS = $(sort $(basename $(notdir $(wildcard $(TOP)/test/sql/*.sql))))
+REGRESS_OPTS = --inputdir=$(TOP)/test --outputdir=.
+EXTRA_CLEAN = webhooks_sender $(SENDER_OBJS) $(wildcard src/*/*.d)
+
+override with_llvm = no
+override PG_CPPFLAGS += -I$(TOP)/include -isystem $(shell $(PG_CONFIG) --includedir-server) \
+	-DWEBHOOKS_VERSION='"$(EXTVERSION)"'
+override PG_CXXFLAGS += -std=c++20 -Wextra -fPIC -fvisibility=hidden -MMD -MP
+SHLIB_LINK += -lstdc++ $(shell $(PKG_CONFIG) --libs libcrypto)
+
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+# A packaged server may name the compilers of the machine that built it.
+ifeq ($(shell command -v $(firstword $(CXX))),)
+CXX = c++
+CC = cc
+endif
+
+%.o: %.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(CXXFLAGS) $(CPPFLAGS) -c -o $@ $<
+
+$(SENDER_OBJS): override CPPFLAGS += $(shell $(PKG_CONFIG) --cflags $(SENDER_PACKAGES))
+$(OBJS) $(SENDER_OBJS): $(TOP)/webhooks.control
+
+webhooks_sender: $(SENDER_OBJS) $(CORE_OBJS)
+	$(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS) $(shell $(PKG_CONFIG) --libs $(SENDER_PACKAGES))
+
+$(DATA_built): $(sort $(wildcard $(TOP)/sql/*.sql))
+	cat $^ > $@
+
+all: webhooks_sender
+
+.PHONY: install-sender uninstall-sender
+install: install-sender
+install-sender: webhooks_sender installdirs
+	$(INSTALL_PROGRAM) $< '$(DESTDIR)$(pkglibdir)/'
+
+uninstall: uninstall-sender
+uninstall-sender:
+	rm -f '$(DESTDIR)$(pkglibdir)/webhooks_sender'
+
+-include $(wildcard src/*/*.d)
+
+endif

@@ -1,0 +1,138 @@
+#pragma once
+
+// What the server and the sender program say to each other over their socket pair.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace webhooks {
+
+// The descriptor at which the sender finds its end of the pair.
+inline constexpr int kSenderSocket = 0;
+
+// The first message in each direction. Its layout never changes, so any two versions can read it.
+struct Hello {
+  std::string version;
+  std::string confinement;  // from the sender: the protections in force, comma-separated
+};
+
+// Where requests may go. PEM travels by value because the sender cannot read the server's files.
+struct Policy {
+  std::string name;  // the egress profile; empty for the default policy
+  bool allow_loopback = false;
+  std::vector<std::uint16_t> ports;
+  std::string networks;  // opened besides the public Internet: CIDRs, comma-separated
+  std::string proxy;
+  std::string ca_pem;  // trusted besides the system's authorities
+  std::string client_cert_pem;
+  std::string client_key_pem;
+
+  bool operator==(const Policy&) const = default;
+};
+
+// Replaces the previous one. Requests in flight finish under the policy they started with.
+struct Configure {
+  std::string dns_servers;
+  std::uint32_t max_concurrency = 0;
+  std::vector<Policy> policies;
+
+  bool operator==(const Configure&) const = default;
+};
+
+// Asks whether a URL may be a destination. One at a time; a Verdict answers it.
+struct Check {
+  std::string url;
+  std::string profile;
+  std::string allowed_networks;  // CIDRs, comma-separated; empty narrows nothing
+  bool resolve = false;
+};
+
+struct Verdict {
+  bool allowed = false;
+  std::string url;     // the normal form; empty when the URL has none
+  std::string origin;  // scheme://host:port, with the port always written
+  std::string reason;  // the broken rule; never the path, the query or an address
+  std::string hint;
+};
+
+// One signed POST; a Result with the same id answers it. The views borrow the Inbox's buffer.
+struct Request {
+  std::uint64_t id = 0;
+  std::uint32_t timeout_ms = 0;
+  std::string_view url;  // in normal form
+  std::string_view profile;
+  std::string_view allowed_networks;
+  std::string_view headers;  // "Name: value" lines, each ended by a NUL
+  std::string_view body;
+};
+
+// Why a request got no status.
+enum class Failure : std::uint8_t {
+  kNone,
+  kDns,
+  kConnect,
+  kTls,
+  kTimeout,
+  kProtocol,     // the connection broke, or the answer was not HTTP
+  kProxy,
+  kRefused,      // by policy; nothing was sent
+  kLocal,        // a fault on our side, such as no descriptors or an unusable certificate file
+  kSenderCrash,  // set by the worker; never valid on the wire
+};
+
+// The short code that attempts.error shows; empty for kNone.
+std::string_view failure_code(Failure failure);
+
+struct Result {
+  std::uint64_t id = 0;
+  Failure failure = Failure::kNone;
+  std::uint16_t status = 0;         // 100 to 999, or 0 with a failure
+  std::uint32_t duration_us = 0;
+  std::uint32_t retry_after_s = 0;  // 0 when absent, invalid or past
+  std::uint8_t tls_minor = 0;       // 2 for TLS 1.2, 3 for TLS 1.3, 0 without TLS
+  std::optional<std::array<std::uint8_t, 16>> remote_ip;  // IPv4 in its mapped form
+  std::optional<std::array<std::uint8_t, 32>> cert_sha256;
+};
+
+using ToSender = std::variant<Hello, Configure, Check, Request>;
+using FromSender = std::variant<Hello, Verdict, Result>;
+
+class ProtocolError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Each appends one frame.
+void encode(std::string& out, const Hello& message);
+void encode(std::string& out, const Configure& message);
+void encode(std::string& out, const Check& message);
+void encode(std::string& out, const Verdict& message);
+void encode(std::string& out, const Request& message);
+void encode(std::string& out, const Result& message);
+
+// Cuts a byte stream into messages. The sender talks to hostile servers, so what comes from it is
+// checked for size, range and printable ASCII. Anything else throws ProtocolError.
+class Inbox {
+ public:
+  // Room for the next read. Ends the life of views into earlier messages.
+  std::span<char> space();
+  void filled(std::size_t count);
+
+  std::optional<ToSender> next_to_sender();
+  std::optional<FromSender> next_from_sender();
+
+ private:
+  std::vector<char> buffer_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+};
+
+}  // namespace webhooks
