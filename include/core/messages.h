@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -17,6 +18,8 @@ namespace webhooks {
 
 // The descriptor at which the sender finds its end of the pair.
 inline constexpr int kSenderSocket = 0;
+
+inline constexpr std::size_t kMaxUrlSize = 8192;
 
 // The first message in each direction. Its layout never changes, so any two versions can read it.
 struct Hello {
@@ -129,8 +132,16 @@ class Inbox {
   std::optional<ToSender> next_to_sender();
   std::optional<FromSender> next_from_sender();
 
+  // A large message has a buffer to itself. Whoever takes it keeps that message's views alive
+  // without a copy. Null after a small message.
+  std::unique_ptr<char[]> take_large_buffer();
+
  private:
-  std::vector<char> buffer_;
+  std::optional<std::string_view> next_frame(std::size_t limit);
+
+  std::unique_ptr<char[]> buffer_;
+  std::size_t capacity_ = 0;
+  std::size_t awaited_ = 0;  // the size of the unfinished frame, once it has been checked
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
 };
