@@ -1,0 +1,36 @@
+-- Every right on the extension's objects. What is not granted here is for superusers alone.
+
+-- Default privileges of the installing role must not open anything either.
+DO $$
+DECLARE
+    grantee text;
+BEGIN
+    FOR grantee IN
+        SELECT 'PUBLIC'
+        UNION
+        SELECT a.grantee::regrole::text FROM pg_default_acl d, aclexplode(d.defaclacl) a
+        WHERE a.grantee NOT IN (0, d.defaclrole) AND pg_get_userbyid(d.defaclrole) = current_user
+              AND a.grantee::regrole::text <> quote_ident(current_user)
+    LOOP
+        EXECUTE format('REVOKE ALL ON SCHEMA webhooks FROM %s', grantee);
+        EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA webhooks FROM %s', grantee);
+        EXECUTE format('REVOKE ALL ON ALL ROUTINES IN SCHEMA webhooks FROM %s', grantee);
+    END LOOP;
+END
+$$;
+
+GRANT USAGE ON SCHEMA webhooks TO webhooks_publisher, webhooks_manager, webhooks_operator, webhooks_monitor;
+
+-- Views and column defaults call functions with the user's own rights.
+GRANT EXECUTE ON FUNCTION webhooks._sees, webhooks._unconfined
+    TO webhooks_manager, webhooks_operator, webhooks_monitor;
+GRANT EXECUTE ON FUNCTION webhooks._default_tenant TO webhooks_publisher, webhooks_manager, webhooks_operator;
+
+-- Publishing
+GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at), SELECT (id)
+    ON webhooks.outbox TO webhooks_publisher;
+GRANT EXECUTE ON FUNCTION webhooks._new_id, webhooks._stamp, webhooks._admit TO webhooks_publisher;
+
+-- Subscriptions
+
+-- Operations
