@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,7 +24,14 @@ class Keyring {
   bool operator==(const Keyring&) const = default;
 
  private:
-  std::vector<std::array<std::uint8_t, 32>> keys_;
+  struct Key {
+    std::string header;  // how everything that it seals starts
+    std::string bytes;
+
+    bool operator==(const Key&) const = default;
+  };
+
+  std::vector<Key> keys_;
 };
 
 // The contexts of the two things that are sealed.

@@ -1,0 +1,69 @@
+#include "core/ids.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "core/crypto.h"
+
+namespace webhooks {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+constexpr std::size_t kTimeDigits = 10;
+constexpr Micros kLastTime = 839'299'365'868'340'223;  // 62^10 - 1, some 26,000 years
+constexpr std::size_t kWordDigits = 7;                 // over 41 bits, of each of two words
+constexpr std::size_t kWordSize = 8;
+constexpr std::size_t kEntropySize = 2 * kWordSize;
+
+// Ids must be the same on a standby of either byte order.
+std::uint64_t read_word(const char* bytes) {
+  std::uint64_t word = 0;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < kWordSize; ++i) word = word << 8 | static_cast<unsigned char>(bytes[i]);
+  return word;
+}
+
+char* write_digits(char* out, std::uint64_t value, std::size_t count) {
+  for (std::size_t i = count; i-- > 0; value /= kDigits.size()) out[i] = kDigits[value % kDigits.size()];
+  return out + count;
+}
+
+std::string compose(std::string_view prefix, Micros time, const char* entropy) {
+  std::string id(prefix.size() + kTimeDigits + 2 * kWordDigits, '\0');
+  char* next = std::copy(prefix.begin(), prefix.end(), id.data());
+  next = write_digits(next, std::clamp<Micros>(time, 0, kLastTime), kTimeDigits);
+  next = write_digits(next, read_word(entropy), kWordDigits);
+  write_digits(next, read_word(entropy + kWordSize), kWordDigits);
+  return id;
+}
+
+// OpenSSL charges mostly by the call. The postmaster makes no ids, so no child inherits unused bytes.
+const char* take_entropy() {
+  static std::array<char, 256 * kEntropySize> pool;
+  static std::size_t left = 0;
+  if (left == 0) {
+    fill_random(pool);
+    left = pool.size();
+  }
+  left -= kEntropySize;
+  return &pool[left];
+}
+
+}  // namespace
+
+std::string new_id(std::string_view prefix, Micros now) { return compose(prefix, now, take_entropy()); }
+
+std::string delivery_id(Micros event_created_at, std::string_view tenant, std::string_view event_id,
+                        std::string_view subscription_id) {
+  // The lengths keep the fields apart. The time keeps a tenant from searching for a collision in advance.
+  constexpr std::size_t kLengthDigits = 6;
+  std::array<char, kTimeDigits + 2 * kLengthDigits> frame;
+  char* next = write_digits(frame.data(), event_created_at, kTimeDigits);
+  next = write_digits(next, tenant.size(), kLengthDigits);
+  write_digits(next, event_id.size(), kLengthDigits);
+  const Digest digest = sha256({{frame.data(), frame.size()}, tenant, event_id, subscription_id});
+  return compose("dlv_", event_created_at, digest.data());
+}
+
+}  // namespace webhooks
