@@ -244,9 +244,11 @@ CREATE TABLE webhooks._change (
 );
 
 -- Where the data may be sent from. It is dumped, so a copy finds a stamp that is not its own.
+-- Concurrent first calls of subscribe each write a row, so that neither waits for the other.
 CREATE TABLE webhooks._activation (
-    identity text PRIMARY KEY,
-    activated_at timestamptz NOT NULL
+    identity text,
+    activated_at timestamptz,
+    PRIMARY KEY (identity, activated_at)
 );
 
 -- Not dumped: rows older than this came from a dump, even if its stamp has not been restored yet.

@@ -64,6 +64,7 @@ struct Verdict {
   std::string origin;  // scheme://host:port, with the port always written
   std::string reason;  // the broken rule; never the path, the query or an address
   std::string hint;
+  bool unresolved = false;  // refused only because DNS gave no address
 };
 
 // One signed POST; a Result with the same id answers it. The views borrow the Inbox's buffer.

@@ -29,7 +29,9 @@ void fields(auto& io, Is<Policy> auto& m) {
 }
 void fields(auto& io, Is<Configure> auto& m) { io(m.dns_servers, m.max_concurrency, m.policies); }
 void fields(auto& io, Is<Check> auto& m) { io(m.url, m.profile, m.allowed_networks, m.resolve); }
-void fields(auto& io, Is<Verdict> auto& m) { io(m.allowed, m.url, m.origin, m.reason, m.hint); }
+void fields(auto& io, Is<Verdict> auto& m) {
+  io(m.allowed, m.url, m.origin, m.reason, m.hint, m.unresolved);
+}
 void fields(auto& io, Is<Request> auto& m) {
   io(m.id, m.timeout_ms, m.url, m.profile, m.allowed_networks, m.headers, m.body);
 }
