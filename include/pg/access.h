@@ -1,0 +1,15 @@
+#pragma once
+
+// Which tenants the calling role may use.
+
+#include <string_view>
+
+namespace webhooks::pg {
+
+// Receives the operational events. Nobody else publishes to it.
+inline constexpr std::string_view kSystemTenant = "webhooks.system";
+
+// Throws Error unless the caller may act for this tenant.
+void require_tenant(std::string_view tenant);
+
+}  // namespace webhooks::pg

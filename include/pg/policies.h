@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "core/messages.h"
+
+namespace webhooks::pg {
+
+// The default policy and every egress profile, with their files read. A file that cannot be read leaves
+// its policy unusable rather than weaker, and is named in `problem`. Needs a transaction and the right
+// to read egress_profiles.
+Configure load_policies(std::string& problem);
+
+}  // namespace webhooks::pg

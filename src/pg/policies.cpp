@@ -1,0 +1,45 @@
+#include "pg/policies.h"
+
+#include "pg/files.h"
+#include "pg/query.h"
+#include "pg/settings.h"
+
+namespace webhooks::pg {
+
+Configure load_policies(std::string& problem) {
+  problem.clear();
+  const auto pem = [&](const char* setting, const std::string& path, FileKind kind) -> std::string {
+    try {
+      return path.empty() ? "" : read_file(setting, path, kind);
+    } catch (const Error& error) {
+      problem = error.what();
+      // The sender cannot parse this, so it holds the policy's requests.
+      return "-----BEGIN CERTIFICATE-----\nunreadable\n-----END CERTIFICATE-----\n";
+    }
+  };
+
+  Policy base;
+  base.allow_loopback = settings.allow_loopback;
+  base.ports = allowed_ports();
+  base.proxy = settings.proxy;
+  base.ca_pem = pem("webhooks.ca_file", settings.ca_file, FileKind::kPublic);
+  Configure configure{dns_servers(), static_cast<std::uint32_t>(settings.max_concurrency), {base}};
+
+  static Query profiles(
+      "SELECT name, ports, pg_catalog.array_to_string(networks, ','), proxy, ca_file, client_cert_file, "
+      "client_key_file FROM webhooks.egress_profiles ORDER BY name");
+  profiles.each([&](Row& row) {
+    Policy& policy = configure.policies.emplace_back(base);
+    policy.name = row.next<std::string>();
+    policy.ports = row.next(base.ports);
+    policy.networks = row.next<std::string>();
+    policy.proxy = row.next(base.proxy);
+    const std::string authorities = pem("a profile's ca_file", row.next<std::string>(), FileKind::kPublic);
+    if (!authorities.empty()) policy.ca_pem += "\n" + authorities;
+    policy.client_cert_pem = pem("a profile's client_cert_file", row.next<std::string>(), FileKind::kPublic);
+    policy.client_key_pem = pem("a profile's client_key_file", row.next<std::string>(), FileKind::kSecret);
+  });
+  return configure;
+}
+
+}  // namespace webhooks::pg
