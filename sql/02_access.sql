@@ -31,11 +31,7 @@ CREATE FUNCTION webhooks._audit(action text, tenant text, subscription_id text, 
 DECLARE
     actor text := nullif(current_setting('webhooks.actor', true), '');
 BEGIN
-    PERFORM webhooks._check_text('webhooks.actor', actor);
-    IF octet_length(reason) > 4096 THEN
-        PERFORM webhooks._fail('22001', format('reason has %s bytes, more than 4096', octet_length(reason)),
-                               'Shorten it, or refer to a ticket.');
-    END IF;
+    PERFORM webhooks._check_text('webhooks.actor', actor), webhooks._check_size('reason', reason, 4096);
     INSERT INTO webhooks._audit (at, role, session_role, actor, action, tenant, subscription_id, reason, detail)
     VALUES (webhooks._stamp(), webhooks._caller(), session_user, actor, action, tenant, subscription_id, reason,
             detail);
