@@ -63,7 +63,7 @@ BEGIN
     END IF;
 
     DELETE FROM webhooks._key k WHERE k.subscription_id = s.id AND (overlap = '0' OR k.expires_at <= at);
-    SELECT count(*) AS keys, count(webhooks._reseal(k.secret, s.id, k.key_id)) AS readable INTO older
+    SELECT count(*) AS keys, count(webhooks._holds_secret(k.secret, s.id, k.key_id, '')) AS readable INTO older
     FROM webhooks._key k WHERE k.subscription_id = s.id;
     IF older.readable < older.keys THEN
         PERFORM webhooks._fail('55000', 'no master key opens the old key, so it cannot sign during an overlap',
