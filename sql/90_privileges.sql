@@ -30,6 +30,7 @@ GRANT EXECUTE ON FUNCTION webhooks._default_tenant TO webhooks_publisher, webhoo
 GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at), SELECT (id)
     ON webhooks.outbox TO webhooks_publisher;
 GRANT EXECUTE ON FUNCTION webhooks._new_id, webhooks._stamp, webhooks._admit TO webhooks_publisher;
+GRANT EXECUTE ON FUNCTION webhooks.capture TO webhooks_publisher;
 
 -- Subscriptions
 GRANT EXECUTE ON FUNCTION
