@@ -13,13 +13,14 @@ ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
 .PHONY: $(TASKS)
 .NOTPARALLEL:
 $(TASKS):
-	@PG_CONFIG='$(PG_CONFIG)' $(TOP)/scripts/$@ $(ARGS)
+	@PG_CONFIG='$(PG_CONFIG)' '$(TOP)/scripts/$@' $(ARGS)
 
 else
 
 objects = $(patsubst $(TOP)/%.cpp,%.o,$(sort $(wildcard $(TOP)/$(1)/*.cpp)))
 CORE_OBJS := $(call objects,src/core)
 SENDER_OBJS := $(call objects,src/sender)
+UNIT_OBJS := $(call objects,test/unit)
 SENDER_PACKAGES = libcurl libcares libevent_core libidn2 libseccomp openssl
 
 MODULE_big = webhooks
@@ -27,8 +28,8 @@ OBJS := $(CORE_OBJS) $(call objects,src/pg)
 DATA_built = webhooks--$(EXTVERSION).sql
 DATA = $(patsubst $(TOP)/%,%,$(wildcard $(TOP)/sql/updates/*.sql))
 REGRESS = $(sort $(basename $(notdir $(wildcard $(TOP)/test/sql/*.sql))))
-REGRESS_OPTS = --inputdir=$(TOP)/test --outputdir=.
-EXTRA_CLEAN = webhooks_sender $(SENDER_OBJS) $(wildcard src/*/*.d)
+REGRESS_OPTS = --inputdir=$(TOP)/test --outputdir=. --load-extension=pgtap --load-extension=webhooks
+EXTRA_CLEAN = webhooks_sender unit_tests $(SENDER_OBJS) $(UNIT_OBJS) $(wildcard src/*/*.d test/*/*.d)
 
 override with_llvm = no
 override PG_CPPFLAGS += -I$(TOP)/include -isystem $(shell $(PG_CONFIG) --includedir-server) \
@@ -49,11 +50,17 @@ endif
 	@mkdir -p $(@D)
 	$(CXX) $(CXXFLAGS) $(CPPFLAGS) -c -o $@ $<
 
-$(SENDER_OBJS): override CPPFLAGS += $(shell $(PKG_CONFIG) --cflags $(SENDER_PACKAGES))
+$(SENDER_OBJS) $(UNIT_OBJS): override CPPFLAGS += $(shell $(PKG_CONFIG) --cflags $(SENDER_PACKAGES))
 $(OBJS) $(SENDER_OBJS): $(TOP)/webhooks.control
 
 webhooks_sender: $(SENDER_OBJS) $(CORE_OBJS)
 	$(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS) $(shell $(PKG_CONFIG) --libs $(SENDER_PACKAGES))
+
+$(UNIT_OBJS): override CXXFLAGS += -O0 -g1
+$(UNIT_OBJS): override CPPFLAGS += -O0 -U_FORTIFY_SOURCE
+unit_tests: $(UNIT_OBJS) $(filter-out %/main.o,$(SENDER_OBJS)) $(CORE_OBJS)
+	$(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS) -lgmock_main -lgmock -lgtest -pthread \
+		$(shell $(PKG_CONFIG) --libs $(SENDER_PACKAGES))
 
 $(DATA_built): $(sort $(wildcard $(TOP)/sql/*.sql))
 	cat $^ > $@
@@ -69,6 +76,6 @@ uninstall: uninstall-sender
 uninstall-sender:
 	rm -f '$(DESTDIR)$(pkglibdir)/webhooks_sender'
 
--include $(wildcard src/*/*.d)
+-include $(wildcard src/*/*.d test/*/*.d)
 
 endif

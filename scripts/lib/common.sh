@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# What every script starts with: build out of tree, stage a private PostgreSQL, clean up.
+set -euo pipefail
+umask 022
+
+TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+PG_CONFIG=${PG_CONFIG:-pg_config}
+JOBS=${JOBS:-$(nproc)}
+VERSION=$(sed -n "s/^default_version = '\(.*\)'/\1/p" "$TOP/webhooks.control")
+# The distribution's Python, since its packages are the ones installed.
+PYTHON=/usr/bin/python3
+export PYTHONPATH=$TOP/test:$TOP PYTHONPYCACHEPREFIX=$TOP/build/pycache
+# The task's own `make` must not leak into the build's.
+unset MAKEFLAGS MAKELEVEL MFLAGS
+
+say() { echo "== $*" >&2; }
+
+die() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# shellcheck source=scripts/lib/packages.sh
+source "$TOP/scripts/lib/packages.sh"
+
+# build [TARGET or VARIABLE=VALUE]...: runs make in build/$BUILD_NAME, with $BUILD_FLAGS added to the
+# compiler's, and sets BUILD to that folder.
+build() {
+    BUILD=$TOP/build/${BUILD_NAME:-pg$PG_MAJOR}
+    mkdir -p "$BUILD"
+    # A relative path, because make cannot handle a space in the checkout's.
+    flock "$BUILD" make -s -j"$JOBS" -C "$BUILD" -f ../../Makefile PG_CONFIG="$PG_CONFIG" \
+        PG_CXXFLAGS="${BUILD_FLAGS:-}" "$@" >&2
+}
+
+# Stops every server under the temporary folder, whatever became of the program that started it.
+clean_up() {
+    local file pid
+    trap '' INT TERM HUP
+    while read -r file; do
+        pid=$(head -1 "$file" 2>/dev/null) || continue
+        if [[ $(readlink "/proc/$pid/cwd") == "${file%/*}" ]] && kill -QUIT "$pid"; then
+            timeout 10 tail -s 0.05 --pid="$pid" -f /dev/null || true
+        fi
+    done < <(find "$WEBHOOKS_TMP" -name postmaster.pid)
+    rm -rf "$WEBHOOKS_TMP"
+}
+
+# Sets WEBHOOKS_TMP to a folder that is removed on exit. The server's user can enter it even if the
+# checkout is closed to that user.
+need_tmp() {
+    [[ -z ${OWNS_TMP:-} ]] || return 0
+    OWNS_TMP=1
+    WEBHOOKS_TMP=$(realpath "$(mktemp -d /tmp/webhooks.XXXXXX)")
+    export WEBHOOKS_TMP
+    trap clean_up EXIT
+    trap 'exit 130' INT
+    trap 'exit 143' TERM HUP
+    chmod 755 "$WEBHOOKS_TMP"
+}
+
+# Builds, installs into a private copy of PostgreSQL, and sets WEBHOOKS_BINDIR to its programs.
+stage() {
+    need_tmp
+    say "Building for PostgreSQL $PG_MAJOR"
+    WEBHOOKS_BINDIR=$("$TOP/scripts/lib/copy-postgres" "$WEBHOOKS_TMP/root")
+    export WEBHOOKS_BINDIR
+    build all
+    build install DESTDIR="$WEBHOOKS_TMP/root"
+    export WEBHOOKS_BUILD=$BUILD
+}
