@@ -85,7 +85,7 @@ enum class Failure : std::uint8_t {
   kConnect,
   kTls,
   kTimeout,
-  kProtocol,     // the connection broke, or the answer was not HTTP
+  kProtocol,  // the connection broke, or the answer was not HTTP
   kProxy,
   kRefused,      // by policy; nothing was sent
   kLocal,        // a fault on our side, such as no descriptors or an unusable certificate file
@@ -98,10 +98,10 @@ std::string_view failure_code(Failure failure);
 struct Result {
   std::uint64_t id = 0;
   Failure failure = Failure::kNone;
-  std::uint16_t status = 0;         // 100 to 999, or 0 with a failure
+  std::uint16_t status = 0;  // 100 to 999, or 0 with a failure
   std::uint32_t duration_us = 0;
-  std::uint32_t retry_after_s = 0;  // 0 when absent, invalid or past
-  std::uint8_t tls_minor = 0;       // 2 for TLS 1.2, 3 for TLS 1.3, 0 without TLS
+  std::uint32_t retry_after_s = 0;                        // 0 when absent, invalid or past
+  std::uint8_t tls_minor = 0;                             // 2 for TLS 1.2, 3 for TLS 1.3, 0 without TLS
   std::optional<std::array<std::uint8_t, 16>> remote_ip;  // IPv4 in its mapped form
   std::optional<std::array<std::uint8_t, 32>> cert_sha256;
 };

@@ -29,9 +29,7 @@ void fields(auto& io, Is<Policy> auto& m) {
 }
 void fields(auto& io, Is<Configure> auto& m) { io(m.dns_servers, m.max_concurrency, m.policies); }
 void fields(auto& io, Is<Check> auto& m) { io(m.url, m.profile, m.allowed_networks, m.resolve); }
-void fields(auto& io, Is<Verdict> auto& m) {
-  io(m.allowed, m.url, m.origin, m.reason, m.hint, m.unresolved);
-}
+void fields(auto& io, Is<Verdict> auto& m) { io(m.allowed, m.url, m.origin, m.reason, m.hint, m.unresolved); }
 void fields(auto& io, Is<Request> auto& m) {
   io(m.id, m.timeout_ms, m.url, m.profile, m.allowed_networks, m.headers, m.body);
 }
@@ -162,8 +160,9 @@ Verdict checked(Verdict verdict) {
 
 Result checked(const Result& result) {
   require(result.failure <= Failure::kLocal, "a failure is out of range");
-  require(result.failure == Failure::kNone ? result.status >= 100 && result.status <= 999 : result.status == 0,
-          "a status is out of range");
+  require(
+      result.failure == Failure::kNone ? result.status >= 100 && result.status <= 999 : result.status == 0,
+      "a status is out of range");
   require(result.tls_minor == 0 || result.tls_minor == 2 || result.tls_minor == 3,
           "a TLS version is out of range");
   return result;

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include <optional>
+
+#include "core/messages.h"
+#include "sender/loop.h"
+
+namespace webhooks::sender {
+
+// The file of the system's authorities.
+const char* system_ca_file();
+
+void free_certificates(STACK_OF(X509) * certificates);
+using Certificates = Owned<STACK_OF(X509), free_certificates>;
+
+// A policy's authorities and client certificate, parsed once for all its connections.
+class TlsSettings {
+ public:
+  // Nothing when a PEM text is unusable, or when no authority at all is known.
+  static std::optional<TlsSettings> load(const Policy& policy);
+
+  bool apply(SSL_CTX* context) const;
+
+ private:
+  Owned<X509_STORE, X509_STORE_free> authorities_;
+  Owned<X509, X509_free> certificate_;
+  Certificates chain_;
+  Owned<EVP_PKEY, EVP_PKEY_free> key_;
+};
+
+// Fills in the TLS version and the certificate's fingerprint, which is computed once per connection.
+void describe_tls(SSL* connection, Result& result);
+
+}  // namespace webhooks::sender

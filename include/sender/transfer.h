@@ -1,0 +1,88 @@
+#pragma once
+
+#include <curl/curl.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/messages.h"
+#include "sender/loop.h"
+#include "sender/pin.h"
+#include "sender/sockets.h"
+
+namespace webhooks::sender {
+
+// One request and its libcurl handle. Both are used again: whatever differs between requests is set
+// on every start, and nothing else (cookies, authentication, TLS sessions) is turned on.
+class Transfer {
+ public:
+  // Calls overdue when waiting for DNS, or for the end of an answered request, has taken too long.
+  Transfer(event_base* loop, Sockets& sockets, Pacer& handshakes, std::function<void(Transfer&)> overdue);
+
+  // Copies the request, but for a body that lies in large_buffer.
+  void load(const Request& request, std::unique_ptr<char[]> large_buffer);
+
+  void await_dns();
+  void set_pin(std::shared_ptr<Pin> pin);
+
+  // Makes the handle ready to be run. Time spent in line for a connection is ours, and is not counted.
+  void start(bool paced);
+
+  // True if the handle is ready to be run again, because its answer needs confirming.
+  bool restart_if_doubtful();
+
+  // Each ends the request.
+  Result conclude(CURLcode code);
+  Result fail(Failure failure);
+
+  static Transfer& of(CURL* handle);
+  [[nodiscard]] CURL* handle() const { return handle_.get(); }
+  [[nodiscard]] const std::shared_ptr<Pin>& pin() const { return pin_; }
+
+  // Counts the requests that this object has ended, so that a late callback can tell its own is gone.
+  [[nodiscard]] std::uint64_t generation() const { return generation_; }
+
+ private:
+  struct Progress {
+    std::size_t header_bytes = 0;
+    std::size_t body_bytes = 0;
+    bool dialled = false;
+    bool connected = false;
+    bool doubtful = false;
+    Failure own_failure = Failure::kNone;  // what one of our callbacks knows better than libcurl
+  };
+
+  void set_constant_options();
+  void link_headers(char* lines, std::size_t size);
+  void begin_exchange(bool fresh);
+  int open_socket(const curl_sockaddr& address);
+  bool approve_connection(const char* peer_text);
+  bool take_header(std::string_view line);
+  bool still_uploading() const;
+  [[nodiscard]] Failure failure_of(CURLcode code) const;
+  void stop_clock();
+
+  Sockets& sockets_;
+  Pacer& handshakes_;
+  Owned<CURL, curl_easy_cleanup> handle_;
+  Event timer_;
+  std::uint64_t generation_ = 0;
+
+  std::string storage_;  // the URL, a NUL, the header lines, and a small body
+  std::unique_ptr<char[]> large_buffer_;
+  std::string_view body_;
+  std::vector<curl_slist> headers_;
+  Micros timeout_ = 0;
+
+  std::shared_ptr<Pin> pin_;
+  Address proxy_target_;
+  Pacer::Ticket ticket_ = 0;
+  Micros began_ = 0;
+  Micros pinned_ = 0;
+  Progress progress_;
+  Result result_;
+};
+
+}  // namespace webhooks::sender

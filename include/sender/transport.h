@@ -1,0 +1,63 @@
+#pragma once
+
+#include <curl/curl.h>
+
+#include <array>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/messages.h"
+#include "sender/loop.h"
+#include "sender/sockets.h"
+#include "sender/transfer.h"
+
+namespace webhooks::sender {
+
+// Runs transfers. One that can reuse a connection starts at once. Handshakes cost a hundred times as
+// much, so they start a few at a time, pins taking turns.
+class Transport {
+ public:
+  Transport(event_base* loop, std::function<void(const Result&)> report);
+  ~Transport();
+
+  void set_max_concurrency(std::size_t requests);
+
+  // Every accepted request is reported once: after send() or fail(), or when its time is up.
+  Transfer& accept(const Request& request, std::unique_ptr<char[]> large_buffer);
+  void send(Transfer& transfer, const std::shared_ptr<Pin>& pin);
+  void fail(Transfer& transfer, Failure failure);
+
+  // Call once per pass of the loop.
+  void start_handshakes();
+
+  // Lets go of what has not been used for a while.
+  void sweep();
+
+  [[nodiscard]] bool idle() const { return spare_.size() == transfers_.size(); }
+
+ private:
+  // libcurl's work per request grows with the hosts in a multi handle, so they are spread over many.
+  static constexpr std::size_t kShards = 64;
+  struct Shard;
+
+  Shard& shard_of(const Pin& pin);
+  void run(Transfer& transfer, bool paced);
+  void drive(std::size_t index, int fd, int events);
+  void finish(Transfer& transfer, CURLcode code);
+  void release(Transfer& transfer, const Result& result);
+
+  event_base* loop_;
+  std::function<void(const Result&)> report_;
+  Sockets sockets_;
+  Pacer handshakes_;
+  Event next_handshake_;
+  std::size_t max_connections_ = 0;
+  std::vector<std::unique_ptr<Transfer>> transfers_;
+  std::vector<Transfer*> spare_;
+  std::deque<std::shared_ptr<Pin>> line_;
+  std::array<std::unique_ptr<Shard>, kShards> shards_;
+};
+
+}  // namespace webhooks::sender

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/address.h"
+
+namespace webhooks::sender {
+
+struct Url {
+  std::string normal;
+  std::string origin;  // with the port always written
+  std::string host;    // lower-case ASCII; IPv6 in brackets
+  std::uint16_t port = 0;
+  bool secure = false;
+};
+
+// Throws Refusal for a URL that no policy could allow.
+Url parse_url(std::string_view text);
+
+struct Proxy {
+  std::string host;
+  std::uint16_t port = 0;
+  std::string credentials;  // "user:password@", still percent-encoded, or empty
+};
+
+// [http://][user:password@]host[:port]. Throws Refusal.
+Proxy parse_proxy(std::string_view text);
+
+bool is_localhost(std::string_view host);
+
+// What a literal address or localhost stands for; empty for a name that needs DNS.
+std::vector<Address> fixed_addresses(const std::string& host);
+
+}  // namespace webhooks::sender

@@ -1,0 +1,179 @@
+// The sender: the only part of the extension that talks to the network. A worker or a backend starts
+// it with a socket at descriptor 0, and it lives until that socket closes. It logs nothing.
+
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <utility>
+
+#include "core/messages.h"
+#include "sender/confinement.h"
+#include "sender/router.h"
+#include "sender/tls.h"
+#include "sender/transport.h"
+
+namespace webhooks::sender {
+namespace {
+
+constexpr Micros kSweepInterval = 2 * kSecond;
+
+std::vector<const char*> system_files() {
+  // Without /dev/urandom, c-ares 1.18 would quietly use query ids that can be guessed.
+  return {"/dev/urandom", "/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf", system_ca_file()};
+}
+
+std::vector<std::pair<ino_t, time_t>> system_file_versions() {
+  std::vector<std::pair<ino_t, time_t>> versions;
+  for (const char* path : system_files()) {
+    struct stat status {};
+    stat(path, &status);
+    versions.emplace_back(status.st_ino, status.st_mtime);
+  }
+  return versions;
+}
+
+// Where PostgreSQL is process 1, it takes an orphan's death by signal for a crash of its own.
+void exit_on_fatal_signals() {
+  static char spare_stack[1 << 16];
+  stack_t stack{};
+  if (sigaltstack(nullptr, &stack) == 0 && (stack.ss_flags & SS_DISABLE) != 0) {
+    stack = {spare_stack, 0, sizeof spare_stack};
+    sigaltstack(&stack, nullptr);
+  }
+  for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGUSR1,
+                           SIGSEGV, SIGUSR2, SIGALRM, SIGTERM, SIGXCPU, SIGXFSZ, SIGSYS}) {
+    struct sigaction action {};
+    sigaction(number, nullptr, &action);
+    if ((action.sa_flags & SA_SIGINFO) != 0) continue;  // a sanitizer's, which reports and then exits
+    action.sa_handler = [](int) { _exit(1); };
+    action.sa_flags = SA_ONSTACK;
+    sigaction(number, &action, nullptr);
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+void set_limits() {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+#ifdef __GLIBC__
+  // Handing each large body back to the kernel costs more than encrypting it. The sweep trims instead.
+  mallopt(M_MMAP_THRESHOLD, 8 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+#endif
+}
+
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+class Sender {
+ public:
+  explicit Sender(event_base* loop)
+      : loop_(loop),
+        transport_(loop, [this](const Result& result) { encode(outgoing_, result); }),
+        router_(loop, transport_),
+        readable_(loop, kSenderSocket, EV_READ, [this] { receive(); }),
+        writable_(loop, kSenderSocket, EV_WRITE, [] {}),
+        sweeper_(loop, [this] { sweep(); }) {}
+
+  [[noreturn]] void run() {
+    encode(outgoing_, Hello{WEBHOOKS_VERSION, confine(system_files())});
+    readable_.watch(true);
+    sweeper_.fire_in(kSweepInterval);
+    while (true) {
+      flush();
+      transport_.start_handshakes();
+      if (event_base_loop(loop_, EVLOOP_ONCE) < 0) _exit(1);
+    }
+  }
+
+ private:
+  void receive() {
+    const std::span<char> space = inbox_.space();
+    const ssize_t count = recv(kSenderSocket, space.data(), space.size(), MSG_DONTWAIT);
+    if (count < 0 && would_block()) return;
+    if (count <= 0) _exit(count == 0 || errno == ECONNRESET ? 0 : 1);
+    inbox_.filled(static_cast<std::size_t>(count));
+    quiet_ = false;
+    while (const auto message = inbox_.next_to_sender()) {
+      if (!greeted_ && !std::holds_alternative<Hello>(*message)) _exit(1);
+      std::visit([this](const auto& content) { handle(content); }, *message);
+    }
+  }
+
+  void handle(const Hello& hello) {
+    if (hello.version != WEBHOOKS_VERSION) _exit(1);
+    greeted_ = true;
+  }
+
+  void handle(const Configure& settings) {
+    transport_.set_max_concurrency(settings.max_concurrency);
+    router_.configure(settings);
+  }
+
+  void handle(const Check& check) {
+    router_.check(check, [this](const Verdict& verdict) { encode(outgoing_, verdict); });
+  }
+
+  void handle(const Request& request) {
+    // The transfer may end, and free a large buffer, inside route(); the request is not read after that.
+    router_.route(request, transport_.accept(request, inbox_.take_large_buffer()));
+    sent_any_ = true;
+  }
+
+  void flush() {
+    if (outgoing_.empty()) return;
+    const ssize_t count = send(kSenderSocket, outgoing_.data(), outgoing_.size(), MSG_DONTWAIT);
+    if (count < 0 && !would_block()) _exit(errno == EPIPE || errno == ECONNRESET ? 0 : 1);
+    if (count > 0) outgoing_.erase(0, static_cast<std::size_t>(count));
+    writable_.watch(!outgoing_.empty());
+  }
+
+  void sweep() {
+    transport_.sweep();
+    router_.sweep();
+    sweeper_.fire_in(kSweepInterval);
+    if (!std::exchange(quiet_, true) || !transport_.idle() || !router_.idle() || !outgoing_.empty()) return;
+    // Confinement allows the files that it saw, not their replacements, so new name servers or
+    // authorities take a new process. A worker starts one; a backend's sender is short-lived anyway.
+    if (sent_any_ && system_file_versions() != file_versions_) _exit(0);
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+  }
+
+  event_base* loop_;
+  Inbox inbox_;
+  std::string outgoing_;
+  Transport transport_;
+  Router router_;
+  Event readable_;
+  Event writable_;
+  Event sweeper_;
+  std::vector<std::pair<ino_t, time_t>> file_versions_ = system_file_versions();
+  bool greeted_ = false;
+  bool sent_any_ = false;
+  bool quiet_ = true;  // nothing has come since the last sweep
+};
+
+}  // namespace
+}  // namespace webhooks::sender
+
+int main() {
+  using namespace webhooks::sender;
+  exit_on_fatal_signals();
+  set_limits();
+  // These read their configuration files, so they come before confinement.
+  if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK || ares_library_init(ARES_LIB_INIT_ALL) != 0)
+    return 1;
+  try {
+    Sender(allocated(event_base_new())).run();
+  } catch (const std::exception&) {
+    _exit(1);
+  }
+}

@@ -1,0 +1,105 @@
+#include "sender/tls.h"
+
+#include <curl/curl.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <unistd.h>
+
+namespace webhooks::sender {
+namespace {
+
+using Bio = Owned<BIO, BIO_free>;
+using Fingerprint = decltype(Result::cert_sha256)::value_type;
+
+int no_passphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
+
+Bio reader_of(std::string_view pem) {
+  if (pem.starts_with("\ufeff")) pem.remove_prefix(3);
+  return Bio(allocated(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size()))));
+}
+
+// Null unless there is at least one, and none is damaged.
+Certificates read_certificates(const Bio& source) {
+  if (!source) return nullptr;
+  Certificates all(allocated(sk_X509_new_null()));
+  while (X509* one = PEM_read_bio_X509_AUX(source.get(), nullptr, no_passphrase, nullptr)) {
+    sk_X509_push(all.get(), one);
+  }
+  const bool at_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+  return at_end && sk_X509_num(all.get()) > 0 ? std::move(all) : nullptr;
+}
+
+// Parsing these takes tens of milliseconds, so it happens on first use, and once for all policies.
+const Certificates& system_authorities() {
+  static Certificates authorities;
+  if (!authorities) authorities = read_certificates(Bio(BIO_new_file(system_ca_file(), "r")));
+  return authorities;
+}
+
+void trust(X509_STORE* store, const Certificates& certificates) {
+  for (int i = 0; i < sk_X509_num(certificates.get()); ++i) {
+    X509_STORE_add_cert(store, sk_X509_value(certificates.get(), i));
+  }
+}
+
+}  // namespace
+
+const char* system_ca_file() {
+  const char* file = curl_version_info(CURLVERSION_NOW)->cainfo;
+  return file != nullptr ? file : X509_get_default_cert_file();
+}
+
+void free_certificates(STACK_OF(X509) * certificates) { sk_X509_pop_free(certificates, X509_free); }
+
+std::optional<TlsSettings> TlsSettings::load(const Policy& policy) {
+  TlsSettings settings;
+  Certificates extra;
+  if (!policy.ca_pem.empty()) {
+    extra = read_certificates(reader_of(policy.ca_pem));
+    if (!extra) return std::nullopt;
+  }
+  if (!policy.client_cert_pem.empty() || !policy.client_key_pem.empty()) {
+    settings.chain_ = read_certificates(reader_of(policy.client_cert_pem));
+    if (!settings.chain_) return std::nullopt;
+    settings.certificate_.reset(sk_X509_shift(settings.chain_.get()));
+    const Bio key = reader_of(policy.client_key_pem.empty() ? policy.client_cert_pem : policy.client_key_pem);
+    settings.key_.reset(PEM_read_bio_PrivateKey(key.get(), nullptr, no_passphrase, nullptr));
+    if (!settings.key_ || X509_check_private_key(settings.certificate_.get(), settings.key_.get()) != 1) {
+      return std::nullopt;
+    }
+  }
+
+  const Certificates& system = system_authorities();
+  // A machine may have no authorities of its own. Ones that it has but we cannot read are our fault.
+  if (!system && (!extra || access(system_ca_file(), F_OK) == 0)) return std::nullopt;
+  settings.authorities_.reset(allocated(X509_STORE_new()));
+  trust(settings.authorities_.get(), system);
+  trust(settings.authorities_.get(), extra);
+  ERR_clear_error();
+  return settings;
+}
+
+bool TlsSettings::apply(SSL_CTX* context) const {
+  SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);  // most connections are idle most of the time
+  // An intermediate or a server's own certificate may be the anchor, as it may for curl.
+  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
+  // Not the context's main store, which libcurl may fill or replace after this call.
+  return SSL_CTX_set1_verify_cert_store(context, authorities_.get()) == 1 &&
+         (!key_ || SSL_CTX_use_cert_and_key(context, certificate_.get(), key_.get(), chain_.get(), 1) == 1);
+}
+
+void describe_tls(SSL* connection, Result& result) {
+  static const int slot = SSL_get_ex_new_index(
+      0, nullptr, nullptr, nullptr,
+      [](void*, void* value, CRYPTO_EX_DATA*, int, long, void*) { delete static_cast<Fingerprint*>(value); });
+  auto* fingerprint = static_cast<Fingerprint*>(SSL_get_ex_data(connection, slot));
+  if (fingerprint == nullptr) {
+    fingerprint = new Fingerprint{};
+    SSL_set_ex_data(connection, slot, fingerprint);
+    X509_digest(SSL_get0_peer_certificate(connection), EVP_sha256(), fingerprint->data(), nullptr);
+  }
+  result.cert_sha256 = *fingerprint;
+  result.tls_minor = SSL_version(connection) == TLS1_2_VERSION ? 2 : 3;
+}
+
+}  // namespace webhooks::sender

@@ -1,0 +1,277 @@
+#include "sender/transfer.h"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <ctime>
+#include <utility>
+
+#include "core/retry_after.h"
+
+namespace webhooks::sender {
+namespace {
+
+constexpr long kConnectTimeoutMs = 3000;
+constexpr long kMaxIdleSeconds = 60;
+constexpr long kMaxLifetimeSeconds = 600;
+constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 10;
+constexpr std::size_t kMaxKeptStorage = std::size_t{32} << 10;
+
+// A response's body is read only so that its connection can be used again.
+constexpr std::size_t kMaxDrainBytes = std::size_t{64} << 10;
+constexpr Micros kMaxDrainTime = 250 * kMillisecond;
+
+Transfer& self(void* pointer) { return *static_cast<Transfer*>(pointer); }
+
+template <class T>
+T info(CURL* handle, CURLINFO name) {
+  T value{};
+  curl_easy_getinfo(handle, name, &value);
+  return value;
+}
+
+std::int64_t parse_date(const char* text) { return curl_getdate(text, nullptr); }
+
+}  // namespace
+
+Transfer::Transfer(event_base* loop, Sockets& sockets, Pacer& handshakes,
+                   std::function<void(Transfer&)> overdue)
+    : sockets_(sockets),
+      handshakes_(handshakes),
+      handle_(allocated(curl_easy_init())),
+      timer_(loop, [this, overdue = std::move(overdue)] {
+        if (still_uploading()) return timer_.fire_in(kMaxDrainTime);
+        overdue(*this);
+      }) {
+  set_constant_options();
+}
+
+Transfer& Transfer::of(CURL* handle) { return self(info<void*>(handle, CURLINFO_PRIVATE)); }
+
+void Transfer::set_constant_options() {
+  const auto set = [this](CURLoption option, auto value) {
+    if (curl_easy_setopt(handle(), option, value) != CURLE_OK) {
+      throw std::runtime_error("libcurl lacks an option; it must be built with OpenSSL");
+    }
+  };
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_HTTP_VERSION,
+      long{CURL_HTTP_VERSION_1_1});  // 7.88 can report a reset HTTP/2 stream as a success
+  set(CURLOPT_PATH_AS_IS, 1L);
+  set(CURLOPT_CONNECTTIMEOUT_MS, kConnectTimeoutMs);
+  set(CURLOPT_MAXAGE_CONN, kMaxIdleSeconds);
+  set(CURLOPT_MAXLIFETIME_CONN, kMaxLifetimeSeconds);
+  set(CURLOPT_NOPROXY, "");
+  set(CURLOPT_HTTPPROXYTUNNEL, 1L);
+  set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+
+  set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
+  set(CURLOPT_SSL_SESSIONID_CACHE, 0L);  // every connection proves its certificate anew
+  // The authorities come from TlsSettings. libcurl would parse its own for every connection.
+  set(CURLOPT_CAINFO, static_cast<char*>(nullptr));
+  set(CURLOPT_CAPATH, static_cast<char*>(nullptr));
+
+  for (const CURLoption data : {CURLOPT_PRIVATE, CURLOPT_SSL_CTX_DATA, CURLOPT_OPENSOCKETDATA,
+                                CURLOPT_PREREQDATA, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA}) {
+    set(data, this);
+  }
+  set(
+      CURLOPT_RESOLVER_START_FUNCTION, +[](void*, void*, void*) { return 1; });  // only pins give addresses
+  set(
+      CURLOPT_SSL_CTX_FUNCTION, +[](CURL*, void* context, void* transfer) {
+        if (self(transfer).pin_->tls().apply(static_cast<SSL_CTX*>(context))) return CURLE_OK;
+        self(transfer).progress_.own_failure = Failure::kLocal;
+        return CURLE_SSL_CERTPROBLEM;
+      });
+  set(
+      CURLOPT_OPENSOCKETFUNCTION, +[](void* transfer, curlsocktype, curl_sockaddr* address) {
+        return self(transfer).open_socket(*address);
+      });
+  set(CURLOPT_CLOSESOCKETDATA, &sockets_);
+  set(
+      CURLOPT_CLOSESOCKETFUNCTION,
+      +[](void* sockets, int fd) { return static_cast<Sockets*>(sockets)->close(fd); });
+  set(
+      CURLOPT_PREREQFUNCTION, +[](void* transfer, char* peer, char*, int, int) {
+        return self(transfer).approve_connection(peer) ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+      });
+  set(
+      CURLOPT_HEADERFUNCTION, +[](char* line, std::size_t, std::size_t size, void* transfer) {
+        return self(transfer).take_header({line, size}) ? size : 0;
+      });
+  set(
+      CURLOPT_WRITEFUNCTION, +[](char*, std::size_t, std::size_t size, void* transfer) {
+        return (self(transfer).progress_.body_bytes += size) <= kMaxDrainBytes ? size : 0;
+      });
+}
+
+void Transfer::load(const Request& request, std::unique_ptr<char[]> large_buffer) {
+  result_ = {};
+  result_.id = request.id;
+  timeout_ = request.timeout_ms * kMillisecond;
+  began_ = monotonic_now();
+  large_buffer_ = std::move(large_buffer);
+
+  constexpr std::string_view kNoExpect("Expect:\0", 8);  // or libcurl waits for a 100 that may never come
+  storage_.assign(request.url).append(1, '\0').append(request.headers).append(kNoExpect);
+  const std::size_t body_start = storage_.size();
+  if (!large_buffer_) storage_.append(request.body);
+  body_ = large_buffer_ ? request.body : std::string_view(storage_).substr(body_start);
+  link_headers(&storage_[request.url.size() + 1], request.headers.size());
+}
+
+// Builds libcurl's list in place, with no allocation. The line after the given ones ends it.
+void Transfer::link_headers(char* lines, std::size_t size) {
+  headers_.clear();
+  char* line = lines;
+  while (line < lines + size) {
+    const std::string_view text(line);
+    // libcurl drops "Name:", and sends "Name;" as a header without a value.
+    if (const auto last = text.find_last_not_of(" \t"); last != text.npos && last == text.find(':')) {
+      line[last] = ';';
+      line[last + 1] = '\0';
+    }
+    headers_.push_back({line, nullptr});
+    line += text.size() + 1;
+  }
+  headers_.push_back({line, nullptr});
+  for (std::size_t i = 1; i < headers_.size(); ++i) headers_[i - 1].next = &headers_[i];
+}
+
+void Transfer::await_dns() { timer_.fire_in(timeout_); }
+
+void Transfer::set_pin(std::shared_ptr<Pin> pin) {
+  timer_.cancel();
+  pin_ = std::move(pin);
+  pinned_ = monotonic_now();
+}
+
+void Transfer::start(bool paced) {
+  if (paced) ticket_ = handshakes_.enter();
+  began_ += monotonic_now() - pinned_;
+  curl_easy_setopt(handle(), CURLOPT_URL, storage_.c_str());
+  curl_easy_setopt(handle(), CURLOPT_HTTPHEADER, headers_.data());
+  curl_easy_setopt(handle(), CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body_.size()));
+  curl_easy_setopt(handle(), CURLOPT_POSTFIELDS, body_.data());
+  begin_exchange(false);
+}
+
+bool Transfer::restart_if_doubtful() {
+  if (!progress_.doubtful) return false;
+  begin_exchange(true);
+  return true;
+}
+
+void Transfer::begin_exchange(bool fresh) {
+  progress_ = {};
+  proxy_target_ = pin_->aim(handle());
+  const Micros left = began_ + timeout_ - monotonic_now();
+  curl_easy_setopt(handle(), CURLOPT_TIMEOUT_MS,
+                   static_cast<long>(std::max<Micros>(1, left / kMillisecond + 1)));
+  curl_easy_setopt(handle(), CURLOPT_FRESH_CONNECT, fresh ? 1L : 0L);
+}
+
+int Transfer::open_socket(const curl_sockaddr& address) {
+  const Address peer = Address::of(address.addr);
+  if (!pin_->may_dial(peer)) {
+    progress_.own_failure = Failure::kLocal;
+    return CURL_SOCKET_BAD;
+  }
+  const int fd = sockets_.open(address, pin_);
+  if (fd != CURL_SOCKET_BAD) {
+    progress_.dialled = true;
+    progress_.connected = false;
+    result_.remote_ip = (pin_->proxied() ? proxy_target_ : peer).bytes;
+  } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
+    progress_.own_failure = Failure::kLocal;
+  }
+  return fd;
+}
+
+// Runs before the request is written, on a new connection and a reused one alike.
+bool Transfer::approve_connection(const char* peer_text) {
+  handshakes_.leave(std::exchange(ticket_, 0));
+  const auto peer = Address::parse(peer_text);
+  if (!peer || !pin_->may_dial(*peer)) {
+    progress_.own_failure = Failure::kLocal;
+    return false;
+  }
+  progress_.connected = true;
+  progress_.own_failure = Failure::kNone;
+  result_.remote_ip = (pin_->proxied() ? proxy_target_ : *peer).bytes;
+  const auto* tls = info<curl_tlssessioninfo*>(handle(), CURLINFO_TLS_SSL_PTR);
+  if (tls != nullptr && tls->internals != nullptr) describe_tls(static_cast<SSL*>(tls->internals), result_);
+  return true;
+}
+
+bool Transfer::take_header(std::string_view line) {
+  progress_.header_bytes += line.size();
+  if (progress_.header_bytes > kMaxHeaderBytes) return false;
+  if (result_.status != 0) return true;  // a trailer
+
+  constexpr std::string_view kRetryAfter = "retry-after:";
+  if (line.size() > kRetryAfter.size() &&
+      strncasecmp(line.data(), kRetryAfter.data(), kRetryAfter.size()) == 0) {
+    result_.retry_after_s =
+        retry_after_seconds(line.substr(kRetryAfter.size()), std::time(nullptr), parse_date);
+  }
+  if (line != "\r\n" && line != "\n") return true;
+
+  const long status = info<long>(handle(), CURLINFO_RESPONSE_CODE);
+  // Servers write these to an idle connection as they close it, and libcurl can take that for our answer.
+  progress_.doubtful = (status == 400 || status == 408) && !progress_.dialled;
+  if (progress_.doubtful || status < 200 || status > 999) {
+    result_.retry_after_s = 0;
+    return status >= 100 && status < 200 && status != 101;  // an interim answer: the real one follows
+  }
+  result_.status = static_cast<std::uint16_t>(status);
+  stop_clock();
+  timer_.fire_in(kMaxDrainTime);
+  return true;
+}
+
+// A receiver may say yes first and read afterwards.
+bool Transfer::still_uploading() const {
+  return result_.status / 100 == 2 &&
+         std::cmp_less(info<curl_off_t>(handle(), CURLINFO_SIZE_UPLOAD_T), body_.size());
+}
+
+Failure Transfer::failure_of(CURLcode code) const {
+  if (progress_.own_failure != Failure::kNone) return progress_.own_failure;
+  if (code == CURLE_OPERATION_TIMEDOUT) return Failure::kTimeout;
+  if (progress_.connected) {
+    // In TLS 1.3 a server rejects our certificate only after the handshake looks complete.
+    return code == CURLE_SSL_CLIENTCERT ? Failure::kTls : Failure::kProtocol;
+  }
+  if (code == CURLE_OUT_OF_MEMORY) return Failure::kLocal;
+  if (pin_->proxied() && info<long>(handle(), CURLINFO_HTTP_CONNECTCODE) / 100 != 2) return Failure::kProxy;
+  return code == CURLE_COULDNT_CONNECT ? Failure::kConnect : Failure::kTls;
+}
+
+void Transfer::stop_clock() {
+  result_.duration_us = static_cast<std::uint32_t>(std::min<Micros>(monotonic_now() - began_, UINT32_MAX));
+}
+
+Result Transfer::conclude(CURLcode code) {
+  if (!progress_.connected) pin_->give_up_on(proxy_target_);
+  return fail(result_.status != 0 ? Failure::kNone : failure_of(code));
+}
+
+Result Transfer::fail(Failure failure) {
+  if (failure != Failure::kNone) {
+    result_.failure = failure;
+    result_.retry_after_s = 0;
+    stop_clock();
+  }
+  ++generation_;
+  timer_.cancel();
+  handshakes_.leave(std::exchange(ticket_, 0));
+  pin_.reset();
+  large_buffer_.reset();
+  if (storage_.capacity() > kMaxKeptStorage) std::string().swap(storage_);
+  return result_;
+}
+
+}  // namespace webhooks::sender

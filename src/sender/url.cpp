@@ -1,0 +1,213 @@
+#include "sender/url.h"
+
+#include <curl/curl.h>
+#include <idn2.h>
+
+#include <algorithm>
+
+#include "core/encoding.h"
+#include "core/messages.h"
+#include "core/refusal.h"
+#include "sender/loop.h"
+
+namespace webhooks::sender {
+namespace {
+
+constexpr std::size_t kMaxHostSize = 253;
+constexpr std::size_t kMaxLabelSize = 63;
+constexpr const char* kExample = "Write it like https://hooks.example.com/in.";
+
+bool contains(std::string_view text, char c) { return text.find(c) != std::string_view::npos; }
+bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
+
+// Text copied from a page or a file also brings no-break spaces, zero-width spaces and byte order marks.
+std::string_view trim_pasted(std::string_view text) {
+  for (std::size_t before = 0; before != text.size();) {
+    before = text.size();
+    text = trimmed(text);
+    for (const std::string_view blank : {"\u00a0", "\u200b", "\ufeff"}) {
+      if (text.starts_with(blank)) text.remove_prefix(blank.size());
+      if (text.ends_with(blank)) text.remove_suffix(blank.size());
+    }
+  }
+  return text;
+}
+
+void check_size(std::string_view url) {
+  if (url.size() > kMaxUrlSize) {
+    throw Refusal("the URL is too long: the limit is 8192 bytes", "Move long values into the payload.");
+  }
+}
+
+// Parsers disagree about these, and libcurl would hide some of them.
+void check_characters(std::string_view url) {
+  if (contains(url, ' ')) throw Refusal("the URL contains a space", "Write a space as %20.");
+  if (std::ranges::any_of(url, is_control)) {
+    throw Refusal("the URL contains a control character", "Remove line breaks and tabs.");
+  }
+  if (contains(url, '\\')) throw Refusal("the URL contains a backslash", "Write a backslash as %5C.");
+  if (contains(url, '#')) {
+    throw Refusal("the URL has a fragment, which is never sent", "Remove it, or write # as %23.");
+  }
+}
+
+std::string escape_non_ascii(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  std::string escaped;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (is_ascii(c)) {
+      escaped += c;
+    } else {
+      escaped += {'%', kDigits[byte >> 4], kDigits[byte & 15]};
+    }
+  }
+  return escaped;
+}
+
+Refusal bad_host() { return {"the URL's host is not a valid name or address", kExample}; }
+Refusal bad_port() { return {"the URL's port is not a number from 1 to 65535", kExample}; }
+Refusal numeric_host() {
+  return {"the URL has a numeric host in an ambiguous form",
+          "Write an IPv4 address as four decimal numbers without leading zeros."};
+}
+
+std::optional<Address> literal_address(const std::string& host) {
+  return Address::parse((host.starts_with('[') ? host.substr(1, host.size() - 2) : host).c_str());
+}
+
+// libcurl's own conversion depends on the locale.
+std::string to_punycode(const std::string& host) {
+  char* converted = nullptr;
+  if (idn2_to_ascii_8z(host.c_str(), &converted, IDN2_NFC_INPUT | IDN2_NONTRANSITIONAL) != IDN2_OK) {
+    throw Refusal("the URL's host is not a valid international name", kExample);
+  }
+  return Owned<char, idn2_free>(converted).get();
+}
+
+void check_name(std::string_view name) {
+  if (name.size() > kMaxHostSize ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") != std::string_view::npos) {
+    throw bad_host();
+  }
+  std::string_view label;
+  for (std::size_t start = 0; start <= name.size(); start += label.size() + 1) {
+    label = name.substr(start, name.find('.', start) - start);
+    if (label.empty() || label.size() > kMaxLabelSize) throw bad_host();
+  }
+  // As in browsers, a name whose last label is a number is an address.
+  const bool hex = label.starts_with("0x");
+  if (label.find_first_not_of(hex ? "0123456789abcdef" : "0123456789", hex ? 2 : 0) ==
+      std::string_view::npos) {
+    throw numeric_host();
+  }
+}
+
+class Parts {
+ public:
+  explicit Parts(const std::string& url) {
+    switch (curl_url_set(handle_.get(), CURLUPART_URL, url.c_str(), 0)) {
+      case CURLUE_OK:
+        return;
+      case CURLUE_BAD_PORT_NUMBER:
+        throw bad_port();
+      default:
+        throw bad_host();
+    }
+  }
+
+  [[nodiscard]] std::string get(CURLUPart part, unsigned flags = 0) const {
+    char* text = nullptr;
+    if (curl_url_get(handle_.get(), part, &text, flags) != CURLUE_OK) return "";
+    return Owned<char, curl_free>(text).get();
+  }
+
+  [[nodiscard]] std::uint16_t port() const {
+    const int port = std::stoi(get(CURLUPART_PORT, CURLU_DEFAULT_PORT));
+    if (port == 0) throw bad_port();
+    return static_cast<std::uint16_t>(port);
+  }
+
+  [[nodiscard]] std::string host() const {
+    std::string host = get(CURLUPART_HOST);
+    if (host.starts_with('[')) {
+      const auto address = literal_address(host);
+      if (!address) throw bad_host();
+      return address->is_ipv4() ? "[::ffff:" + address->host() + "]" : address->host();
+    }
+    host = lower_case(std::ranges::all_of(host, is_ascii) ? host : to_punycode(host));
+    if (host.ends_with('.')) host.pop_back();
+    if (!literal_address(host)) check_name(host);
+    return host;
+  }
+
+ private:
+  Owned<CURLU, curl_url_cleanup> handle_{allocated(curl_url())};
+};
+
+}  // namespace
+
+Url parse_url(std::string_view text) {
+  text = trim_pasted(text);
+  if (text.empty()) throw Refusal("the URL is empty", kExample);
+  check_size(text);
+  check_characters(text);
+
+  const std::size_t colon = text.find_first_of(":/?");
+  if (colon == std::string_view::npos || !text.substr(colon).starts_with("://")) {
+    throw Refusal("scheme missing: the URL must start with https://", kExample);
+  }
+  const std::string scheme = lower_case(text.substr(0, colon));
+  if (scheme != "https" && scheme != "http") {
+    throw Refusal("HTTPS required: the URL has another scheme", kExample);
+  }
+  const std::string_view rest = text.substr(colon + 3);
+  const std::string_view authority = rest.substr(0, rest.find_first_of("/?"));
+  if (authority.empty()) throw Refusal("the URL has no host", kExample);
+  if (contains(authority, '@')) {
+    throw Refusal("the URL contains credentials, which belong in webhooks.set_headers",
+                  "Remove them, and store an Authorization header with webhooks.set_headers.");
+  }
+  if (authority.starts_with('[') && contains(authority, '%')) {
+    throw Refusal("the URL's address has a zone, which only link-local addresses need", kExample);
+  }
+
+  const Parts parts(escape_non_ascii(text));
+  Url url;
+  url.secure = scheme == "https";
+  url.port = parts.port();
+  url.host = parts.host();
+  // libcurl has already rewritten octal, hexadecimal and short forms.
+  if (!url.host.starts_with('[') && literal_address(url.host) &&
+      authority.substr(0, authority.find(':')) != url.host) {
+    throw numeric_host();
+  }
+
+  const std::string site = scheme + "://" + url.host;
+  const std::string query = parts.get(CURLUPART_QUERY);
+  url.origin = site + ":" + std::to_string(url.port);
+  url.normal = (url.port == (url.secure ? 443 : 80) ? site : url.origin) + parts.get(CURLUPART_PATH) +
+               (query.empty() ? "" : "?" + query);
+  check_size(url.normal);
+  return url;
+}
+
+Proxy parse_proxy(std::string_view text) {
+  const std::string url(trim_pasted(text));
+  const Parts parts(url.find("://") == std::string::npos ? "http://" + url : url);
+  if (parts.get(CURLUPART_SCHEME) != "http") {
+    throw Refusal("the proxy is not an HTTP CONNECT proxy", "Write it like http://proxy.example.com:3128.");
+  }
+  const std::string user = parts.get(CURLUPART_USER);
+  return {parts.host(), parts.port(), user.empty() ? "" : user + ":" + parts.get(CURLUPART_PASSWORD) + "@"};
+}
+
+bool is_localhost(std::string_view host) { return host == "localhost" || host.ends_with(".localhost"); }
+
+std::vector<Address> fixed_addresses(const std::string& host) {
+  if (is_localhost(host)) return {*Address::parse("127.0.0.1"), *Address::parse("::1")};
+  if (const auto address = literal_address(host)) return {*address};
+  return {};
+}
+
+}  // namespace webhooks::sender
