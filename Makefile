@@ -53,14 +53,18 @@ endif
 $(SENDER_OBJS) $(UNIT_OBJS): override CPPFLAGS += $(shell $(PKG_CONFIG) --cflags $(SENDER_PACKAGES))
 $(OBJS) $(SENDER_OBJS): $(TOP)/webhooks.control
 
+LINK_PROGRAM = $(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS) $(shell $(PKG_CONFIG) --libs $(SENDER_PACKAGES))
 webhooks_sender: $(SENDER_OBJS) $(CORE_OBJS)
-	$(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS) $(shell $(PKG_CONFIG) --libs $(SENDER_PACKAGES))
+	$(LINK_PROGRAM)
 
 $(UNIT_OBJS): override CXXFLAGS += -O0 -g1
 $(UNIT_OBJS): override CPPFLAGS += -O0 -U_FORTIFY_SOURCE
-unit_tests: $(UNIT_OBJS) $(filter-out %/main.o,$(SENDER_OBJS)) $(CORE_OBJS)
-	$(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS) -lgmock_main -lgmock -lgtest -pthread \
-		$(shell $(PKG_CONFIG) --libs $(SENDER_PACKAGES))
+TESTED_OBJS = $(filter-out %/main.o,$(SENDER_OBJS)) $(CORE_OBJS)
+unit_tests: $(UNIT_OBJS) $(TESTED_OBJS)
+	$(LINK_PROGRAM) -lgmock_main -lgmock -lgtest -pthread
+
+%_fuzzer: test/fuzz/%_fuzzer.o $(TESTED_OBJS)
+	$(LINK_PROGRAM) -fsanitize=fuzzer
 
 $(DATA_built): $(sort $(wildcard $(TOP)/sql/*.sql))
 	cat $^ > $@

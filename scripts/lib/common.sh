@@ -6,7 +6,6 @@ umask 022
 TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 PG_CONFIG=${PG_CONFIG:-pg_config}
 JOBS=${JOBS:-$(nproc)}
-VERSION=$(sed -n "s/^default_version = '\(.*\)'/\1/p" "$TOP/webhooks.control")
 # The distribution's Python, since its packages are the ones installed.
 PYTHON=/usr/bin/python3
 export PYTHONPATH=$TOP/test:$TOP PYTHONPYCACHEPREFIX=$TOP/build/pycache
@@ -14,6 +13,8 @@ export PYTHONPATH=$TOP/test:$TOP PYTHONPYCACHEPREFIX=$TOP/build/pycache
 unset MAKEFLAGS MAKELEVEL MFLAGS
 
 say() { echo "== $*" >&2; }
+
+control_version() { sed -n "s/^default_version = '\(.*\)'/\1/p"; }
 
 die() {
     echo "error: $*" >&2
@@ -29,8 +30,8 @@ build() {
     BUILD=$TOP/build/${BUILD_NAME:-pg$PG_MAJOR}
     mkdir -p "$BUILD"
     # A relative path, because make cannot handle a space in the checkout's.
-    flock "$BUILD" make -s -j"$JOBS" -C "$BUILD" -f ../../Makefile PG_CONFIG="$PG_CONFIG" \
-        PG_CXXFLAGS="${BUILD_FLAGS:-}" "$@" >&2
+    flock "$BUILD" nice -n "${BUILD_NICENESS:-0}" make -s -j"$JOBS" -C "$BUILD" -f ../../Makefile \
+        PG_CONFIG="$PG_CONFIG" PG_CXXFLAGS="${BUILD_FLAGS:-}" "$@" >&2
 }
 
 # Stops every server under the temporary folder, whatever became of the program that started it.
@@ -68,4 +69,13 @@ stage() {
     build all
     build install DESTDIR="$WEBHOOKS_TMP/root"
     export WEBHOOKS_BUILD=$BUILD
+}
+
+# sources PATTERN...: the project's files with such names, relative to its top.
+sources() {
+    local pattern
+    for pattern; do
+        (cd "$TOP" && find . \( -name build -o -name node_modules -o -name .git \) -prune -o \
+            -type f -name "$pattern" -printf '%P\n' | sort)
+    done
 }

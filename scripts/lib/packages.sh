@@ -6,7 +6,7 @@ BUILD_PACKAGES=(g++ make pkg-config libcurl4-openssl-dev libc-ares-dev libevent-
 HARNESS_PACKAGES=(python3 python3-cryptography python3-dnslib python3-psycopg)
 UNIT_PACKAGES=(libgtest-dev libgmock-dev)
 PYTEST_PACKAGES=(python3-pytest python3-pytest-xdist)
-E2E_PACKAGES=(dpkg-dev git openssl unzip zip pgbouncer prometheus prometheus-sql-exporter tinyproxy-bin
+E2E_PACKAGES=(ccache dpkg-dev git openssl unzip pgbouncer prometheus prometheus-sql-exporter tinyproxy-bin
     python3-jsonschema python3-psutil python3-yaml)
 LINT_PACKAGES=(clang-format clang-tidy flake8 mypy shellcheck)
 

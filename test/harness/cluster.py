@@ -101,7 +101,8 @@ class Cluster:
         write_private(self.data_dir / "postgresql.conf", "".join(
             "{} = '{}'\n".format(name, _text(value).replace("\\", "\\\\").replace("'", "''"))
             for name, value in self.settings.items() if value is not None))
-        preload = {"LD_PRELOAD": os.environ["WEBHOOKS_PRELOAD"]} if "WEBHOOKS_PRELOAD" in os.environ else {}
+        runtimes = os.environ.get("WEBHOOKS_PRELOAD")  # from scripts/sanitize
+        preload = {"LD_PRELOAD": runtimes, "ASAN_OPTIONS": "detect_leaks=0"} if runtimes else {}
         with self.log_file.open("ab") as log:
             # In its own session, so that Ctrl-C in psql does not reach it.
             self.process = subprocess.Popen(
