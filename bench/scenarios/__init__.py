@@ -1,0 +1,26 @@
+"""The scenarios, by the names that select them. Each yields its results as it gets them."""
+
+from collections.abc import Callable, Iterator
+
+from bench.report import Result
+from bench.scenarios import backlog, history, latency, publishing, retention, subscriptions, throughput
+from bench.stage import Stage
+
+SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
+    "drain": throughput.plain,
+    "payloads": throughput.payloads,
+    "fanout": throughput.fanout,
+    "hosts": throughput.hosts,
+    "slow": throughput.slow,
+    "features": throughput.features,
+    "cold": throughput.cold,
+    "latency": latency.idle,
+    "steady": latency.steady,
+    "fairness": latency.fairness,
+    "publishing": publishing.publishing,
+    "subscriptions": subscriptions.many,
+    "backlog": backlog.million,
+    "scheduled": backlog.scheduled,
+    "history": history.history,
+    "retention": retention.retention,
+}

@@ -1,0 +1,42 @@
+"""What is sent, described once for every contender."""
+
+import json
+import random
+from dataclasses import dataclass
+
+DOMAIN = "bench.test"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Subscriptions share a tenant and a type in groups of `fanout`. Events go to the groups in turn."""
+
+    subscriptions: int = 1
+    hosts: int = 1
+    tenants: int = 1
+    fanout: int = 1
+    payload_bytes: int = 1024
+    path: str = "fast"  # a location of nginx.conf
+    ordering_keys: int = 0
+    in_flight: int = 0  # for the references, where their usual number is not their best
+    owner: str = "busy"  # starts the names of its tenants and hosts
+
+    @property
+    def groups(self) -> int:
+        return self.subscriptions // self.fanout
+
+    def urls(self, port: int) -> list[str]:
+        """One for each subscription."""
+        return [f"https://{self.owner}{n % self.hosts}.{DOMAIN}:{port}/{self.path}"
+                for n in range(self.subscriptions)]
+
+    def payload(self) -> str:
+        """An order with line items, which compresses about as well as real JSON."""
+        rng = random.Random(self.payload_bytes)
+        items = [
+            {"sku": rng.randbytes(8).hex(), "name": f"Article {rng.randrange(9999)}",
+             "cents": rng.randrange(99999)}
+            for _ in range(self.payload_bytes // 70)
+        ]
+        unpadded = json.dumps({"items": items, "note": ""}, separators=(",", ":"))
+        return unpadded[:-2] + "x" * (self.payload_bytes - len(unpadded)) + '"}'
