@@ -1,8 +1,15 @@
 #include "sender/sockets.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 namespace webhooks::sender {
+namespace {
+
+void cork(int fd, int on) { setsockopt(fd, IPPROTO_TCP, TCP_CORK, &on, sizeof on); }
+
+}  // namespace
 
 // libcurl drops its interest in a connection after each request. Leaving the read watch on saves two
 // system calls a request, and tells us when the receiver has closed an idle connection.
@@ -14,8 +21,12 @@ struct Sockets::Socket {
                read.watch(false);
                if (wanted == CURL_POLL_NONE) set_usable(false);
              }),
-        write(sockets.loop_, fd, EV_WRITE,
-              [this, &sockets, fd] { sockets.ready_(owner, fd, CURL_CSELECT_OUT); }) {}
+        write(sockets.loop_, fd, EV_WRITE, [this, &sockets, fd] {
+          // A large body leaves as 16 KB records. Corked, they share their trips through the network stack.
+          cork(fd, 1);
+          sockets.ready_(owner, fd, CURL_CSELECT_OUT);
+          if (pin) cork(fd, 0);
+        }) {}
 
   void set_usable(bool now) {
     if (pin && now != usable) pin->connections += now ? 1 : -1;

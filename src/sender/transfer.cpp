@@ -18,6 +18,8 @@ constexpr long kMaxIdleSeconds = 60;
 constexpr long kMaxLifetimeSeconds = 600;
 constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 10;
 constexpr std::size_t kMaxKeptStorage = std::size_t{32} << 10;
+constexpr long kUsualUploadBuffer = 64L << 10;
+constexpr long kLargeUploadBuffer = 256L << 10;
 
 // A response's body is read only so that its connection can be used again.
 constexpr std::size_t kMaxDrainBytes = std::size_t{64} << 10;
@@ -155,6 +157,7 @@ void Transfer::start(bool paced) {
   curl_easy_setopt(handle(), CURLOPT_HTTPHEADER, headers_.data());
   curl_easy_setopt(handle(), CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body_.size()));
   curl_easy_setopt(handle(), CURLOPT_POSTFIELDS, body_.data());
+  if (large_buffer_) curl_easy_setopt(handle(), CURLOPT_UPLOAD_BUFFERSIZE, kLargeUploadBuffer);
   begin_exchange(false);
 }
 
@@ -269,6 +272,9 @@ Result Transfer::fail(Failure failure) {
   timer_.cancel();
   handshakes_.leave(std::exchange(ticket_, 0));
   pin_.reset();
+  // Setting the size also frees libcurl's buffer.
+  if (body_.size() > kMaxKeptStorage)
+    curl_easy_setopt(handle(), CURLOPT_UPLOAD_BUFFERSIZE, kUsualUploadBuffer);
   large_buffer_.reset();
   if (storage_.capacity() > kMaxKeptStorage) std::string().swap(storage_);
   return result_;

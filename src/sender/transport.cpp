@@ -71,7 +71,7 @@ void Transport::set_max_concurrency(std::size_t requests) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   max_connections_ =
-      std::min<std::size_t>(std::max<std::size_t>(3 * requests, 2048), descriptors.rlim_cur / 2);
+      std::min<std::size_t>(std::max<std::size_t>(2 * requests, 2048), descriptors.rlim_cur / 2);
 }
 
 Transfer& Transport::accept(const Request& request, std::unique_ptr<char[]> large_buffer) {
