@@ -37,7 +37,7 @@ need_packages() {
     ((${#missing[@]})) || return 0
     say "Installing ${missing[*]}"
     apt_update
-    as_root "$TOP/scripts/lib/apt-install" "${missing[@]}" >&2
+    as_root "$TOP/scripts/lib/apt-install" "${missing[@]}" >&2 </dev/null
 }
 
 # The major version of the newest packaged server that is installed, or else the distribution's default.

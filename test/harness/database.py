@@ -120,6 +120,12 @@ class Session:
         self.wait(f"SELECT count(*) >= %s {source}", count, state, timeout=timeout)
         return self.rows(f"SELECT * {source} ORDER BY created_at", state)
 
+    def wait_drained(self, timeout: float = TIMEOUT) -> None:
+        """Waits until nothing is in the outbox, being fanned out or pending."""
+        __tracebackhide__ = True
+        self.wait("SELECT NOT EXISTS (TABLE webhooks.outbox) AND NOT EXISTS (TABLE webhooks._fanout) "
+                  "AND NOT EXISTS (SELECT FROM webhooks._queue WHERE lane <> 'd')", timeout=timeout)
+
 
 class Database(Session):
     """A superuser's session that can open more sessions, and closes them with itself."""

@@ -9,7 +9,7 @@ import ssl
 import threading
 import time
 from dataclasses import dataclass, field
-from typing import Any, Callable, Iterable, Optional, Union
+from typing import Any, Callable, Iterable, Optional, TypeVar, Union
 
 from .certificates import Authority, Certificate
 from .system import address_family
@@ -50,6 +50,7 @@ class Reply:
 
 
 Step = Union[int, Reply, Callable[[Request], Union[int, Reply]]]
+R = TypeVar("R", bound="Receiver")
 
 
 class Receiver:
@@ -121,7 +122,7 @@ class Receiver:
         self.drop_connections()
         self.release()
 
-    def __enter__(self) -> "Receiver":
+    def __enter__(self: R) -> R:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,0 +1,57 @@
+"""Mistakes in setting up get an error that says what to do, and lose nothing."""
+
+from harness import stays
+
+
+def test_a_bad_subscription_is_refused_with_a_hint(db, receiver):
+    for arguments, named in [("'hooks.test/in'", "URL"), ("'ftp://hooks.test/'", "HTTPS"),
+                             ("'https://user:confidential@hooks.test/'", "credentials"),
+                             ("'https://unknown.test/confidential'", "host"),
+                             (f"'{receiver.url}', '{{a.*.b}}'", "type"),
+                             (f"'{receiver.url}', secret => 'confidential'", "secret"),
+                             (f"'{receiver.url}', scheme => 'md5'", "scheme")]:
+        error = db.error(f"SELECT webhooks.subscribe({arguments})")
+        assert named.lower() in error.message_primary.lower() and error.message_hint, arguments
+        assert "confidential" not in f"{error.message_primary} {error.message_detail} {error.message_hint}"
+    assert "confidential" not in db.cluster.log()
+    assert db.rows("TABLE webhooks.subscriptions") == []
+
+
+def test_subscribe_says_how_to_get_a_master_key(db, receiver):
+    db.cluster.set({"webhooks.keyring_file": ""})
+    hint = db.error("SELECT webhooks.subscribe(%s)", receiver.url).message_hint
+    assert "webhooks.keyring_file" in hint and "openssl rand" in hint
+
+
+def test_a_missing_key_file_holds_deliveries_until_it_is_back(db, receiver):
+    db.subscribe(receiver.url)
+    db.cluster.set({"webhooks.keyring_file": db.cluster.dir / "absent"})
+    error = db.error("SELECT webhooks.subscribe(%s)", receiver.url)
+    assert "absent" in error.message_primary and error.message_hint
+
+    # A running worker may still hold the keys that it read before.
+    worker = db.worker_pid()
+    db.execute("SELECT pg_terminate_backend(%s)", worker)
+    db.worker_pid(other_than=worker)
+    db.publish()
+    db.wait_deliveries("pending")
+    assert stays(lambda: not receiver.requests)
+    db.cluster.set({"webhooks.keyring_file": None})
+    assert db.wait_deliveries("succeeded")[0].attempts == 1
+
+
+def test_the_library_must_be_preloaded(make_cluster, receiver):
+    cluster = make_cluster({"shared_preload_libraries": ""})
+    db = cluster.create_database(extension=False)
+    assert "shared_preload_libraries" in db.error("CREATE EXTENSION webhooks").message_hint
+
+    cluster.restart({"shared_preload_libraries": "webhooks"})
+    db.execute("CREATE EXTENSION webhooks")
+    db.subscribe(receiver.url)
+
+    # Publishing fails only for an invalid row, so the event waits.
+    cluster.restart({"shared_preload_libraries": ""})
+    event_id = db.publish()
+    assert "shared_preload_libraries" in str(db.rows("SELECT detail FROM webhooks.readiness() WHERE NOT ok"))
+    cluster.restart({"shared_preload_libraries": "webhooks"})
+    assert receiver.wait()[0].json["id"] == event_id
