@@ -46,3 +46,17 @@ GRANT EXECUTE ON FUNCTION webhooks.retry_now TO webhooks_manager, webhooks_opera
 GRANT SELECT ON webhooks.audit_log TO webhooks_manager, webhooks_operator;
 
 -- Operations
+GRANT SELECT ON webhooks.events, webhooks.deliveries, webhooks.dead_letters, webhooks.attempts
+    TO webhooks_manager, webhooks_operator;
+GRANT EXECUTE ON FUNCTION webhooks.explain, webhooks._stall TO webhooks_manager, webhooks_operator;
+GRANT EXECUTE ON FUNCTION webhooks.replay, webhooks.discard, webhooks.erase, webhooks.set_control
+    TO webhooks_operator;
+GRANT SELECT ON webhooks.queue_health, webhooks.tenant_health, webhooks.subscription_health, webhooks.stats
+    TO webhooks_manager, webhooks_operator, webhooks_monitor;
+GRANT EXECUTE ON FUNCTION webhooks._queue_health, webhooks._hold, webhooks._age
+    TO webhooks_manager, webhooks_operator, webhooks_monitor;
+GRANT SELECT ON webhooks.alerts, webhooks.controls, webhooks.workers, webhooks.metric_samples
+    TO webhooks_operator, webhooks_monitor;
+GRANT EXECUTE ON FUNCTION webhooks.reconcile, webhooks.readiness, webhooks.liveness, webhooks.metrics,
+    webhooks._alerts, webhooks._workers, webhooks._metric_samples
+    TO webhooks_operator, webhooks_monitor;

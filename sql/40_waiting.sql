@@ -1,0 +1,90 @@
+-- What a delivery waits on. Held work waits by design; any other work that is due is late.
+
+-- Whether this database may send. A new one may, until it has a stamp or a subscription.
+CREATE FUNCTION webhooks._may_send() RETURNS boolean LANGUAGE sql STABLE
+    RETURN coalesce((SELECT bool_and(identity = webhooks._identity()) FROM webhooks._activation),
+                    NOT EXISTS (SELECT FROM webhooks._subscription)
+                    AND EXISTS (SELECT FROM webhooks._installation WHERE identity = webhooks._identity()));
+
+-- What stops a stage (relay, fanout or delivery) for the whole database.
+CREATE FUNCTION webhooks._stall(stage text) RETURNS text
+    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE
+        WHEN NOT webhooks._may_send() THEN 'activation'
+        WHEN EXISTS (SELECT FROM webhooks._control WHERE name = stage AND NOT enabled) THEN stage || '_control'
+        -- A standby cannot see the primary's settings or processes.
+        WHEN pg_is_in_recovery() THEN NULL
+        WHEN NOT current_setting('webhooks.enabled')::boolean THEN 'server_disabled'
+        WHEN (webhooks._worker()).state <> 'running' THEN 'worker'
+    END;
+END
+$$;
+
+-- What holds all of a subscription's deliveries, by kind, and when a hold last ended.
+CREATE VIEW webhooks._gate AS
+SELECT s.id, s.tenant, s.ordered, s.state, s.state_reason, s.failing_since, s.breaker_opened_at, s.held_until,
+       CASE WHEN s.lacks_allowlist THEN 'allowlist'
+            WHEN NOT coalesce(t.enabled, (SELECT enabled FROM webhooks._tenant_defaults)) THEN 'tenant_disabled'
+       END AS barred,
+       CASE WHEN s.state <> 'active' THEN s.state
+            WHEN s.breaker_opened_at IS NOT NULL THEN 'breaker'
+       END AS stopped,
+       CASE WHEN pace.until > statement_timestamp() THEN s.held_for
+            WHEN h.held_until > statement_timestamp() THEN 'rate_limit'
+       END AS slowed,
+       CASE WHEN s.held_for IN ('master_key', 'sender') THEN s.held_for END AS fault,
+       greatest(s.resumed_at, pace.until, h.held_until) AS released_at
+FROM webhooks._subscription_state s
+LEFT JOIN webhooks.tenants t ON t.tenant = s.tenant
+LEFT JOIN webhooks._tenant_hold h ON h.tenant = s.tenant
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN s.held_for IN ('retry_after', 'rate_limit') THEN s.held_until END AS until) pace;
+
+-- Why a pending delivery is held, or null. A test passes a stopped subscription.
+-- Costly arguments are used once, which lets the planner inline this.
+CREATE FUNCTION webhooks._hold(lane "char", deferred boolean, limited boolean, follows boolean, barred text,
+                               stopped text, slowed text) RETURNS text LANGUAGE sql IMMUTABLE
+    RETURN coalesce(barred,
+                    CASE WHEN lane <> 't' THEN stopped END,
+                    CASE WHEN NOT deferred THEN NULL
+                         WHEN limited OR lane = 'p' THEN 'rate_limit'
+                         WHEN lane = 'r' THEN 'backoff' END,
+                    CASE WHEN follows THEN 'order' END,
+                    slowed);
+
+CREATE VIEW webhooks._owed AS
+SELECT q.id, q.subscription_id, q.lane = 'd' AS dead, g.fault, greatest(q.due, g.released_at) AS ready_at,
+       webhooks._hold(q.lane, q.due > statement_timestamp(), q.limited,
+                      g.ordered AND EXISTS (SELECT FROM webhooks._queue head
+                                            WHERE head.subscription_id = q.subscription_id
+                                                  AND head.order_key = q.order_key AND head.event_at < q.event_at),
+                      g.barred, g.stopped, g.slowed) AS hold
+FROM webhooks._queue q
+JOIN webhooks._gate g ON g.id = q.subscription_id;
+
+-- A row with a null state is only an attempt. A WHERE in either branch would keep the planner from
+-- flattening the union into joins and ordered index scans.
+CREATE VIEW webhooks._delivery AS
+SELECT id, event_at, subscription_id,
+       CASE lane WHEN 'd' THEN 'dead' ELSE 'pending' END COLLATE "C" AS state,
+       lane, due AS at, attempts, last_status, last_error
+FROM webhooks._queue
+UNION ALL
+SELECT delivery_id, event_at, subscription_id, state, NULL::"char", at, attempts, status, error
+FROM webhooks._history;
+
+-- Events that are not fully fanned out, by tenant.
+CREATE VIEW webhooks._unqueued AS
+SELECT tenant, count(*) AS events, count(*) FILTER (WHERE deliver_at > statement_timestamp()) AS scheduled,
+       min(greatest(created_at, deliver_at)) AS ready_at
+FROM webhooks.outbox
+GROUP BY tenant
+UNION ALL
+SELECT tenant, count(*), 0, min(event_at)
+FROM webhooks._fanout
+GROUP BY tenant;
+
+-- Zero for a null or a time to come.
+CREATE FUNCTION webhooks._age(ready_at timestamptz) RETURNS interval LANGUAGE sql STABLE
+    RETURN greatest(statement_timestamp() - ready_at, '0');

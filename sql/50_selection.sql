@@ -1,0 +1,140 @@
+-- How replay, discard and erase find their rows. A null field selects everything.
+-- Callers force custom plans, so that the planner drops the unused conditions.
+
+CREATE TYPE webhooks._selector AS (
+    delivery_id text, subscription_id text, event_id text, tenant text, event_type text, subject text,
+    since timestamptz, until timestamptz
+);
+
+CREATE FUNCTION webhooks._selects(s webhooks._selector, event_id text, tenant text, type text, subject text,
+                                  created_at timestamptz) RETURNS boolean LANGUAGE sql STABLE
+    RETURN (s.event_id IS NULL OR event_id = s.event_id)
+           AND (s.tenant IS NULL OR tenant = s.tenant)
+           AND (s.tenant IS NOT NULL OR webhooks._sees(tenant))
+           AND (s.event_type IS NULL OR webhooks._type_matches(ARRAY[s.event_type], type))
+           AND (s.subject IS NULL OR subject = s.subject)
+           AND (s.since IS NULL OR created_at >= s.since)
+           AND (s.until IS NULL OR created_at < s.until);
+
+CREATE FUNCTION webhooks._selected_events(s webhooks._selector) RETURNS SETOF webhooks._event LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT * FROM webhooks._event e
+    WHERE webhooks._selects(s, e.id, e.tenant, e.type, e.subject, e.created_at)
+          AND (s.since IS NULL OR e.at >= s.since);  -- for the index: no event is relayed before its insert
+END;
+
+CREATE FUNCTION webhooks._selected_deliveries(s webhooks._selector)
+    RETURNS TABLE (id text, event_at timestamptz, subscription_id text, lane "char", tenant text, erased boolean,
+                   fanned_out boolean)
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT d.id, d.event_at, d.subscription_id, d.lane, e.tenant, e.payload IS NULL, e.matched IS NOT NULL
+    FROM webhooks._delivery d
+    JOIN webhooks._selected_events(s) e ON e.at = d.event_at
+    WHERE d.state IS NOT NULL
+          AND (s.delivery_id IS NULL OR d.id = s.delivery_id)
+          AND (s.subscription_id IS NULL OR d.subscription_id = s.subscription_id)
+          AND (s.since IS NULL OR d.event_at >= s.since);
+END;
+
+-- The tenant whose events have this id or subject. Two tenants may use the same one for different things.
+CREATE FUNCTION webhooks._tenant_of_events(s webhooks._selector) RETURNS text
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key webhooks._selector;
+    tenants text[];
+BEGIN
+    SELECT s.event_id, s.subject, s.tenant INTO key.event_id, key.subject, key.tenant;
+    tenants := ARRAY(SELECT tenant FROM webhooks._selected_events(key));
+    IF s.tenant IS NULL OR tenants = '{}' THEN
+        tenants := ARRAY(SELECT unnest(tenants)
+                         UNION
+                         SELECT tenant FROM webhooks.outbox
+                         WHERE webhooks._selects(key, id, tenant, type, subject, created_at));
+    END IF;
+    IF s.tenant IS NULL AND cardinality(tenants) > 1 THEN
+        PERFORM webhooks._fail('21000', format('%s tenants have events with this %s', cardinality(tenants),
+                                               CASE WHEN s.event_id IS NULL THEN 'subject' ELSE 'id' END),
+                               'Name the tenant too.');
+    END IF;
+    RETURN tenants[1];
+END
+$$;
+
+-- Checks the selectors of replay and discard, and fills in the tenant that their ids imply.
+CREATE FUNCTION webhooks._checked_selector(delivery_id text, subscription_id text, event_id text, tenant text,
+                                           event_type text, since timestamptz, until timestamptz)
+    RETURNS webhooks._selector LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s webhooks._selector := (webhooks._trim(delivery_id), webhooks._trim(subscription_id), event_id, tenant,
+                             webhooks._trim(event_type), NULL, since, until);
+    unknown text;
+BEGIN
+    IF s IS NULL THEN
+        PERFORM webhooks._fail('22023', 'at least one selector is required',
+                               'Give delivery_id, subscription_id, event_id, tenant, event_type, since or until.');
+    END IF;
+    IF since > until THEN
+        PERFORM webhooks._fail('22023', 'since is later than until', 'Swap them.');
+    END IF;
+    IF s.event_type IS NOT NULL THEN
+        PERFORM webhooks._check_pattern(s.event_type);
+    END IF;
+    s.tenant := webhooks._checked_tenant(s.tenant);
+
+    -- What belongs to another tenant is as unknown as what does not exist.
+    IF s.subscription_id IS NOT NULL THEN
+        SELECT x.tenant INTO s.tenant FROM webhooks._subscription x
+        WHERE x.id = s.subscription_id AND x.tenant = coalesce(s.tenant, x.tenant) AND webhooks._sees(x.tenant);
+        unknown := CASE WHEN s.tenant IS NULL THEN 'subscription' END;
+    END IF;
+    IF s.delivery_id IS NOT NULL AND unknown IS NULL THEN
+        SELECT d.tenant INTO s.tenant FROM webhooks.deliveries d
+        WHERE d.id = s.delivery_id AND d.tenant = coalesce(s.tenant, d.tenant);
+        unknown := CASE WHEN s.tenant IS NULL THEN 'delivery' END;
+    END IF;
+    IF s.event_id IS NOT NULL AND unknown IS NULL THEN
+        s.tenant := webhooks._tenant_of_events(s);
+        unknown := CASE WHEN s.tenant IS NULL THEN 'event' END;
+    END IF;
+    IF unknown IS NOT NULL THEN
+        PERFORM webhooks._fail('42704', format('the %s does not exist', unknown),
+                               'Check the id and its tenant. History is kept for webhooks.delivery_retention.');
+    END IF;
+    RETURN s;
+END
+$$;
+
+-- A tenant that the caller may act on. Null stands for all of the caller's, unless webhooks.tenant is set.
+CREATE FUNCTION webhooks._checked_tenant(tenant text) RETURNS text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    tenant := coalesce(tenant, nullif(current_setting('webhooks.tenant'), ''));
+    IF tenant IS NOT NULL THEN
+        PERFORM webhooks._check_text('tenant', tenant), webhooks._require_tenant(tenant);
+    END IF;
+    RETURN tenant;
+END
+$$;
+
+-- Calls on one tenant take turns, or two could queue one delivery twice or lock rows in opposite
+-- orders. A call on all tenants takes one lock and not thousands. The worker takes none of these.
+CREATE FUNCTION webhooks._take_turn(tenant text) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    every_tenant integer := 'webhooks._queue'::regclass::oid::integer;
+    one_tenant integer := 'webhooks.tenants'::regclass::oid::integer;
+BEGIN
+    IF tenant IS NULL AND webhooks._sees(NULL) THEN
+        PERFORM pg_advisory_xact_lock(every_tenant, 0);
+        RETURN;
+    END IF;
+    PERFORM pg_advisory_xact_lock_shared(every_tenant, 0);
+    PERFORM pg_advisory_xact_lock(one_tenant, key)
+    FROM (SELECT hashtext(tenant) WHERE tenant IS NOT NULL
+          UNION
+          SELECT hashtext(g.tenant) FROM webhooks._tenant_grant g
+          WHERE _take_turn.tenant IS NULL AND webhooks._sees(g.tenant)
+          ORDER BY 1) keys (key);
+END
+$$;

@@ -1,0 +1,115 @@
+-- How much waits and for how long. All of it is read from the tables, so it is right without a worker.
+
+-- One pass over _queue, counted by all that _hold looks at. Only `ordered` subscriptions have rows that follow.
+CREATE FUNCTION webhooks._queue_summary(ordered text[])
+    RETURNS TABLE (subscription_id text, lane "char", deferred boolean, limited boolean, follows boolean,
+                   deliveries bigint, oldest_due timestamptz)
+    LANGUAGE c STABLE STRICT ROWS 100 AS 'MODULE_PATHNAME', 'webhooks_queue_summary';
+CREATE INDEX _subscription_ordered ON webhooks._subscription (id) WHERE ordered;
+
+-- Pinned to plain index scans, which skip what the relay has deleted from the outbox.
+CREATE FUNCTION webhooks._queue_health(
+    OUT outbox_depth bigint, OUT pending bigint, OUT held bigint, OUT dead bigint, OUT oldest_age interval,
+    OUT scheduled bigint, OUT waiting_on jsonb)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+    SET enable_seqscan = off SET enable_bitmapscan = off SET max_parallel_workers_per_gather = 0 AS $$
+DECLARE
+    oldest_event timestamptz;
+    stall text := webhooks._stall('delivery');
+BEGIN
+    SELECT coalesce(sum(u.events), 0), coalesce(sum(u.scheduled), 0), min(u.ready_at)
+    INTO outbox_depth, scheduled, oldest_event
+    FROM webhooks._unqueued u WHERE webhooks._sees(u.tenant);
+
+    SELECT coalesce(sum(deliveries) FILTER (WHERE NOT is_dead), 0),
+           coalesce(sum(deliveries) FILTER (WHERE NOT is_dead AND is_held), 0),
+           coalesce(sum(deliveries) FILTER (WHERE is_dead), 0),
+           webhooks._age(least(oldest_event, min(ready_at) FILTER (WHERE NOT is_dead AND NOT is_held))),
+           coalesce(jsonb_object_agg(reason, deliveries) FILTER (WHERE NOT is_dead AND reason IS NOT NULL), '{}')
+    INTO pending, held, dead, oldest_age, waiting_on
+    FROM (SELECT q.lane = 'd' AS is_dead, hold IS NOT NULL AS is_held, coalesce(hold, g.fault, stall) AS reason,
+                 sum(q.deliveries) AS deliveries, min(greatest(q.oldest_due, g.released_at)) AS ready_at
+          FROM webhooks._queue_summary(ARRAY(SELECT id FROM webhooks._subscription WHERE ordered)) q
+          JOIN webhooks._gate g ON g.id = q.subscription_id
+          CROSS JOIN LATERAL (SELECT webhooks._hold(q.lane, q.deferred, q.limited, q.follows, g.barred, g.stopped,
+                                                    g.slowed) AS hold) rule
+          WHERE webhooks._sees(g.tenant)
+          GROUP BY 1, 2, 3) groups;
+END
+$$;
+
+CREATE VIEW webhooks.queue_health WITH (security_barrier) AS SELECT * FROM webhooks._queue_health();
+COMMENT ON VIEW webhooks.queue_health IS
+    'One row on the caller''s tenants: what waits, how much of it is held, and the age of the oldest late work.';
+
+CREATE VIEW webhooks._subscription_health AS
+SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
+       coalesce(g.barred, g.stopped, g.slowed, g.fault) AS waiting_on,
+       owed.pending, owed.held, owed.dead, webhooks._age(owed.ready_at) AS oldest_age,
+       g.failing_since, g.breaker_opened_at,
+       CASE WHEN g.held_until > statement_timestamp() THEN g.held_until END AS held_until
+FROM webhooks._gate g
+CROSS JOIN LATERAL (
+    SELECT count(*) FILTER (WHERE NOT o.dead) AS pending,
+           count(o.hold) FILTER (WHERE NOT o.dead) AS held,
+           count(*) FILTER (WHERE o.dead) AS dead,
+           min(o.ready_at) FILTER (WHERE NOT o.dead AND o.hold IS NULL) AS ready_at
+    FROM webhooks._owed o WHERE o.subscription_id = g.id) owed;
+
+CREATE VIEW webhooks.subscription_health WITH (security_barrier) AS
+SELECT s.*, latest.at AS last_attempt_at, latest.status::integer AS last_status, latest.error AS last_error
+FROM webhooks._subscription_health s
+LEFT JOIN LATERAL (
+    -- History is indexed by event, so this is the latest try at one of the newest events.
+    SELECT * FROM (SELECT h.at, h.status, h.error FROM webhooks._history h
+                   WHERE h.subscription_id = s.subscription_id AND h.attempt_id IS NOT NULL
+                   ORDER BY h.event_at DESC LIMIT 20) recent
+    ORDER BY at DESC LIMIT 1) latest ON true
+WHERE webhooks._sees(s.tenant);
+COMMENT ON VIEW webhooks.subscription_health IS 'Each subscription''s state, backlog, breaker and latest answer.';
+
+CREATE VIEW webhooks.stats WITH (security_barrier) AS
+SELECT start AS hour, tenant,
+       coalesce(max(value) FILTER (WHERE name = 'events'), 0) AS events,
+       coalesce(max(value) FILTER (WHERE name = 'repeats'), 0) AS repeats,
+       coalesce(max(value) FILTER (WHERE name = 'unmatched'), 0) AS unmatched,
+       coalesce(max(value) FILTER (WHERE name = 'deliveries'), 0) AS deliveries,
+       coalesce(max(value) FILTER (WHERE name = 'attempts'), 0) AS attempts,
+       coalesce(max(value) FILTER (WHERE name = 'succeeded'), 0) AS succeeded,
+       coalesce(max(value) FILTER (WHERE name = 'retried'), 0) AS retried,
+       coalesce(max(value) FILTER (WHERE name = 'dead'), 0) AS dead,
+       coalesce(max(value) FILTER (WHERE name = 'exhausted'), 0) AS exhausted,
+       coalesce(max(value) FILTER (WHERE name = 'terminal'), 0) AS terminal,
+       coalesce(max(value) FILTER (WHERE name = 'expired'), 0) AS expired,
+       coalesce(max(value) FILTER (WHERE name = 'violations'), 0) AS violations,
+       coalesce(max(value) FILTER (WHERE name = 'probes'), 0) AS probes
+FROM webhooks._stat
+WHERE span = 'hour' AND tenant <> '' AND webhooks._sees(tenant)
+GROUP BY start, tenant;
+COMMENT ON VIEW webhooks.stats IS 'Counts by hour and tenant, kept for webhooks.stats_retention.';
+
+CREATE VIEW webhooks.tenant_health WITH (security_barrier) AS
+SELECT work.tenant, coalesce(t.enabled, (SELECT enabled FROM webhooks._tenant_defaults)) AS enabled,
+       work.subscriptions, work.inactive_subscriptions, work.open_breakers, work.outbox_depth, work.pending,
+       work.held, work.dead, work.oldest_age, day.*
+FROM (SELECT tenant, count(state) AS subscriptions,
+             count(*) FILTER (WHERE state <> 'active') AS inactive_subscriptions,
+             count(breaker_opened_at) AS open_breakers, sum(events)::bigint AS outbox_depth,
+             sum(pending)::bigint AS pending, sum(held)::bigint AS held, sum(dead)::bigint AS dead,
+             max(oldest_age) AS oldest_age
+      FROM (SELECT tenant, state, breaker_opened_at, 0::bigint AS events, pending, held, dead, oldest_age
+            FROM webhooks._subscription_health WHERE webhooks._sees(tenant)
+            UNION ALL
+            SELECT tenant, NULL::text, NULL::timestamptz, events, 0::bigint, 0::bigint, 0::bigint,
+                   webhooks._age(ready_at)
+            FROM webhooks._unqueued WHERE webhooks._sees(tenant)) parts
+      GROUP BY tenant) work
+LEFT JOIN webhooks.tenants t ON t.tenant = work.tenant
+CROSS JOIN LATERAL (
+    SELECT coalesce(sum(value) FILTER (WHERE name = 'attempts'), 0)::bigint AS attempts_24h,
+           coalesce(sum(value) FILTER (WHERE name = 'succeeded'), 0)::bigint AS succeeded_24h
+    FROM webhooks._stat s
+    WHERE s.span = 'hour' AND s.tenant = work.tenant
+          AND s.start = ANY (ARRAY(SELECT date_trunc('hour', statement_timestamp(), 'UTC') - n * interval '1 hour'
+                                   FROM generate_series(0, 23) n))) day;
+COMMENT ON VIEW webhooks.tenant_health IS 'The backlog and the last day''s traffic of each tenant with subscriptions or work.';
