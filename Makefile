@@ -23,6 +23,10 @@ SENDER_OBJS := $(call objects,src/sender)
 UNIT_OBJS := $(call objects,test/unit)
 SENDER_PACKAGES = libcurl libcares libevent_core libidn2 libseccomp openssl
 
+ifneq ($(TOP),.)
+VPATH = $(TOP)
+endif
+
 MODULE_big = webhooks
 OBJS := $(CORE_OBJS) $(call objects,src/pg)
 DATA_built = webhooks--$(EXTVERSION).sql
@@ -45,6 +49,8 @@ ifeq ($(shell command -v $(firstword $(CXX))),)
 CXX = c++
 CC = cc
 endif
+# And a flag that g++ 12 has only for C.
+override CXXFLAGS := $(filter-out -fexcess-precision=%,$(CXXFLAGS))
 
 %.o: %.cpp
 	@mkdir -p $(@D)

@@ -7,7 +7,7 @@ TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 PG_CONFIG=${PG_CONFIG:-pg_config}
 JOBS=${JOBS:-$(nproc)}
 # The distribution's Python, since its packages are the ones installed.
-PYTHON=/usr/bin/python3
+export PYTHON=/usr/bin/python3
 export PYTHONPATH=$TOP/test:$TOP PYTHONPYCACHEPREFIX=$TOP/build/pycache
 # The task's own `make` must not leak into the build's.
 unset MAKEFLAGS MAKELEVEL MFLAGS

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Installs missing Debian or Ubuntu packages, and creates or starts no cluster or service.
 
 BUILD_PACKAGES=(g++ make pkg-config libcurl4-openssl-dev libc-ares-dev libevent-dev libidn2-dev

@@ -89,9 +89,9 @@ class Cluster:
 
     def run(self, program: str, *arguments: Any, input: Optional[str] = None) -> str:
         """Runs one of PostgreSQL's programs as the server's user, in `dir`, and returns its output."""
+        user: dict[str, Any] = {**as_server_user(), "cwd": self.dir}
         done = subprocess.run([self.bindir / program, *map(str, arguments)], input=input, text=True,
-                              capture_output=True, env=self.client_environment(),
-                              **{**as_server_user(), "cwd": self.dir})
+                              capture_output=True, env=self.client_environment(), **user)
         if done.returncode:
             raise RuntimeError(f"{program} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
