@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <string>
@@ -66,6 +67,7 @@ class Transfer {
 
   Sockets& sockets_;
   Pacer& handshakes_;
+  std::array<char, CURL_ERROR_SIZE> error_text_{};
   Owned<CURL, curl_easy_cleanup> handle_;
   Event timer_;
   std::uint64_t generation_ = 0;

@@ -14,6 +14,7 @@ namespace webhooks::sender {
 namespace {
 
 constexpr long kConnectTimeoutMs = 3000;
+constexpr long kPinMemorySeconds = 10;  // each request renews its pin's entry, and libcurl scans them all
 constexpr long kMaxIdleSeconds = 60;
 constexpr long kMaxLifetimeSeconds = 600;
 constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 10;
@@ -59,12 +60,14 @@ void Transfer::set_constant_options() {
     }
   };
   set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_ERRORBUFFER, error_text_.data());
   set(CURLOPT_HTTP_VERSION,
       long{CURL_HTTP_VERSION_1_1});  // 7.88 can report a reset HTTP/2 stream as a success
   set(CURLOPT_PATH_AS_IS, 1L);
   set(CURLOPT_CONNECTTIMEOUT_MS, kConnectTimeoutMs);
   set(CURLOPT_MAXAGE_CONN, kMaxIdleSeconds);
   set(CURLOPT_MAXLIFETIME_CONN, kMaxLifetimeSeconds);
+  set(CURLOPT_DNS_CACHE_TIMEOUT, kPinMemorySeconds);
   set(CURLOPT_NOPROXY, "");
   set(CURLOPT_HTTPPROXYTUNNEL, 1L);
   set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
@@ -245,12 +248,13 @@ Failure Transfer::failure_of(CURLcode code) const {
   if (progress_.own_failure != Failure::kNone) return progress_.own_failure;
   if (code == CURLE_OPERATION_TIMEDOUT) return Failure::kTimeout;
   if (progress_.connected) {
-    // In TLS 1.3 a server rejects our certificate only after the handshake looks complete.
-    return code == CURLE_SSL_CLIENTCERT ? Failure::kTls : Failure::kProtocol;
+    // In TLS 1.3 a server rejects our certificate only after the handshake looks complete, and
+    // only libcurl's error text tells that from a broken connection.
+    return std::strstr(error_text_.data(), " alert ") != nullptr ? Failure::kTls : Failure::kProtocol;
   }
   if (code == CURLE_OUT_OF_MEMORY) return Failure::kLocal;
   if (pin_->proxied() && info<long>(handle(), CURLINFO_HTTP_CONNECTCODE) / 100 != 2) return Failure::kProxy;
-  return code == CURLE_COULDNT_CONNECT ? Failure::kConnect : Failure::kTls;
+  return code == CURLE_COULDNT_CONNECT || !progress_.dialled ? Failure::kConnect : Failure::kTls;
 }
 
 void Transfer::stop_clock() {
