@@ -41,7 +41,7 @@ LEFT JOIN webhooks._tenant_hold h ON h.tenant = s.tenant
 CROSS JOIN LATERAL (
     SELECT CASE WHEN s.held_for IN ('retry_after', 'rate_limit') THEN s.held_until END AS until) pace;
 
--- Why a pending delivery is held, or null. A test passes a stopped subscription.
+-- Why a pending delivery is held, or null. A test passes a stopped or slowed subscription.
 -- Costly arguments are used once, which lets the planner inline this.
 CREATE FUNCTION webhooks._hold(lane "char", deferred boolean, limited boolean, follows boolean, barred text,
                                stopped text, slowed text) RETURNS text LANGUAGE sql IMMUTABLE
@@ -51,7 +51,7 @@ CREATE FUNCTION webhooks._hold(lane "char", deferred boolean, limited boolean, f
                          WHEN limited OR lane = 'p' THEN 'rate_limit'
                          WHEN lane = 'r' THEN 'backoff' END,
                     CASE WHEN follows THEN 'order' END,
-                    slowed);
+                    CASE WHEN lane <> 't' THEN slowed END);
 
 CREATE VIEW webhooks._owed AS
 SELECT q.id, q.subscription_id, q.lane = 'd' AS dead, g.fault, greatest(q.due, g.released_at) AS ready_at,

@@ -22,7 +22,7 @@ WHERE d.state IS NOT NULL AND webhooks._sees(e.tenant);
 COMMENT ON VIEW webhooks.deliveries IS 'One row for each event and subscription, with its state and what it waits on.';
 
 CREATE VIEW webhooks.dead_letters WITH (security_barrier) AS
-SELECT q.id, e.id AS event_id, e.type AS event_type, q.subscription_id, e.tenant, text 'dead' AS state,
+SELECT q.id, e.id AS event_id, e.type AS event_type, q.subscription_id, e.tenant, text 'dead' COLLATE "C" AS state,
        q.attempts, q.event_at AS created_at, NULL::timestamptz AS next_attempt_at, NULL::text AS waiting_on,
        q.last_status::integer, q.last_error, q.due AS finished_at
 FROM webhooks._queue q

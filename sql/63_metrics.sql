@@ -13,6 +13,7 @@ CREATE VIEW webhooks._metric_family (family, type, stat, help) AS VALUES
     ('open_breakers', 'gauge', NULL, 'Subscriptions whose breaker is open.'),
     ('in_flight_requests', 'gauge', NULL, 'Requests that await an answer.'),
     ('memory_payload_bytes', 'gauge', NULL, 'Payloads in memory.'),
+    ('sampled_timestamp_seconds', 'gauge', NULL, 'When these samples were taken.'),
     ('standby', 'gauge', NULL, '1 on a standby.'),
     ('ready', 'gauge', NULL, '1 for each readiness check that passes.'),
     ('control_enabled', 'gauge', NULL, '1 for each control that is on.'),
@@ -57,7 +58,8 @@ BEGIN
                ('oldest_age_seconds', extract(epoch FROM queue.oldest_age)),
                ('open_breakers', (SELECT sum(open_breakers) FROM states)),
                ('in_flight_requests', worker.in_flight), ('memory_payload_bytes', worker.bytes_in_memory),
-               ('sender_restarts_total', worker.sender_restarts), ('standby', pg_is_in_recovery()::integer)
+               ('sender_restarts_total', worker.sender_restarts), ('standby', pg_is_in_recovery()::integer),
+               ('sampled_timestamp_seconds', extract(epoch FROM statement_timestamp()))
         UNION ALL
         SELECT family, (totals -> stat)::numeric FROM webhooks._metric_family WHERE stat IS NOT NULL
     ) plain (family, value)
