@@ -6,13 +6,14 @@ CREATE TYPE webhooks._selector AS (
     since timestamptz, until timestamptz
 );
 
+-- Parameters have the default collation, and the indexes have "C".
 CREATE FUNCTION webhooks._selects(s webhooks._selector, event_id text, tenant text, type text, subject text,
                                   created_at timestamptz) RETURNS boolean LANGUAGE sql STABLE
-    RETURN (s.event_id IS NULL OR event_id = s.event_id)
-           AND (s.tenant IS NULL OR tenant = s.tenant)
+    RETURN (s.event_id IS NULL OR event_id = s.event_id COLLATE "C")
+           AND (s.tenant IS NULL OR tenant = s.tenant COLLATE "C")
            AND (s.tenant IS NOT NULL OR webhooks._sees(tenant))
            AND (s.event_type IS NULL OR webhooks._type_matches(ARRAY[s.event_type], type))
-           AND (s.subject IS NULL OR subject = s.subject)
+           AND (s.subject IS NULL OR subject = s.subject COLLATE "C")
            AND (s.since IS NULL OR created_at >= s.since)
            AND (s.until IS NULL OR created_at < s.until);
 

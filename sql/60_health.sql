@@ -7,65 +7,67 @@ CREATE FUNCTION webhooks._queue_summary(ordered text[])
     LANGUAGE c STABLE STRICT ROWS 100 AS 'MODULE_PATHNAME', 'webhooks_queue_summary';
 CREATE INDEX _subscription_ordered ON webhooks._subscription (id) WHERE ordered;
 
--- Pinned to plain index scans, which skip what the relay has deleted from the outbox.
-CREATE FUNCTION webhooks._queue_health(
-    OUT outbox_depth bigint, OUT pending bigint, OUT held bigint, OUT dead bigint, OUT oldest_age interval,
-    OUT scheduled bigint, OUT waiting_on jsonb)
+-- What the caller's tenants have waiting. Pinned to plain index scans, which skip what the relay has
+-- deleted from the outbox.
+CREATE FUNCTION webhooks._backlog()
+    RETURNS TABLE (tenant text, waiting_on text, events bigint, scheduled bigint, pending bigint, held bigint,
+                   dead bigint, oldest_age interval)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
-    SET enable_seqscan = off SET enable_bitmapscan = off SET max_parallel_workers_per_gather = 0 AS $$
-DECLARE
-    oldest_event timestamptz;
-    stall text := webhooks._stall('delivery');
+    SET enable_seqscan = off SET enable_bitmapscan = off SET max_parallel_workers_per_gather = 0 ROWS 100 AS $$
 BEGIN
-    SELECT coalesce(sum(u.events), 0), coalesce(sum(u.scheduled), 0), min(u.ready_at)
-    INTO outbox_depth, scheduled, oldest_event
+    RETURN QUERY
+    SELECT u.tenant, NULL, u.events, u.scheduled, 0::bigint, 0::bigint, 0::bigint, webhooks._age(u.ready_at)
     FROM webhooks._unqueued u WHERE webhooks._sees(u.tenant);
 
-    SELECT coalesce(sum(deliveries) FILTER (WHERE NOT is_dead), 0),
-           coalesce(sum(deliveries) FILTER (WHERE NOT is_dead AND is_held), 0),
-           coalesce(sum(deliveries) FILTER (WHERE is_dead), 0),
-           webhooks._age(least(oldest_event, min(ready_at) FILTER (WHERE NOT is_dead AND NOT is_held))),
-           coalesce(jsonb_object_agg(reason, deliveries) FILTER (WHERE NOT is_dead AND reason IS NOT NULL), '{}')
-    INTO pending, held, dead, oldest_age, waiting_on
-    FROM (SELECT q.lane = 'd' AS is_dead, hold IS NOT NULL AS is_held, coalesce(hold, g.fault, stall) AS reason,
-                 sum(q.deliveries) AS deliveries, min(greatest(q.oldest_due, g.released_at)) AS ready_at
-          FROM webhooks._queue_summary(ARRAY(SELECT id FROM webhooks._subscription WHERE ordered)) q
-          JOIN webhooks._gate g ON g.id = q.subscription_id
-          CROSS JOIN LATERAL (SELECT webhooks._hold(q.lane, q.deferred, q.limited, q.follows, g.barred, g.stopped,
-                                                    g.slowed) AS hold) rule
-          WHERE webhooks._sees(g.tenant)
-          GROUP BY 1, 2, 3) groups;
+    RETURN QUERY
+    SELECT g.tenant,
+           CASE WHEN q.lane <> 'd' THEN coalesce(hold, g.fault, (SELECT webhooks._stall('delivery'))) END,
+           0::bigint, 0::bigint,
+           coalesce(sum(q.deliveries) FILTER (WHERE q.lane <> 'd'), 0)::bigint,
+           coalesce(sum(q.deliveries) FILTER (WHERE q.lane <> 'd' AND hold IS NOT NULL), 0)::bigint,
+           coalesce(sum(q.deliveries) FILTER (WHERE q.lane = 'd'), 0)::bigint,
+           webhooks._age(min(greatest(q.oldest_due, g.released_at)) FILTER (WHERE q.lane <> 'd' AND hold IS NULL))
+    FROM webhooks._queue_summary(ARRAY(SELECT id FROM webhooks._subscription WHERE ordered)) q
+    JOIN webhooks._gate g ON g.id = q.subscription_id
+    CROSS JOIN LATERAL (SELECT webhooks._hold(q.lane, q.deferred, q.limited, q.follows, g.barred, g.stopped,
+                                              g.slowed) AS hold OFFSET 0) rule
+    WHERE webhooks._sees(g.tenant)
+    GROUP BY 1, 2;
 END
 $$;
 
-CREATE VIEW webhooks.queue_health WITH (security_barrier) AS SELECT * FROM webhooks._queue_health();
+CREATE VIEW webhooks.queue_health WITH (security_barrier) AS
+SELECT coalesce(sum(events), 0)::bigint AS outbox_depth, coalesce(sum(pending), 0)::bigint AS pending,
+       coalesce(sum(held), 0)::bigint AS held, coalesce(sum(dead), 0)::bigint AS dead,
+       coalesce(max(oldest_age), '0') AS oldest_age, coalesce(sum(scheduled), 0)::bigint AS scheduled,
+       coalesce(jsonb_object_agg(waiting_on, pending) FILTER (WHERE waiting_on IS NOT NULL), '{}') AS waiting_on
+FROM (SELECT waiting_on, sum(events) AS events, sum(scheduled) AS scheduled, sum(pending) AS pending,
+             sum(held) AS held, sum(dead) AS dead, max(oldest_age) AS oldest_age
+      FROM webhooks._backlog() GROUP BY waiting_on) by_reason;
 COMMENT ON VIEW webhooks.queue_health IS
     'One row on the caller''s tenants: what waits, how much of it is held, and the age of the oldest late work.';
 
-CREATE VIEW webhooks._subscription_health AS
+CREATE VIEW webhooks.subscription_health WITH (security_barrier) AS
 SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
        coalesce(g.barred, g.stopped, g.slowed, g.fault) AS waiting_on,
        owed.pending, owed.held, owed.dead, webhooks._age(owed.ready_at) AS oldest_age,
        g.failing_since, g.breaker_opened_at,
-       CASE WHEN g.held_until > statement_timestamp() THEN g.held_until END AS held_until
+       CASE WHEN g.held_until > statement_timestamp() THEN g.held_until END AS held_until,
+       latest.at AS last_attempt_at, latest.status::integer AS last_status, latest.error AS last_error
 FROM webhooks._gate g
 CROSS JOIN LATERAL (
     SELECT count(*) FILTER (WHERE NOT o.dead) AS pending,
            count(o.hold) FILTER (WHERE NOT o.dead) AS held,
            count(*) FILTER (WHERE o.dead) AS dead,
            min(o.ready_at) FILTER (WHERE NOT o.dead AND o.hold IS NULL) AS ready_at
-    FROM webhooks._owed o WHERE o.subscription_id = g.id) owed;
-
-CREATE VIEW webhooks.subscription_health WITH (security_barrier) AS
-SELECT s.*, latest.at AS last_attempt_at, latest.status::integer AS last_status, latest.error AS last_error
-FROM webhooks._subscription_health s
+    FROM webhooks._owed o WHERE o.subscription_id = g.id) owed
 LEFT JOIN LATERAL (
     -- History is indexed by event, so this is the latest try at one of the newest events.
     SELECT * FROM (SELECT h.at, h.status, h.error FROM webhooks._history h
-                   WHERE h.subscription_id = s.subscription_id AND h.attempt_id IS NOT NULL
+                   WHERE h.subscription_id = g.id AND h.attempt_id IS NOT NULL
                    ORDER BY h.event_at DESC LIMIT 20) recent
     ORDER BY at DESC LIMIT 1) latest ON true
-WHERE webhooks._sees(s.tenant);
+WHERE webhooks._sees(g.tenant);
 COMMENT ON VIEW webhooks.subscription_health IS 'Each subscription''s state, backlog, breaker and latest answer.';
 
 CREATE VIEW webhooks.stats WITH (security_barrier) AS
@@ -97,12 +99,11 @@ FROM (SELECT tenant, count(state) AS subscriptions,
              count(breaker_opened_at) AS open_breakers, sum(events)::bigint AS outbox_depth,
              sum(pending)::bigint AS pending, sum(held)::bigint AS held, sum(dead)::bigint AS dead,
              max(oldest_age) AS oldest_age
-      FROM (SELECT tenant, state, breaker_opened_at, 0::bigint AS events, pending, held, dead, oldest_age
-            FROM webhooks._subscription_health WHERE webhooks._sees(tenant)
+      FROM (SELECT tenant, NULL AS state, NULL AS breaker_opened_at, events, pending, held, dead, oldest_age
+            FROM webhooks._backlog()
             UNION ALL
-            SELECT tenant, NULL::text, NULL::timestamptz, events, 0::bigint, 0::bigint, 0::bigint,
-                   webhooks._age(ready_at)
-            FROM webhooks._unqueued WHERE webhooks._sees(tenant)) parts
+            SELECT tenant, state, breaker_opened_at, 0, 0, 0, 0, '0'
+            FROM webhooks._subscription_state WHERE webhooks._sees(tenant)) parts
       GROUP BY tenant) work
 LEFT JOIN webhooks.tenants t ON t.tenant = work.tenant
 CROSS JOIN LATERAL (

@@ -69,5 +69,5 @@ END
 $$;
 
 CREATE VIEW webhooks.alerts WITH (security_barrier) AS
-SELECT a.* FROM webhooks._queue_health() h, webhooks._alerts(h.oldest_age, h.dead) a;
+SELECT a.* FROM webhooks.queue_health h, webhooks._alerts(h.oldest_age, h.dead) a;
 COMMENT ON VIEW webhooks.alerts IS 'The alert conditions that hold now. One fires once it has lasted 10 minutes.';

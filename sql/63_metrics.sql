@@ -45,7 +45,7 @@ DECLARE
     totals jsonb := jsonb_object_agg(name, value) FROM webhooks._stat WHERE span = 'total' AND tenant = '';
 BEGIN
     PERFORM webhooks._require_global();
-    queue := webhooks._queue_health();
+    SELECT * INTO queue FROM webhooks.queue_health;
 
     RETURN QUERY
     WITH states AS (

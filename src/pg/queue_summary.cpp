@@ -6,8 +6,17 @@
 namespace webhooks::pg {
 namespace {
 
-// Columns of _queue, from zero.
-enum Column { kEventAt, kDue, kLane, kLimited, kSubscription = 6, kOrderKey = 8 };
+// The leading columns of _queue. None is ever null, so they lie in a tuple as they do here.
+struct Columns {
+  TimestampTz event_at;
+  TimestampTz due;
+  char lane;
+  bool limited;
+  int16 spent;
+  int32 attempts;
+  varlena subscription_id;
+};
+constexpr AttrNumber kOrderKey = 9;
 
 // All that _hold needs to know of a row.
 struct Kind {
@@ -64,27 +73,31 @@ class Backlog {
 
 class Summary {
  public:
+  // The map alone would take half of the scan's time. Ids mostly differ at their end.
   Backlog& of(std::string_view subscription) {
-    auto found = backlogs_.find(subscription);
-    if (found == backlogs_.end()) found = backlogs_.try_emplace(names_.emplace_back(subscription)).first;
-    return found->second;
+    std::uint64_t tail = subscription.size();
+    if (subscription.size() >= sizeof tail) memcpy(&tail, subscription.end() - sizeof tail, sizeof tail);
+    Entry*& entry = recent_[(tail * 0x9E3779B97F4A7C15) >> (64 - kRecentBits)];
+    if (entry == nullptr || entry->first != subscription) {
+      entry = &*backlogs_.try_emplace(name_.assign(subscription)).first;
+    }
+    return entry->second;
   }
 
   void scan() {
     call([&] {
-      Relation queue = table_open(get_relname_relid("_queue", get_namespace_oid("webhooks", false)), AccessShareLock);
-      TupleTableSlot* slot = table_slot_create(queue, nullptr);
+      Relation queue =
+          table_open(get_relname_relid("_queue", get_namespace_oid("webhooks", false)), AccessShareLock);
       TableScanDesc rows = table_beginscan(queue, GetActiveSnapshot(), 0, nullptr);
-      while (table_scan_getnextslot(rows, ForwardScanDirection, slot)) add(slot);
+      while (HeapTuple tuple = heap_getnext(rows, ForwardScanDirection)) add(tuple, RelationGetDescr(queue));
       table_endscan(rows);
-      ExecDropSingleTupleTableSlot(slot);
       table_close(queue, NoLock);
     });
   }
 
   void write(const ReturnSetInfo* result) {
     for (auto& [name, backlog] : backlogs_) {
-      const Datum subscription = to_value(name).datum;
+      const Datum subscription = to_value(std::string_view(name)).datum;
       for (const auto& [kind, rows, oldest_due] : backlog.finish()) {
         std::array values{subscription,
                           CharGetDatum(kind.lane),
@@ -100,16 +113,13 @@ class Summary {
   }
 
  private:
-  void add(TupleTableSlot* slot) {
-    slot_getsomeattrs(slot, kSubscription + 1);
-    const Datum* values = slot->tts_values;
-    const TimestampTz due = DatumGetTimestampTz(values[kDue]);
-    const Row row{{DatumGetChar(values[kLane]), due > now_, DatumGetBool(values[kLimited]), false},
-                  DatumGetTimestampTz(values[kEventAt]),
-                  due};
-    Backlog& backlog = of(bytes_of(values[kSubscription]));
+  void add(HeapTuple tuple, TupleDesc shape) {
+    const auto* columns = reinterpret_cast<const Columns*>(GETSTRUCT(tuple));
+    const Row row{
+        {columns->lane, columns->due > now_, columns->limited, false}, columns->event_at, columns->due};
+    Backlog& backlog = of(bytes_of(PointerGetDatum(&columns->subscription_id)));
     bool keyless = true;
-    const Datum key = backlog.ordered ? slot_getattr(slot, kOrderKey + 1, &keyless) : 0;
+    const Datum key = backlog.ordered ? heap_getattr(tuple, kOrderKey, shape, &keyless) : 0;
     if (keyless) {
       backlog.add(row);
     } else {
@@ -117,9 +127,13 @@ class Summary {
     }
   }
 
+  using Entry = std::pair<const std::string, Backlog>;
+  static constexpr int kRecentBits = 14;
+
   TimestampTz now_ = GetCurrentStatementStartTimestamp();
-  std::deque<std::string> names_;
-  std::unordered_map<std::string_view, Backlog> backlogs_;
+  std::unordered_map<std::string, Backlog> backlogs_;
+  std::vector<Entry*> recent_{1U << kRecentBits, nullptr};
+  std::string name_;
 };
 
 }  // namespace

@@ -57,7 +57,8 @@ std::optional<int64> rows_wanted(const Query* query) {
 }
 
 // The view's column that an ORDER BY item names, or null for an expression.
-TargetEntry* sorted_column(SortGroupClause* item, const Query* outer, const RelOptInfo* view, const Query* inner) {
+TargetEntry* sorted_column(SortGroupClause* item, const Query* outer, const RelOptInfo* view,
+                           const Query* inner) {
   const Node* key = get_sortgroupclause_expr(item, outer->targetList);
   if (!IsA(key, Var)) return nullptr;
   const auto* column = reinterpret_cast<const Var*>(key);
@@ -71,8 +72,8 @@ void push_down(const PlannerInfo* root) {
   const Query* outer = root->parent_root->parse;
   Query* inner = root->parse;
   const auto rows = rows_wanted(outer);
-  if (!rows || outer->sortClause == NIL || !keeps_rows(outer) || !keeps_rows(inner) || inner->sortClause != NIL ||
-      inner->limitCount != nullptr || inner->limitOffset != nullptr) {
+  if (!rows || outer->sortClause == NIL || !keeps_rows(outer) || !keeps_rows(inner) ||
+      inner->sortClause != NIL || inner->limitCount != nullptr || inner->limitOffset != nullptr) {
     return;
   }
 

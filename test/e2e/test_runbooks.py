@@ -56,10 +56,11 @@ def test_a_backlog(db, receiver, step):
     db.publish_many(5, "wanted")
     db.publish("mistake", deliver_at="tomorrow")
     db.wait("SELECT held = 4 AND pending = 4 FROM webhooks.queue_health")
-    assert f"{subscription.id}|4|rate_limit" in step()
+    assert "default|1|4|4|" in step()
+    assert step(tenant="default").startswith(f"{subscription.id}|4|rate_limit")
     step(subscription=subscription.id)
     db.wait_deliveries("succeeded", 5)
-    assert step(tenant="default", type="mistake").split() == ["1", "1"]
+    assert step(type="mistake").split() == ["1", "1"]
     assert db.value("SELECT outbox_depth + pending FROM webhooks.queue_health") == 0
 
 
