@@ -1,0 +1,87 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <list>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/delivery.h"
+
+namespace webhooks {
+
+// A place in a lane. The first lane goes by event_at alone.
+struct Position {
+  Micros due = kLongAgo;
+  Micros event_at = kLongAgo;
+  auto operator<=>(const Position&) const = default;
+};
+
+// The stored queue, as the scheduler reads it.
+class QueueReader {
+ public:
+  using Visit = std::function<bool(Delivery&)>;  // false stops before the row
+
+  virtual ~QueueReader() = default;
+
+  // Visits a lane from `from`, and moves that past what was visited. For the first lane it visits the
+  // pending rows of every lane. May stop early to bound its work; true when it reached the end.
+  virtual bool scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) = 0;
+  virtual std::optional<Delivery> first_of_key(const std::string& subscription, std::int64_t key,
+                                               Micros from) = 0;
+  // Fills in the event, unless `fits` refuses the size of its payload.
+  virtual bool load(Delivery& delivery, const std::function<bool(std::int64_t)>& fits) = 0;
+};
+
+// What is known of one subscription's stored rows: where to read on, what is in memory, and which row
+// heads each ordering key. Forgetting any of it costs only a rescan.
+class Backlog {
+ public:
+  // Takes a row into memory; false when there is no room.
+  using Admit = std::function<bool(Delivery&)>;
+
+  // When reading the lane may find something.
+  [[nodiscard]] Micros next_due(Lane lane) const;
+  [[nodiscard]] std::size_t ready(Lane lane) const { return of(lane).ready.size(); }
+  // Ready, in flight, or waiting to be recorded.
+  [[nodiscard]] std::size_t held() const { return held_.size(); }
+
+  void read(QueueReader& reader, const std::string& subscription, Lane lane, Micros now, const Admit& admit);
+  // A row that has just been stored in the first lane.
+  void offer(Delivery& delivery, const Admit& admit);
+  Delivery take(Lane lane);
+
+  // Each ends the hold on a taken row: it is pending no more; it waits in a lane; nothing happened to it.
+  void finished(const Delivery& delivery);
+  void moved(const Delivery& delivery, Lane lane, Micros due);
+  void put_back(const Delivery& delivery);
+
+  // Someone else changed the rows or the ordering. Nothing may be ready.
+  void rescan(bool ordered);
+
+ private:
+  struct LaneState {
+    std::list<Delivery> ready;
+    Position from;
+    Micros next_due = kLongAgo;
+  };
+  struct FreedKey {
+    std::int64_t key;
+    Micros from;
+  };
+
+  LaneState& of(Lane lane) { return lanes_[static_cast<std::size_t>(lane)]; }
+  [[nodiscard]] const LaneState& of(Lane lane) const { return lanes_[static_cast<std::size_t>(lane)]; }
+  [[nodiscard]] bool heads_key(const Delivery& delivery) const;
+  bool consider(Delivery& row, Lane lane, const Admit& admit);
+  bool promote(QueueReader& reader, const std::string& subscription, const FreedKey& freed, const Admit& admit);
+  void rewind(Lane lane, Micros due, Micros event_at);
+
+  std::array<LaneState, kLanes.size()> lanes_;
+  std::unordered_set<Micros> held_;
+  bool ordered_ = false;
+  std::unordered_map<std::int64_t, Micros> heads_;  // the scan has passed over these keys' later rows
+  std::list<FreedKey> freed_;
+};
+
+}  // namespace webhooks

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/envelope.h"
+#include "core/time.h"
+
+namespace webhooks {
+
+// A subscription's lanes take turns, so that none starves another.
+enum class Lane : std::uint8_t { kFirst, kRetry, kReplay, kTest };
+inline constexpr std::array kLanes{Lane::kFirst, Lane::kRetry, Lane::kReplay, Lane::kTest};
+
+// A pending row of the queue. Within a subscription, `event_at` names it.
+struct Delivery {
+  std::string id;
+  Lane lane = Lane::kFirst;
+  bool limited = false;  // already put off once by a rate limit on its type
+  int attempts = 0;
+  int spent = 0;  // of the retry budget
+  Micros event_at = 0;
+  Micros due = 0;
+  Micros replayed_at = kLongAgo;
+  std::optional<std::int64_t> order_key;
+  std::uint64_t row = 0;  // where the store last saw it
+
+  // Set when it is read into memory.
+  std::shared_ptr<const Envelope> envelope;  // null if the event was erased
+  Micros published_at = 0;
+  std::int64_t bytes = 0;
+};
+
+}  // namespace webhooks

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "core/flow.h"
+
+namespace webhooks {
+
+// Decides whose rows are read into memory next, within the byte limit.
+class ReadAhead {
+ public:
+  void set_limit(std::int64_t bytes) { limit_ = bytes; }
+  [[nodiscard]] std::int64_t bytes() const { return used_; }
+
+  // Whether the lane has run low enough to be worth a read.
+  [[nodiscard]] bool is_low(const Flow& flow, Lane lane) const;
+  void want(const FlowPtr& flow);
+  [[nodiscard]] bool has_wants() const { return !hungry_.empty(); }
+  [[nodiscard]] bool has_starved() const { return !starved_.empty(); }
+  // Lets those that found no memory try again.
+  void retry_starved();
+
+  // Reads a bounded amount, tenants and their flows in turn. `is_open` says which lanes may send now.
+  void read(QueueReader& reader, Micros now, const std::function<bool(Flow&, Lane)>& is_open,
+            const std::function<void(const FlowPtr&)>& done);
+  void offer(Flow& flow, Delivery& delivery, bool open);
+  void release(Flow& flow, Delivery& delivery);
+
+ private:
+  [[nodiscard]] std::size_t depth(const Flow& flow) const;
+  [[nodiscard]] bool fits(const Flow& flow, std::int64_t bytes) const;
+  void charge(Flow& flow, std::int64_t bytes);
+  std::int64_t feed(QueueReader& reader, Flow& flow, Lane lane, Micros now);
+
+  std::int64_t limit_ = 0;
+  std::int64_t used_ = 0;
+  std::deque<std::shared_ptr<Tenant>> hungry_;
+  Line starved_;
+};
+
+}  // namespace webhooks

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/flow.h"
+#include "core/rate_limits.h"
+#include "core/read_ahead.h"
+
+namespace webhooks {
+
+struct Limits {
+  int max_concurrency = 1024;
+  int max_host_concurrency = 128;
+  std::int64_t max_bytes = std::int64_t{64} << 20;
+};
+
+// A delivery whose turn has come. It holds its slots until answered() or put_back().
+struct Dispatch {
+  FlowPtr flow;
+  Delivery delivery;
+  Micros at = 0;
+  bool probe = false;
+  Micros put_off_until = kLongAgo;  // when later than `at`, it must be stored with this time, not sent
+  std::shared_ptr<Route> route;
+  std::vector<Booking> bookings;
+};
+
+// Decides what is sent next. Tenants share slot time by weight, and a tenant's flows take turns.
+// It has no clock and does no I/O.
+class Scheduler {
+ public:
+  explicit Scheduler(Micros now) : rates_(now) { configure({}); }
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  ~Scheduler();
+
+  void configure(const Limits& limits);
+  void configure(const std::string& tenant, const TenantLimits& limits, Micros now);
+  // Also for a change to its stored rows. A flow never changes tenant; one that is gone becomes inactive.
+  void configure(const FlowPtr& flow, const std::string& tenant, const std::string& host,
+                 const FlowLimits& limits, Micros now);
+  // After a change to its health.
+  void review(const FlowPtr& flow, Micros now);
+
+  // A delivery that has just been stored. It is kept if there is room, and read back later if not.
+  void offer(const FlowPtr& flow, Delivery& delivery, Micros now);
+  [[nodiscard]] bool wants_rows() const { return read_ahead_.has_wants(); }
+  void read(QueueReader& reader, Micros now);
+
+  // Lets time pass. Call it before next().
+  void advance(Micros now);
+  [[nodiscard]] Micros next_wakeup() const;
+  std::optional<Dispatch> next(Micros now);
+
+  // Frees the slots. The delivery stays held until its flow's Backlog is told that it was recorded.
+  void answered(Dispatch& dispatch, const Result& result, Micros now);
+  void free_slots(Dispatch& dispatch, Micros now);
+  // Frees the slots and forgets the delivery, which is read again.
+  void put_back(Dispatch& dispatch, Micros now);
+
+  // Those whose limited_until has moved, for the store to show.
+  std::vector<FlowPtr> limited_flows;
+  std::vector<std::shared_ptr<Tenant>> limited_tenants;
+
+  RateLimits& rates() { return rates_; }
+  void forget_idle(Micros now);
+  [[nodiscard]] int in_flight() const { return in_flight_; }
+  [[nodiscard]] std::int64_t bytes() const { return read_ahead_.bytes(); }
+
+ private:
+  using TenantPtr = std::shared_ptr<Tenant>;
+
+  TenantPtr& tenant_named(const std::string& name);
+  Micros opens_at(const Flow& flow, Lane lane, Micros now);
+  std::optional<Lane> next_lane(const Flow& flow, Micros now);
+  void unload(Flow& flow, Lane lane);
+  void review(const TenantPtr& tenant, Micros now);
+  [[nodiscard]] bool has_host_share(const Route& route) const;
+  void park(const FlowPtr& flow);
+  void mark_freed(const std::shared_ptr<Host>& host);
+  bool unpark(Micros now);
+  std::optional<Dispatch> serve(const TenantPtr& tenant, Micros now);
+  Dispatch start(const FlowPtr& flow, Lane lane, Micros now);
+
+  Limits limits_;
+  int in_flight_ = 0;
+  double virtual_time_ = 0;
+  RateLimits rates_;
+  ReadAhead read_ahead_;
+  Micros starved_retry_at_ = kLongAgo;
+
+  std::unordered_map<std::string, TenantPtr> tenants_;
+  std::unordered_map<std::string, std::shared_ptr<Host>> hosts_;
+  std::map<std::pair<const Tenant*, const Host*>, std::shared_ptr<Route>> routes_;
+
+  std::set<std::pair<double, TenantPtr>> contenders_;  // by virtual time
+  std::vector<std::shared_ptr<Host>> freed_hosts_;
+  std::set<std::pair<Micros, FlowPtr>> flow_timers_;
+  std::set<std::pair<Micros, TenantPtr>> tenant_timers_;
+};
+
+}  // namespace webhooks

@@ -1,0 +1,67 @@
+#include "core/rate_limits.h"
+
+#include <algorithm>
+
+namespace webhooks {
+
+namespace {
+
+Booking booking_of(const Tenant& tenant) { return {"tenant " + tenant.name, tenant.limits.rate}; }
+Booking booking_of(const Flow& flow) { return {"subscription " + flow.id, flow.limits.rate}; }
+
+Booking booking_of(const Flow& flow, const Delivery& delivery) {
+  if (!flow.limits.rate_per_type) return booking_of(flow);
+  return {"type " + delivery.envelope->type() + " " + flow.id, flow.limits.rate};
+}
+
+bool is_limited(const Flow& flow, const Delivery& delivery) {
+  return flow.limits.rate.limit > 0 && delivery.lane != Lane::kTest;
+}
+
+}  // namespace
+
+Micros RateLimits::opens_at(const Booking& booking, Micros now) {
+  const Micros opens = windows_[booking.limiter].opens_at(booking.rate, now);
+  if (booking.is_durable()) return opens;
+  return std::max(opens, started_at_ + booking.rate.period + booking.rate.transit());
+}
+
+Micros RateLimits::opens_at(const Tenant& tenant, Micros now) {
+  return tenant.limits.rate.limit > 0 ? opens_at(booking_of(tenant), now) : now;
+}
+
+Micros RateLimits::opens_at(const Flow& flow, Micros now) {
+  return flow.limits.rate.limit > 0 && !flow.limits.rate_per_type ? opens_at(booking_of(flow), now) : now;
+}
+
+Micros RateLimits::put_off(const Flow& flow, const Delivery& delivery, Micros now) {
+  if (!is_limited(flow, delivery) || !flow.limits.rate_per_type) return now;
+  const Booking booking = booking_of(flow, delivery);
+  const Micros opens = opens_at(booking, now);
+  RateWindow& window = windows_[booking.limiter];
+  // One that has had its wait does not go to the back again.
+  if (delivery.limited || (opens <= now && !window.has_line(now))) return opens;
+  return window.put_off(booking.rate, opens);
+}
+
+std::vector<Booking> RateLimits::take(const Flow& flow, const Delivery& delivery, Micros now) {
+  std::vector<Booking> bookings;
+  if (flow.tenant().limits.rate.limit > 0) bookings.push_back(booking_of(flow.tenant()));
+  if (is_limited(flow, delivery)) bookings.push_back(booking_of(flow, delivery));
+  for (const Booking& booking : bookings) restore(booking, now, 1);
+  return bookings;
+}
+
+void RateLimits::answered(const std::vector<Booking>& bookings, Micros sent_at, Micros now) {
+  for (const Booking& booking : bookings) windows_[booking.limiter].answered(booking.rate, sent_at, now);
+}
+
+void RateLimits::restore(const Booking& booking, Micros sent_at, std::int64_t requests) {
+  windows_[booking.limiter].take(booking.rate, sent_at, requests);
+}
+
+void RateLimits::forget_idle(Micros now) {
+  std::erase_if(windows_, [&](const auto& entry) { return entry.second.idle(now); });
+}
+
+}  // namespace webhooks
