@@ -41,7 +41,6 @@ CREATE INDEX _event_subject ON webhooks._event (subject, tenant) WHERE subject I
 CREATE TABLE webhooks._fanout (
     tenant text COLLATE "C",
     event_at timestamptz,
-    matched integer NOT NULL,
     after_subscription text COLLATE "C" NOT NULL,
     CONSTRAINT _fanout_order PRIMARY KEY (tenant, event_at)
 );
@@ -91,6 +90,7 @@ CREATE INDEX _history_delivery ON webhooks._history (delivery_id);
 CREATE INDEX _history_event ON webhooks._history (event_at);
 CREATE INDEX _history_subscription ON webhooks._history (subscription_id, event_at);
 CREATE INDEX _history_dead ON webhooks._history (event_at) WHERE state = 'dead';
+CREATE INDEX _history_resolved ON webhooks._history (at) WHERE was_dead;
 
 CREATE TABLE webhooks._subscription (
     id text COLLATE "C" PRIMARY KEY,
@@ -236,6 +236,17 @@ CREATE TABLE webhooks._repeat (
     events integer NOT NULL
 );
 CREATE INDEX _repeat_at ON webhooks._repeat (at);
+
+-- Operational events that wait for their turn, folded by type and subscription. Only the worker writes it.
+CREATE TABLE webhooks._notice (
+    subscription_id text COLLATE "C",
+    type text COLLATE "C",
+    occurrences bigint NOT NULL,  -- since it was last published
+    noted_at timestamptz NOT NULL,
+    quiet_until timestamptz NOT NULL,
+    detail jsonb NOT NULL,  -- of the latest occurrence
+    PRIMARY KEY (subscription_id, type)
+);
 
 -- What the worker must read again. It deletes the rows as it does.
 CREATE TABLE webhooks._change (

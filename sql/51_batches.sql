@@ -57,9 +57,7 @@ BEGIN ATOMIC
     WITH stopped AS (
         DELETE FROM webhooks._fanout f USING webhooks._event e
         WHERE e.at = ANY (events) AND f.tenant = e.tenant AND f.event_at = e.at
-        RETURNING f.event_at, f.matched
-    ), settled AS (
-        UPDATE webhooks._event e SET matched = nullif(s.matched, 0) FROM stopped s WHERE e.at = s.event_at
+        RETURNING f.event_at
     )
     SELECT count(*) FROM stopped;
 END;

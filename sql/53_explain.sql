@@ -104,7 +104,7 @@ CREATE FUNCTION webhooks._accounts(since timestamptz)
                    matched integer, deliveries bigint)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT e.at, e.created_at, e.tenant, e.id, f.event_at IS NOT NULL, coalesce(f.matched, e.matched),
+    SELECT e.at, e.created_at, e.tenant, e.id, f.event_at IS NOT NULL, e.matched,
            coalesce(d.deliveries, 0)
     FROM webhooks._event e
     LEFT JOIN webhooks._fanout f ON f.tenant = e.tenant AND f.event_at = e.at

@@ -24,7 +24,7 @@ class QueueReader {
 
   virtual ~QueueReader() = default;
 
-  // Visits a lane from `from`, and moves that past what was visited. For the first lane it visits the
+  // Visits a lane from `from`, and moves that up to the last row seen. For the first lane it visits the
   // pending rows of every lane. May stop early to bound its work; true when it reached the end.
   virtual bool scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) = 0;
   virtual std::optional<Delivery> first_of_key(const std::string& subscription, std::int64_t key,
@@ -43,6 +43,8 @@ class Backlog {
   // When reading the lane may find something.
   [[nodiscard]] Micros next_due(Lane lane) const;
   [[nodiscard]] std::size_t ready(Lane lane) const { return of(lane).ready.size(); }
+  // Whether a new row would be the next to read.
+  [[nodiscard]] bool at_end() const { return of(Lane::kFirst).next_due == kNever; }
   // Ready, in flight, or waiting to be recorded.
   [[nodiscard]] std::size_t held() const { return held_.size(); }
 
@@ -74,7 +76,8 @@ class Backlog {
   [[nodiscard]] const LaneState& of(Lane lane) const { return lanes_[static_cast<std::size_t>(lane)]; }
   [[nodiscard]] bool heads_key(const Delivery& delivery) const;
   bool consider(Delivery& row, Lane lane, const Admit& admit);
-  bool promote(QueueReader& reader, const std::string& subscription, const FreedKey& freed, const Admit& admit);
+  bool promote(QueueReader& reader, const std::string& subscription, const FreedKey& freed,
+               const Admit& admit);
   void rewind(Lane lane, Micros due, Micros event_at);
 
   std::array<LaneState, kLanes.size()> lanes_;

@@ -41,6 +41,8 @@ struct Tenant {
 };
 
 struct Host {
+  std::size_t number = 0;  // in order of first use
+  int strikes = 0;         // sender deaths with it in flight, since its last answer
   int in_flight = 0;
   bool freed = false;
   std::multimap<double, Route*> waiting;  // by virtual time
@@ -68,6 +70,7 @@ struct Flow {
   static constexpr double kLeastWindow = 2;  // one stuck request must not stop the rest
 
   std::string id;
+  bool gone = false;
   FlowLimits limits;
   Health health;
   Backlog backlog;

@@ -40,9 +40,10 @@ class Scheduler {
 
   void configure(const Limits& limits);
   void configure(const std::string& tenant, const TenantLimits& limits, Micros now);
-  // Also for a change to its stored rows. A flow never changes tenant; one that is gone becomes inactive.
+  // Also for a change to its stored rows. A flow never changes tenant.
   void configure(const FlowPtr& flow, const std::string& tenant, const std::string& host,
                  const FlowLimits& limits, Micros now);
+  void remove(const FlowPtr& flow, Micros now);
   // After a change to its health.
   void review(const FlowPtr& flow, Micros now);
 

@@ -28,16 +28,16 @@ inline Value to_value(const char* value) { return to_value(std::string_view(valu
 Value array_value(Oid element_type, const std::vector<Datum>& elements);
 
 template <class T>
-Value to_value(const std::optional<T>& value) {
-  return value ? to_value(*value) : Value{to_value(T{}).type, 0, true};
-}
-
-template <class T>
 Value to_value(const std::vector<T>& values) {
   std::vector<Datum> elements;
   elements.reserve(values.size());
   for (const T& value : values) elements.push_back(to_value(value).datum);
   return array_value(to_value(T{}).type, elements);
+}
+
+template <class T>
+Value to_value(const std::optional<T>& value) {
+  return value ? to_value(*value) : Value{to_value(T{}).type, 0, true};
 }
 
 // The bytes of a text, json or bytea.

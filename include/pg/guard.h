@@ -63,13 +63,13 @@ void check_for_interrupts();
 }  // namespace webhooks::pg
 
 // Defines the guarded, SQL-callable function webhooks_<name>. A body that takes `fcinfo` follows.
-#define WEBHOOKS_FUNCTION(name)                                        \
-  static Datum sql_##name(FunctionCallInfo fcinfo);                    \
-  extern "C" {                                                         \
-  PGDLLEXPORT Datum webhooks_##name(PG_FUNCTION_ARGS);                 \
-  PG_FUNCTION_INFO_V1(webhooks_##name);                                \
-  Datum webhooks_##name(PG_FUNCTION_ARGS) {                            \
-    return webhooks::pg::guard([=] { return sql_##name(fcinfo); });    \
-  }                                                                    \
-  }                                                                    \
+#define WEBHOOKS_FUNCTION(name)                                     \
+  static Datum sql_##name(FunctionCallInfo fcinfo);                 \
+  extern "C" {                                                      \
+  PGDLLEXPORT Datum webhooks_##name(PG_FUNCTION_ARGS);              \
+  PG_FUNCTION_INFO_V1(webhooks_##name);                             \
+  Datum webhooks_##name(PG_FUNCTION_ARGS) {                         \
+    return webhooks::pg::guard([=] { return sql_##name(fcinfo); }); \
+  }                                                                 \
+  }                                                                 \
   static Datum sql_##name([[maybe_unused]] FunctionCallInfo fcinfo)

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <cstring>
 #include <deque>
 #include <functional>
 #include <map>
@@ -13,11 +14,13 @@
 #include <optional>
 #include <random>
 #include <set>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -33,15 +36,18 @@ extern "C" {
 #include <access/genam.h>
 #include <access/heapam.h>
 #include <access/htup_details.h>
+#include <access/nbtree.h>
 #include <access/relscan.h>
 #include <access/table.h>
 #include <access/tableam.h>
 #include <access/xact.h>
 #include <access/xlog.h>
+#include <access/xlog_internal.h>
 #include <catalog/namespace.h>
 #include <catalog/pg_collation.h>
 #include <catalog/pg_constraint.h>
 #include <catalog/pg_database.h>
+#include <catalog/pg_extension.h>
 #include <catalog/pg_trigger.h>
 #include <catalog/pg_type.h>
 #include <commands/dbcommands.h>
@@ -60,6 +66,7 @@ extern "C" {
 #include <postmaster/bgworker.h>
 #include <postmaster/interrupt.h>
 #include <replication/syncrep.h>
+#include <replication/walsender.h>
 #include <replication/walsender_private.h>
 #include <storage/ipc.h>
 #include <storage/latch.h>

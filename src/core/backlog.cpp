@@ -26,7 +26,7 @@ void Backlog::read(QueueReader& reader, const std::string& subscription, Lane la
 void Backlog::offer(Delivery& delivery, const Admit& admit) {
   LaneState& state = of(Lane::kFirst);
   const Micros event_at = delivery.event_at;
-  if (state.next_due == kNever) {
+  if (at_end()) {
     state.from.event_at = event_at + 1;
     if (consider(delivery, Lane::kFirst, admit)) return;
   }

@@ -26,7 +26,8 @@ void check_characters(std::string_view name, std::string_view text, const char* 
 
 void check_text(std::string_view name, std::string_view value) {
   const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
-  if (value.empty()) throw Refusal(std::string(name) + " is empty", "Give it 1 to 255 bytes, or leave it out.");
+  if (value.empty())
+    throw Refusal(std::string(name) + " is empty", "Give it 1 to 255 bytes, or leave it out.");
   if (value.size() > kMaxText) {
     throw Refusal(std::string(name) + " is too long: " + std::to_string(value.size()) + " bytes",
                   "Use at most 255 bytes.");

@@ -84,7 +84,8 @@ Judgement judge(const Answer& answer, const RetryRules& rules, Health& health, M
   if (success) return {Fate::kSucceeded, now, answer.outdated ? Turn::kNone : succeed(health)};
   if (answer.outdated) return retry(answer, rules, now, now, random);
 
-  if (result.failure == Failure::kRefused) return {Fate::kTerminal, now, disable(health, "destination_refused")};
+  if (result.failure == Failure::kRefused)
+    return {Fate::kTerminal, now, disable(health, "destination_refused")};
   if (std::ranges::find(rules.disable_on, result.status) != rules.disable_on.end()) {
     return {Fate::kTerminal, now, disable(health, "http_" + std::to_string(result.status))};
   }

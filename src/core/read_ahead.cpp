@@ -8,8 +8,8 @@ namespace webhooks {
 namespace {
 
 constexpr std::int64_t kOverhead = 512;  // of a delivery in memory, beside its payload
-constexpr std::int64_t kTurnBytes = std::int64_t{256} << 10;
-constexpr std::int64_t kStepBytes = 2 * kTurnBytes;
+constexpr std::int64_t kTurnBytes = std::int64_t{96} << 10;
+constexpr std::int64_t kStepBytes = kTurnBytes;
 constexpr std::size_t kMaxHeld = 8192;  // reached only when results cannot be recorded
 
 }  // namespace
@@ -22,7 +22,9 @@ std::size_t ReadAhead::depth(const Flow& flow) const {
   return std::min<Micros>(slots + slots * 20 * kMillisecond / std::max(flow.latency, kMillisecond / 8), 1024);
 }
 
-bool ReadAhead::is_low(const Flow& flow, Lane lane) const { return flow.backlog.ready(lane) * 2 < depth(flow); }
+bool ReadAhead::is_low(const Flow& flow, Lane lane) const {
+  return flow.backlog.ready(lane) * 2 < depth(flow);
+}
 
 bool ReadAhead::fits(const Flow& flow, std::int64_t bytes) const {
   const std::int64_t free = limit_ - used_;
@@ -99,7 +101,8 @@ void ReadAhead::read(QueueReader& reader, Micros now, const std::function<bool(F
     for (std::size_t i = 0; i < kLanes.size(); ++i) {
       // When memory is short only the first lane tried gets any, so that one changes.
       const Lane lane = kLanes[(flow->turn + i) % kLanes.size()];
-      if (flow->backlog.next_due(lane) <= now && is_open(*flow, lane)) spent += feed(reader, *flow, lane, now);
+      if (flow->backlog.next_due(lane) <= now && is_open(*flow, lane))
+        spent += feed(reader, *flow, lane, now);
     }
     // Only now, so that a failed read leaves the flow in line.
     hungry_.pop_front();

@@ -100,7 +100,10 @@ void Scheduler::configure(const FlowPtr& flow, const std::string& tenant_name, c
                           const FlowLimits& limits, Micros now) {
   const TenantPtr& tenant = tenant_named(tenant_name);
   auto& host = hosts_[host_name];
-  if (!host) host = std::make_shared<Host>();
+  if (!host) {
+    host = std::make_shared<Host>();
+    host->number = hosts_.size();
+  }
   auto& route = routes_[{tenant.get(), host.get()}];
   if (!route) {
     route = std::make_shared<Route>();
@@ -109,11 +112,17 @@ void Scheduler::configure(const FlowPtr& flow, const std::string& tenant_name, c
   }
   leave_line(*flow);
   if (std::exchange(flow->route, route) != route) flow->window = Flow::kFirstWindow;
-  const bool same_rate = flow->limits.rate == limits.rate && flow->limits.rate_per_type == limits.rate_per_type;
+  const bool same_rate =
+      flow->limits.rate == limits.rate && flow->limits.rate_per_type == limits.rate_per_type;
   if (!same_rate && std::exchange(flow->limited_until, kLongAgo) > now) limited_flows.push_back(flow);
   flow->limits = limits;
   for (const Lane lane : kLanes) unload(*flow, lane);
   flow->backlog.rescan(limits.ordered);
+  review(flow, now);
+}
+
+void Scheduler::remove(const FlowPtr& flow, Micros now) {
+  flow->gone = true;
   review(flow, now);
 }
 
@@ -127,6 +136,7 @@ void Scheduler::forget_idle(Micros now) {
 
 Micros Scheduler::opens_at(const Flow& flow, Lane lane, Micros now) {
   const Health& health = flow.health;
+  if (flow.gone) return kNever;
   if (lane == Lane::kTest) return health.held_for >= Hold::kMasterKey ? health.held_until : now;
   if (!flow.limits.active || !health.disabled_reason.empty()) return kNever;
   return std::max(health.held_until, rates_.opens_at(flow, now));
@@ -248,8 +258,9 @@ bool Scheduler::unpark(Micros now) {
   std::erase_if(freed_hosts_, [&](const std::shared_ptr<Host>& host) {
     const auto first = host->in_flight >= limits_.max_host_concurrency
                            ? host->waiting.end()
-                           : std::ranges::find_if(host->waiting,
-                                                  [&](const auto& entry) { return has_host_share(*entry.second); });
+                           : std::ranges::find_if(host->waiting, [&](const auto& entry) {
+                               return has_host_share(*entry.second);
+                             });
     host->freed = first != host->waiting.end();
     if (!host->freed) return true;
     any = true;
@@ -339,8 +350,8 @@ void Scheduler::answered(Dispatch& dispatch, const Result& result, Micros now) {
 void Scheduler::free_slots(Dispatch& dispatch, Micros now) {
   Flow& flow = *dispatch.flow;
   Route& route = *dispatch.route;
-  for (int* count : {&in_flight_, &route.tenant->in_flight, &flow.in_flight, &route.in_flight,
-                     &route.host->in_flight}) {
+  for (int* count :
+       {&in_flight_, &route.tenant->in_flight, &flow.in_flight, &route.in_flight, &route.host->in_flight}) {
     --*count;
   }
   read_ahead_.release(flow, dispatch.delivery);

@@ -16,8 +16,9 @@ struct Layout {
 
 Value to_value(std::string_view value) {
   const char* bytes = value.empty() ? "" : value.data();
-  return {TEXTOID,
-          PointerGetDatum(call([&] { return cstring_to_text_with_len(bytes, static_cast<int>(value.size())); }))};
+  return {
+      TEXTOID,
+      PointerGetDatum(call([&] { return cstring_to_text_with_len(bytes, static_cast<int>(value.size())); }))};
 }
 
 Value array_value(Oid element_type, const std::vector<Datum>& elements) {

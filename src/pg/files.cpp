@@ -13,7 +13,8 @@ namespace webhooks::pg {
 std::string read_file(const char* setting, const std::string& path, FileKind kind) {
   constexpr off_t kMaxSize = 4 << 20;
   const auto fail = [&](const std::string& cause, const char* hint) {
-    return Error(ERRCODE_CONFIG_FILE_ERROR, "could not use \"" + path + "\" as " + setting + ": " + cause, hint);
+    return Error(ERRCODE_CONFIG_FILE_ERROR, "could not use \"" + path + "\" as " + setting + ": " + cause,
+                 hint);
   };
   const char* readable = "Create the file and let the server's user read it.";
   struct stat facts {};

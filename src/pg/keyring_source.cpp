@@ -15,8 +15,9 @@ constexpr Micros kCommandDeadline = 10 * kSecond;
 constexpr std::size_t kMaxOutput = std::size_t{64} << 10;
 
 Error command_error(const std::string& cause) {
-  return {ERRCODE_EXTERNAL_ROUTINE_EXCEPTION, "webhooks.keyring_command " + cause,
-          "Run it as the server's user: within 10 seconds it must print one base64 key a line and exit with 0."};
+  return {
+      ERRCODE_EXTERNAL_ROUTINE_EXCEPTION, "webhooks.keyring_command " + cause,
+      "Run it as the server's user: within 10 seconds it must print one base64 key a line and exit with 0."};
 }
 
 }  // namespace

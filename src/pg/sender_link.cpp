@@ -28,7 +28,8 @@ SenderLink::SenderLink() : child_(start_sender()) { send(Hello{WEBHOOKS_VERSION,
 void SenderLink::flush() {
   if (outgoing_.empty()) return;
   // If the sender is gone, receive() says so, after whatever it had still sent.
-  written_ += child_.write(std::string_view(outgoing_).substr(written_)).value_or(outgoing_.size() - written_);
+  written_ +=
+      child_.write(std::string_view(outgoing_).substr(written_)).value_or(outgoing_.size() - written_);
   if (written_ < outgoing_.size() / 2) return;
   outgoing_.erase(0, std::exchange(written_, 0));
   if (outgoing_.empty() && outgoing_.capacity() > kKeptBuffer) outgoing_.shrink_to_fit();

@@ -35,7 +35,8 @@ bool is_address(std::string_view text) {
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   in6_addr parsed{};
   const std::string address(text);
-  return inet_pton(AF_INET, address.c_str(), &parsed) == 1 || inet_pton(AF_INET6, address.c_str(), &parsed) == 1;
+  return inet_pton(AF_INET, address.c_str(), &parsed) == 1 ||
+         inet_pton(AF_INET6, address.c_str(), &parsed) == 1;
 }
 
 bool is_dns_server(std::string_view text) {
@@ -66,7 +67,8 @@ bool check_period(char** value, void** /*extra*/, GucSource /*source*/) {
   int kind = 0;
   pg_itm_in period{};
   const bool parsed =
-      ParseDateTime(*value, work.data(), work.size(), fields.data(), types.data(), MAXDATEFIELDS, &count) == 0 &&
+      ParseDateTime(*value, work.data(), work.size(), fields.data(), types.data(), MAXDATEFIELDS, &count) ==
+          0 &&
       DecodeInterval(fields.data(), types.data(), count, INTERVAL_FULL_RANGE, &kind, &period) == 0 &&
       types[count - 1] != DTK_NUMBER;
   const auto parts = {std::int64_t{period.tm_year}, std::int64_t{period.tm_mon}, std::int64_t{period.tm_mday},
@@ -83,17 +85,20 @@ bool check_optional_period(char** value, void** extra, GucSource source) {
 }
 
 void define(const char* name, const char* about, bool& variable, bool initial) {
-  DefineCustomBoolVariable(name, about, nullptr, &variable, initial, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
+  DefineCustomBoolVariable(name, about, nullptr, &variable, initial, PGC_SIGHUP, 0, nullptr, nullptr,
+                           nullptr);
 }
 
-void define(const char* name, const char* about, int& variable, int initial, int least, int most, int flags = 0) {
+void define(const char* name, const char* about, int& variable, int initial, int least, int most,
+            int flags = 0) {
   DefineCustomIntVariable(name, about, nullptr, &variable, initial, least, most, PGC_SIGHUP, flags, nullptr,
                           nullptr, nullptr);
 }
 
 void define(const char* name, const char* about, char*& variable, const char* initial, int flags = 0,
             GucStringCheckHook check = nullptr, GucContext context = PGC_SIGHUP) {
-  DefineCustomStringVariable(name, about, nullptr, &variable, initial, context, flags, check, nullptr, nullptr);
+  DefineCustomStringVariable(name, about, nullptr, &variable, initial, context, flags, check, nullptr,
+                             nullptr);
 }
 
 }  // namespace
@@ -121,8 +126,8 @@ void define_settings() {
   define("webhooks.proxy", "CONNECT proxy for all requests.", s.proxy, "", GUC_SUPERUSER_ONLY);
 
   define("webhooks.max_concurrency", "Requests in flight, per database.", s.max_concurrency, 1024, 1, 65536);
-  define("webhooks.max_host_concurrency", "Requests in flight, per host and port.", s.max_host_concurrency, 128,
-         1, 65536);
+  define("webhooks.max_host_concurrency", "Requests in flight, per host and port.", s.max_host_concurrency,
+         128, 1, 65536);
   define("webhooks.max_inflight_bytes", "Payloads in memory, per database.", s.max_inflight_bytes,
          64 * kMegabyte, 1024, INT_MAX, GUC_UNIT_BYTE);
   define("webhooks.max_payload_size", "Largest payload that may be published.", s.max_payload_size,
@@ -134,8 +139,8 @@ void define_settings() {
          periods[0], "30 days", 0, check_period);
   define("webhooks.dead_letter_retention", "How long a dead letter is kept once resolved.", periods[1],
          "14 days", 0, check_period);
-  define("webhooks.dead_letter_max_age", "Age at which an unresolved dead letter is discarded.", periods[2], "",
-         0, check_optional_period);
+  define("webhooks.dead_letter_max_age", "Age at which an unresolved dead letter is discarded.", periods[2],
+         "", 0, check_optional_period);
   define("webhooks.audit_retention", "How long audit records are kept.", periods[3], "180 days", 0,
          check_period);
   define("webhooks.stats_retention", "How long hourly statistics are kept.", periods[4], "13 months", 0,

@@ -11,7 +11,7 @@ CALL queued('dead', 'sub_a', 'd');
 CALL relayed('waits', subject => 'bob');
 CALL queued('waits', 'sub_a');
 CALL relayed('fanning', subject => 'ann');
-INSERT INTO _fanout VALUES ('a', created('fanning'), 0, '');
+INSERT INTO _fanout VALUES ('a', created('fanning'), '');
 CALL relayed('other', 'b', subject => 'ann');
 CALL queued('other', 'sub_b', 'd');
 INSERT INTO outbox (id, tenant, type, payload, subject, ordering_key, deliver_at)

@@ -11,7 +11,7 @@ CALL queued('retry', 'sub_a', 'r', '1 hour');
 CALL relayed('unwanted', type => 'z');
 CALL relayed('missed');
 CALL relayed('fanning');
-INSERT INTO _fanout VALUES ('a', created('fanning'), 0, '');
+INSERT INTO _fanout VALUES ('a', created('fanning'), '');
 CALL queued('other', 'sub_b');
 INSERT INTO outbox (id, tenant, type, payload, deliver_at)
 VALUES ('new', 'a', 'x.y', '{}', NULL), ('later', 'a', 'x.y', '{}', now() + '1 day');

@@ -57,7 +57,7 @@ INSERT INTO outbox (tenant, type, payload, created_at, deliver_at)
 VALUES ('b', 'x', '{}', now() - interval '9 hours', now() + '1 day'), ('c', 'x', '{}', now() - interval '3 hours', NULL);
 SELECT is(shown('SELECT *, (SELECT scheduled FROM queue_health) FROM totals'), '(2,4,1,1,3,1)',
           'the outbox ages too, but not what is scheduled');
-SELECT is(shown('TABLE totals', $$INSERT INTO _fanout VALUES ('a', now() - interval '4 hours', 0, '')$$), '(3,4,1,1,4)',
+SELECT is(shown('TABLE totals', $$INSERT INTO _fanout VALUES ('a', now() - interval '4 hours', '')$$), '(3,4,1,1,4)',
           'and so does an unfinished fan-out');
 
 INSERT INTO _stat VALUES ('hour', date_trunc('hour', now(), 'UTC'), 'a', 'attempts', 5),

@@ -37,7 +37,7 @@ SELECT is(btrim(replayed(arguments), '(")'), expected, arguments) FROM (VALUES
 
 SELECT is(replayed($$event_id => 'missed', include => 'all'$$, before), '()', 'not missing after ' || before) FROM (VALUES
     ($$UPDATE subscriptions SET filter = '{"a": 1}'$$),
-    ($$INSERT INTO _fanout SELECT 'a', at, 0, '' FROM _event WHERE id = 'missed'$$),
+    ($$INSERT INTO _fanout SELECT 'a', at, '' FROM _event WHERE id = 'missed'$$),
     ($$UPDATE _event SET matched = NULL$$),
     ($$SELECT erase('a', event_id => 'missed')$$)
 ) cases (before);

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "pg/postgres.h"
+
+namespace webhooks::pg {
+
+// Flushes the WAL of every commit so far, asynchronous ones included, and returns its end.
+XLogRecPtr flush_wal();
+
+// True without a synchronous standby.
+bool standby_has(XLogRecPtr end);
+
+}  // namespace webhooks::pg

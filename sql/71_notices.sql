@@ -1,0 +1,40 @@
+-- Operational events. They cannot loop, as none is about the reserved tenant's own subscriptions. They
+-- cannot flood, as one type about one subscription is published once a minute at most, with a count, and
+-- no more than ten go out a second.
+
+CREATE FUNCTION webhooks._notice(what text, subscription text, about jsonb, times bigint DEFAULT 1) RETURNS void
+    LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM webhooks._subscription WHERE tenant = 'webhooks.system') THEN
+        RETURN;
+    END IF;
+    INSERT INTO webhooks._notice AS n (subscription_id, type, occurrences, noted_at, quiet_until, detail)
+    SELECT s.id, 'webhooks.' || what, times, clock_timestamp(), '-infinity',
+           jsonb_strip_nulls(about) || jsonb_build_object('subscription_id', s.id, 'tenant', s.tenant)
+    FROM webhooks._subscription s
+    WHERE s.id = subscription AND s.tenant <> 'webhooks.system'
+    ON CONFLICT (subscription_id, type) DO UPDATE
+    SET (occurrences, noted_at, detail) = (n.occurrences + times, excluded.noted_at, excluded.detail);
+END
+$$;
+
+CREATE FUNCTION webhooks._publish_notices(noted_since timestamptz) RETURNS timestamptz LANGUAGE plpgsql AS $$
+DECLARE
+    due webhooks._notice;
+BEGIN
+    DELETE FROM webhooks._notice WHERE occurrences = 0 AND quiet_until < now();
+    FOR due IN SELECT * FROM webhooks._notice WHERE quiet_until < now() AND noted_at >= noted_since
+               ORDER BY noted_at LIMIT 10
+    LOOP
+        -- Only a row that brings its own time may use the reserved names.
+        INSERT INTO webhooks.outbox (tenant, type, payload, ordering_key, created_at)
+        VALUES ('webhooks.system', due.type,
+                due.detail || jsonb_build_object('count', due.occurrences,
+                                                 'occurred_at', to_json(due.noted_at AT TIME ZONE 'UTC') #>> '{}' || 'Z'),
+                due.subscription_id, webhooks._stamp() + interval '1 microsecond');
+        UPDATE webhooks._notice SET occurrences = 0, quiet_until = now() + interval '1 minute'
+        WHERE subscription_id = due.subscription_id AND type = due.type;
+    END LOOP;
+    RETURN NULL;
+END
+$$;

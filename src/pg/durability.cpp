@@ -1,0 +1,32 @@
+#include "pg/durability.h"
+
+#include "pg/guard.h"
+
+namespace webhooks::pg {
+
+XLogRecPtr flush_wal() {
+  return call([] {
+    XLogRecPtr end = GetXLogInsertRecPtr();
+    // After a record that fills its page this points past the next page's header, which cannot be flushed
+    // yet.
+    if (XLogSegmentOffset(end, wal_segment_size) == SizeOfXLogLongPHD) {
+      end -= SizeOfXLogLongPHD;
+    } else if (end % XLOG_BLCKSZ == SizeOfXLogShortPHD) {
+      end -= SizeOfXLogShortPHD;
+    }
+    XLogFlush(end);
+    return end;
+  });
+}
+
+bool standby_has(XLogRecPtr end) {
+  if (max_wal_senders == 0 || SyncRepStandbyNames == nullptr || SyncRepStandbyNames[0] == '\0') return true;
+  return call([&] {
+    LWLockAcquire(SyncRepLock, LW_SHARED);
+    const bool has = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH] >= end;
+    LWLockRelease(SyncRepLock);
+    return has;
+  });
+}
+
+}  // namespace webhooks::pg

@@ -1,0 +1,165 @@
+#include "pg/signals.h"
+
+#include "pg/guard.h"
+#include "pg/shared.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+constexpr std::size_t kMaxNotedTenants = 1024;
+
+// Of the current transaction.
+std::map<std::string, Micros, std::less<>>* published = nullptr;
+bool changed = false;
+bool changing = false;
+bool installed = false;
+bool evicting = false;
+
+ProcessUtility_hook_type previous_utility = nullptr;
+
+// Before the commit is visible, so that the worker can never see a row without its note.
+void announce() {
+  const TransactionId xid = GetTopTransactionIdIfAny();
+  if (published->empty() || xid == InvalidTransactionId) return;
+  Slot* slot = find_slot(MyDatabaseId);
+  if (slot == nullptr || !slot->listening) return;
+  if (published->size() > kMaxNotedTenants) return slot->add_note(xid, kLongAgo, "");
+  for (const auto& [tenant, due] : *published) slot->add_note(xid, due, tenant);
+}
+
+void begin_change() {
+  if (!std::exchange(changing, true)) ++counters_of(MyDatabaseId).changing;
+}
+
+void end_change() {
+  if (!std::exchange(changing, false)) return;
+  ++counters_of(MyDatabaseId).changes;
+  --counters_of(MyDatabaseId).changing;
+  if (const Slot* slot = find_slot(MyDatabaseId)) slot->wake();
+}
+
+void end_transaction() {
+  if (Slot* slot = published->empty() && !changing ? nullptr : find_slot(MyDatabaseId);
+      slot != nullptr && slot->listening) {
+    ++slot->endings;
+    if (slot->wake_wanted) slot->wake();
+  }
+  published->clear();
+  end_change();
+  if (installed) ++counters_of(MyDatabaseId).installs;
+  if (evicting) {
+    for (Eviction& eviction : shared().evictions) {
+      if (eviction.pid != MyProcPid) continue;
+      eviction.database = InvalidOid;
+      eviction.pid = 0;
+    }
+  }
+  if (installed || evicting) wake_launcher();
+  changed = installed = evicting = false;
+}
+
+void on_transaction(XactEvent event, void* /*arg*/) {
+  if (event == XACT_EVENT_PRE_PREPARE && installed) {
+    ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("cannot PREPARE a transaction that has created or altered the webhooks extension"));
+  }
+  if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) announce();
+  if (event == XACT_EVENT_PRE_COMMIT && changed) begin_change();
+  if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+    end_transaction();
+}
+
+void evict(Oid database) {
+  for (Eviction& eviction : shared().evictions) {
+    int vacant = 0;
+    if (!eviction.pid.compare_exchange_strong(vacant, MyProcPid)) continue;
+    eviction.database = database;
+    evicting = true;
+    if (const Slot* slot = find_slot(database)) slot->wake();
+    return;
+  }
+}
+
+// Only for those whose command may succeed: others must not be able to stop the worker.
+void evict(const char* name, bool as_template = false) {
+  const Oid database = get_database_oid(name, true);
+  HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
+  if (tuple == nullptr) return;
+  const auto* row = reinterpret_cast<Form_pg_database>(GETSTRUCT(tuple));
+  const bool entitled = has_privs_of_role(GetUserId(), row->datdba) || (as_template && row->datistemplate);
+  ReleaseSysCache(tuple);
+  if (entitled) evict(database);
+}
+
+const char* option_named(const List* options, const char* name, const char* otherwise) {
+  for (int i = 0; i < list_length(options); ++i) {
+    auto* option = list_nth_node(DefElem, options, i);
+    if (std::strcmp(option->defname, name) == 0 && option->arg != nullptr) return defGetString(option);
+  }
+  return otherwise;
+}
+
+// These commands need a database without connections, or tables that change under nobody.
+void step_aside_for(Node* statement) {
+  if (IsA(statement, DropdbStmt)) {
+    evict(castNode(DropdbStmt, statement)->dbname);
+  } else if (IsA(statement, CreatedbStmt)) {
+    evict(option_named(castNode(CreatedbStmt, statement)->options, "template", "template1"), true);
+  } else if (IsA(statement, RenameStmt)) {
+    const auto* rename = castNode(RenameStmt, statement);
+    if (rename->renameType == OBJECT_DATABASE) evict(rename->subname);
+  } else if (IsA(statement, AlterDatabaseStmt)) {
+    const auto* alter = castNode(AlterDatabaseStmt, statement);
+    if (option_named(alter->options, "tablespace", nullptr) != nullptr) evict(alter->dbname);
+  } else if (IsA(statement, AlterExtensionStmt)) {
+    if (std::strcmp(castNode(AlterExtensionStmt, statement)->extname, "webhooks") != 0 || !superuser())
+      return;
+    evict(MyDatabaseId);
+    installed = true;
+  } else if (IsA(statement, DropStmt)) {
+    // The worker looks for its extension whenever it looks for changes.
+    const ObjectType kind = castNode(DropStmt, statement)->removeType;
+    changed |= kind == OBJECT_EXTENSION || kind == OBJECT_SCHEMA;
+  }
+}
+
+void on_utility(PlannedStmt* plan, const char* text, bool read_only, ProcessUtilityContext context,
+                ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
+                QueryCompletion* completion) {
+  Node* statement = plan->utilityStmt;
+  step_aside_for(statement);
+  // No callback runs for the prepared transaction itself, and it may have done anything.
+  if (IsA(statement, TransactionStmt) &&
+      castNode(TransactionStmt, statement)->kind == TRANS_STMT_COMMIT_PREPARED) {
+    begin_change();
+  }
+  (previous_utility != nullptr ? previous_utility : standard_ProcessUtility)(
+      plan, text, read_only, context, parameters, environment, destination, completion);
+}
+
+}  // namespace
+
+void install_signal_hooks() {
+  published = new std::map<std::string, Micros, std::less<>>;
+  RegisterXactCallback(on_transaction, nullptr);
+  previous_utility = std::exchange(ProcessUtility_hook, on_utility);
+}
+
+void note_published(std::string_view tenant, Micros due) {
+  shared();
+  if (const auto known = published->find(tenant); known != published->end()) {
+    known->second = std::min(known->second, due);
+  } else if (published->size() <= kMaxNotedTenants) {
+    published->emplace(tenant, due);
+  }
+}
+
+void note_changed() { changed = true; }
+
+void note_installed() {
+  shared();
+  installed = changed = true;
+}
+
+}  // namespace webhooks::pg
