@@ -18,6 +18,7 @@ class Contender(ABC):
 
     name: str
     share = 1.0  # of a scenario's deliveries, so that a slow contender takes about as long as the others
+    warm_up_share = 0.25  # of a timed run
 
     def __init__(self, stage: Stage, work: Workload) -> None:
         self.stage, self.work = stage, work
@@ -123,6 +124,7 @@ class Extension(Queue):
 class Graphile(Queue):
     name = "graphile-worker"
     share = 0.5
+    warm_up_share = 1.0  # V8 takes that long to optimise it
     insert_one = """SELECT graphile_worker.add_job('deliver', json_build_object(
         'subscription', 0, 'type', 'bench.e0', 'version', {version}::text, 'data', {payload}::json))"""
 

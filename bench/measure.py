@@ -112,7 +112,8 @@ def drain(contender: Contender, deliveries: int) -> Drain:
 
 def warm_up(contender: Contender, deliveries: int) -> None:
     """Opens connections and gives a compiler time to work, for a drain of that size."""
-    drain(contender, max(deliveries // 4, 2 * contender.work.hosts, 4 * contender.work.in_flight))
+    work = contender.work
+    drain(contender, max(round(deliveries * contender.warm_up_share), 2 * work.hosts, 4 * work.in_flight))
 
 
 def race(contenders: Mapping[str, Contender], deliveries: int) -> dict[str, list[Drain]]:

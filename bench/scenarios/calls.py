@@ -36,6 +36,7 @@ ARGUMENTS = {
     "set_control": ["'replay', false"],
     "set_headers": ["{subscription}, jsonb_build_object('X-Team', 'a')"],
     "subscribe": ["{url}, resolve => false"],
+    "unconfine": ["{role}"],
     "unsubscribe": ["{subscription}"],
     "verify": ["{subscription}"],
 }

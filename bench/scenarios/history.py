@@ -28,7 +28,13 @@ SUCCESSES = """
            'att_' || substr(e.id, 5, 14) || right(s.id, 12), s.key_id, '127.0.0.1', 'TLSv1.3', sha256('')
     FROM webhooks._event e
     JOIN (SELECT id, tenant, key_id FROM webhooks._subscription JOIN webhooks._key ON subscription_id = id) s
-        USING (tenant)"""
+        USING (tenant);
+
+    INSERT INTO webhooks._stat (span, start, tenant, name, value)
+    SELECT 'hour', start, tenant, name, CASE name WHEN 'events' THEN events ELSE events * {fanout} END
+    FROM (SELECT date_trunc('hour', at) AS start, tenant, count(*) AS events
+          FROM webhooks._event GROUP BY 1, 2) hours,
+         unnest(ARRAY['events', 'deliveries', 'attempts', 'succeeded']) name"""
 
 
 def _used_database(stage: Stage, work: Workload, attempts: int) -> Extension:
