@@ -42,7 +42,9 @@ const verifiers = {
   },
 };
 
+const clock = Date.now;
 for await (const line of createInterface({ input: process.stdin })) {
-  const { verifier, secret, body, headers } = JSON.parse(line);
+  const { verifier, secret, body, headers, now } = JSON.parse(line);
+  Date.now = now ? () => now * 1000 : clock;
   console.log(JSON.stringify(await verifiers[verifier](secret, Buffer.from(body, "base64"), headers)));
 }

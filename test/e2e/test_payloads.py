@@ -1,0 +1,112 @@
+"""The bytes on the wire, and the filters that read them."""
+
+import json
+from datetime import datetime
+
+import jsonschema
+import pytest
+
+from harness import TOP
+
+ENVELOPE = jsonschema.Draft202012Validator(json.loads((TOP / "examples/envelope.schema.json").read_bytes()))
+UNTESTABLE = [r'{"s":"\u0000"}', '{"n":1e999999}', r'{"s":"\ud800"}']
+PAYLOADS = ['{"z":1,"a":2}', r'{"a":"x\"y"}', '{"n":1.8e308}', '{"a":1,"a":2.50}', ' [ 1 ,\r\n\t2 ]\n', "null",
+            '"Zoë ÿ"', r'"\u00e9 \ud83d\ude00 \/"', json.dumps("é" * 300_000, ensure_ascii=False), *UNTESTABLE]
+ODD_SETTINGS = {"TimeZone": "Asia/Kathmandu", "DateStyle": "German", "IntervalStyle": "sql_standard",
+                "search_path": "nowhere", "bytea_output": "escape", "extra_float_digits": "-5"}
+
+
+def database(cluster, encoding):
+    return cluster.create_database(options=f"TEMPLATE template0 ENCODING '{encoding}' LOCALE 'C'")
+
+
+@pytest.mark.parametrize("encoding", ["UTF8", "LATIN1"])
+def test_payloads_arrive_byte_for_byte(cluster, receiver, verifiers, encoding):
+    db = database(cluster, encoding)
+    secrets = {path: db.subscribe(receiver.origin + path, envelope=path == "/wrapped").secret
+               for path in ("/wrapped", "/bare")}
+    db.subscribe(receiver.url, filter={"never": True})
+    payloads = PAYLOADS + (['"日本語 😀"'] if encoding == "UTF8" else [])
+    for number, payload in enumerate(payloads):
+        db.publish(f"n.{number}", payload, id=f'é"\\{number}', version="ü")
+
+    for request in receiver.wait(2 * len(payloads)):
+        number = int(request.headers["Event-Type"][2:])
+        expected = payloads[number].encode()
+        if request.path == "/wrapped":
+            ENVELOPE.validate(request.json)
+            head = rf'{{"id":"é\"\\{number}","type":"n.{number}","version":"ü",'
+            expected = f'{head}"timestamp":"{request.json["timestamp"]}","data":'.encode() + expected + b"}"
+        assert request.body == expected
+        assert verifiers.accepts(request, secrets[request.path])
+
+
+def test_the_schema_refuses_what_is_no_envelope():
+    good = json.loads(json.loads((TOP / "examples/fixtures/standard.json").read_bytes())["body"])
+    ENVELOPE.validate(good)
+    for name in good:
+        assert not ENVELOPE.is_valid({key: value for key, value in good.items() if key != name})
+    for change in ({"version": 1}, {"type": "a b"}, {"timestamp": "2030-01-02 03:04:05+01"}):
+        assert not ENVELOPE.is_valid({**good, **change})
+
+
+def test_settings_of_database_and_session_do_not_reach_the_wire(cluster, make_receiver):
+    db = cluster.create_database(extension=False)
+    for name, value in ODD_SETTINGS.items():
+        cluster.admin.execute(f"ALTER DATABASE {db.name} SET {name} = %s", value)
+    db.execute("CREATE EXTENSION webhooks")
+    receiver = make_receiver(503, 200)
+    db.subscribe(receiver.url, retry_base="10 ms")
+    db.execute("SET client_encoding = LATIN1")
+    db.publish(payload='{"to": "Zoë"}')
+    first, retry = receiver.wait(2)
+    assert first.body == retry.body and first.body.endswith('"data":{"to": "Zoë"}}'.encode())
+
+    db.execute("SET DateStyle = ISO")
+    published = db.value("SELECT created_at FROM webhooks.events")
+    assert datetime.strptime(first.json["timestamp"], "%Y-%m-%dT%H:%M:%S.%f%z") == published
+
+
+def test_filters_choose_by_payload(db, receiver):
+    filters = {"/paid": {"status": "paid"}, "/either": '[{"tags": ["b"]}, {"to": {"land": "NO"}}]', "/all": None}
+    for path, wanted in filters.items():
+        db.subscribe(receiver.origin + path, filter=wanted)
+    events = {"paid": '{"total": 1, "status": "p\\u0061id"}', "tagged": {"status": "due", "tags": ["a", "b"]},
+              "both": {"status": "paid", "to": {"land": "NO", "city": "Bodø"}}, "list": '[{"status": "paid"}]'}
+    with db.transaction():
+        for name, payload in events.items():
+            db.publish(payload=payload, id=name)
+
+    db.wait_deliveries("succeeded", 8)
+    assert db.value("SELECT count(*) FROM webhooks.deliveries") == 8
+    assert {path: {request.json["id"] for request in receiver.requests if request.path == path}
+            for path in filters} == {"/paid": {"paid", "both"}, "/either": {"tagged", "both"}, "/all": set(events)}
+
+
+def test_an_untestable_payload_is_a_dead_letter(db, receiver):
+    db.subscribe(receiver.url, filter={"ok": True})
+    with db.transaction():
+        untestable = {db.publish(payload=payload) for payload in UNTESTABLE}
+        wanted = db.publish(payload={"ok": True})
+    db.wait_deliveries("succeeded")
+    assert receiver.event_ids() == [wanted]
+    assert set(db.rows("SELECT event_id, last_error, attempts FROM webhooks.dead_letters")) == {
+        (event, "filter", 0) for event in untestable}
+    assert db.value("SELECT state FROM webhooks.subscriptions") == "active"
+
+
+def test_capture_measures_a_row_as_it_is_sent(cluster, receiver):
+    cluster.set({"webhooks.max_payload_size": "4kB"})
+    db = database(cluster, "LATIN1")
+    db.subscribe(receiver.url, envelope=False)
+    db.execute("""CREATE TABLE "café" (name text PRIMARY KEY, body text);
+                  CREATE TRIGGER t AFTER INSERT ON "café" FOR EACH ROW EXECUTE FUNCTION webhooks.capture('*')""")
+    with db.connection.cursor().copy('COPY "café" FROM STDIN') as copy:
+        for row in [("fits", "e" * 3000), ("é", "é" * 3000), ("k" * 5000, "")]:
+            copy.write_row(row)
+
+    requests = sorted(receiver.wait(3), key=lambda request: len(request.body))
+    assert {(request.headers["Event-Type"], request.json["table"]) for request in requests} == {
+        ("caf_.insert", "café")}
+    assert [(request.json["record"], request.json.get("truncated")) for request in requests] == [
+        ({}, True), ({"name": "é"}, True), ({"name": "fits", "body": "e" * 3000}, None)]
