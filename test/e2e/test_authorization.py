@@ -10,7 +10,7 @@ RIGHTS = {
     "manager": "subscribe unsubscribe pause resume rotate set_headers verify send_test check_url subscriptions keys",
     "operator": "replay discard erase set_control",
     "manager operator": "retry_now explain audit_log events deliveries attempts dead_letters",
-    "operator monitor": "reconcile readiness liveness metrics alerts workers controls",
+    "operator monitor": "reconcile readiness liveness metrics alerts workers controls metric_samples",
     "manager operator monitor": "queue_health tenant_health subscription_health stats",
     "": "grant_tenant revoke_tenant unconfine tenant_grants tenants egress_profiles rewrap activate outbox capture",
 }
@@ -92,7 +92,7 @@ def test_each_role_against_every_object(db, role):
 def test_private_functions_are_closed_and_definers_pin_their_path(db):
     # Views and column defaults call these with the user's rights, so each must be safe to call directly.
     open_on_purpose = {"_sees", "_unconfined", "_default_tenant", "_new_id", "_stamp", "_admit", "_master_key_id",
-                       "_stall", "_hold", "_age", "_queue_health", "_alerts", "_workers"}
+                       "_stall", "_hold", "_age", "_queue_health", "_alerts", "_workers", "_metric_samples"}
     for function in db.rows(FUNCTIONS):
         assert not db.value("SELECT has_function_privilege('public', %s::oid, 'EXECUTE')", function.oid), function
         if function.prosecdef:
