@@ -19,6 +19,7 @@ CREATE INDEX _outbox_due ON webhooks.outbox (tenant, greatest(created_at, delive
 CREATE FUNCTION webhooks._admit(webhooks.outbox) RETURNS boolean
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_admit';
 ALTER TABLE webhooks.outbox ADD CONSTRAINT valid_event CHECK (webhooks._admit(outbox));
+COMMENT ON TABLE webhooks.outbox IS 'Insert an event here; it is sent if its transaction commits';
 
 CREATE TABLE webhooks._event (
     at timestamptz CONSTRAINT _event_at PRIMARY KEY,  -- when it was relayed: unique, rising within a tenant

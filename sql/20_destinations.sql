@@ -6,9 +6,12 @@ CREATE FUNCTION webhooks._verdict(
     OUT allowed boolean, OUT unresolved boolean, OUT url text, OUT origin text, OUT reason text, OUT hint text)
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_verdict';
 
--- The check keeps the profiles until the transaction ends, or until this is called.
-CREATE FUNCTION webhooks._forget_profiles() RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_forget_profiles';
+-- Makes the next check read the profiles again, and warns of a file that cannot be read.
+CREATE FUNCTION webhooks._profiles_changed() RETURNS trigger
+    LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    AS 'MODULE_PATHNAME', 'webhooks_profiles_changed';
+CREATE TRIGGER profiles_changed AFTER INSERT OR UPDATE ON webhooks.egress_profiles
+    EXECUTE FUNCTION webhooks._profiles_changed();
 
 -- Raises unless the tenant may use the profile; without a tenant, unless one that the caller sees may.
 CREATE FUNCTION webhooks._require_profile(profile text, tenant text) RETURNS void

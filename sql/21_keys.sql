@@ -46,7 +46,7 @@ COMMENT ON TYPE webhooks.new_key IS 'What rotate returns';
 CREATE FUNCTION webhooks.rotate(subscription_id text, overlap interval DEFAULT '24 hours', secret text DEFAULT NULL,
                                 key_id text DEFAULT NULL, reason text DEFAULT NULL) RETURNS webhooks.new_key
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic
-    SET enable_seqscan = off SET jit = off AS $$
+    SET enable_seqscan = off SET jit = off SET IntervalStyle = postgres AS $$
 DECLARE
     max_keys CONSTANT integer := 32;  -- each adds a signature to a header
     s webhooks._subscription := webhooks._lock_subscription(subscription_id);

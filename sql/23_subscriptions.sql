@@ -5,7 +5,8 @@
 CREATE VIEW webhooks.subscriptions WITH (security_barrier) AS
 SELECT s.id, s.tenant,
        (SELECT d.state FROM webhooks._subscription_state d WHERE d.id = s.id),
-       (SELECT d.state_reason FROM webhooks._subscription_state d WHERE d.id = s.id),
+       (SELECT CASE WHEN d.state = 'active' AND d.lacks_allowlist THEN 'allowlist_required' ELSE d.state_reason END
+        FROM webhooks._subscription_state d WHERE d.id = s.id) AS state_reason,
        s.url, s.event_types, s.scheme, s.egress_profile, s.allowed_networks, s.description, s.metadata, s.filter,
        s.header_prefix, s.envelope, s.timeout, s.max_attempts, s.retry_base, s.retry_cap, s.disable_on,
        s.rate_limit, s.rate_period, s.rate_scope, s.max_concurrency, s.ordered,
@@ -82,7 +83,7 @@ $$;
 
 CREATE FUNCTION webhooks._update_subscription() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic
-    SET enable_seqscan = off SET jit = off AS $$
+    SET enable_seqscan = off SET jit = off SET IntervalStyle = postgres AS $$
 DECLARE
     rerouted boolean;
     changes jsonb;

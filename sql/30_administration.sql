@@ -43,7 +43,7 @@ CREATE TRIGGER check_row BEFORE INSERT OR UPDATE ON webhooks.egress_profiles
 
 -- Its arguments are the kind of change for the worker, and the table's key.
 CREATE FUNCTION webhooks._audit_write() RETURNS trigger
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
 DECLARE
     old_row jsonb := to_jsonb(OLD);
     new_row jsonb := to_jsonb(NEW);
@@ -56,7 +56,7 @@ BEGIN
                                     TG_ARGV[1], coalesce(new_row, old_row) -> TG_ARGV[1],
                                     'changes', webhooks._differences(old_row, new_row, '{proxy}'))));
     END IF;
-    PERFORM webhooks._changed(TG_ARGV[0]), webhooks._forget_profiles();
+    PERFORM webhooks._changed(TG_ARGV[0]);
     RETURN NULL;
 END
 $$;

@@ -85,9 +85,13 @@ WEBHOOKS_FUNCTION(verdict) {
                          to_value(unless_empty(verdict.reason)), to_value(unless_empty(verdict.hint))});
 }
 
-WEBHOOKS_FUNCTION(forget_profiles) {
+WEBHOOKS_FUNCTION(profiles_changed) {
   if (checker != nullptr) checker->forget_profiles();
-  PG_RETURN_VOID();
+  std::string unreadable_file;
+  load_policies(unreadable_file);
+  if (!unreadable_file.empty())
+    report(WARNING, unreadable_file, "Deliveries that need the file wait for it.");
+  return PointerGetDatum(nullptr);
 }
 
 }  // namespace webhooks::pg

@@ -12,7 +12,8 @@ RIGHTS = {
     "manager operator": "retry_now explain audit_log events deliveries attempts dead_letters",
     "operator monitor": "reconcile readiness liveness metrics alerts workers controls metric_samples",
     "manager operator monitor": "queue_health tenant_health subscription_health stats",
-    "": "grant_tenant revoke_tenant unconfine tenant_grants tenants egress_profiles rewrap activate outbox capture",
+    "": "grant_tenant revoke_tenant unconfine tenant_grants tenants egress_profiles rewrap activate outbox",
+    "publisher": "capture",
 }
 ALLOWED = {name: set(roles.split()) for roles, names in RIGHTS.items() for name in names.split()}
 
@@ -92,7 +93,7 @@ def test_each_role_against_every_object(db, role):
 def test_private_functions_are_closed_and_definers_pin_their_path(db):
     # Views and column defaults call these with the user's rights, so each must be safe to call directly.
     open_on_purpose = {"_sees", "_unconfined", "_default_tenant", "_new_id", "_stamp", "_admit", "_master_key_id",
-                       "_stall", "_hold", "_age", "_queue_health", "_alerts", "_workers", "_metric_samples"}
+                       "_stall", "_hold", "_age", "_alerts", "_workers", "_metric_samples", "_backlog"}
     for function in db.rows(FUNCTIONS):
         assert not db.value("SELECT has_function_privilege('public', %s::oid, 'EXECUTE')", function.oid), function
         if function.prosecdef:
@@ -188,7 +189,7 @@ def test_grants_follow_membership_and_take_effect_at_once(db, receiver):
     group, session = db.cluster.create_role(), confined(db)
     assert visible(session) == ["a", "b", "c"]
 
-    db.execute("SELECT webhooks.grant_tenant(%s, 'a'), webhooks.grant_tenant(%s, 'b')", group, group)
+    db.execute("SELECT webhooks.grant_tenant(%s, unnest('{a,b}'::text[]))", group)
     db.execute(f"GRANT {group} TO {session.user}")
     assert visible(session) == ["a", "b"]
     session.execute("SET ROLE webhooks_manager")

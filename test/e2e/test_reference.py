@@ -15,9 +15,8 @@ PUBLIC = """
 
 
 def entry(name):
-    """The section or table row that starts with the name."""
-    found = re.search(rf"^#+ `{name}`\n(?s:.*?)(?=^#|\Z)|^\| `{name}[`(].*", REFERENCE, re.MULTILINE)
-    return found[0] if found else ""
+    """The sections and table rows that start with the name."""
+    return "".join(re.findall(rf"^#+ `{name}`\n(?s:.*?)(?=^#|\Z)|^\| `{name}[`(].*", REFERENCE, re.MULTILINE))
 
 
 def test_every_function_argument_view_and_column_is_described(db):

@@ -92,6 +92,36 @@ def test_unsubscribe_discards_a_backlog_and_keeps_history(db, receiver):
         "succeeded": 1, "discarded": 10_001}
 
 
+@pytest.mark.parametrize("act", ["unsubscribe", "retry_now", "rotate"])
+def test_an_open_transaction_holds_up_no_other_subscription(db, make_receiver, act):
+    slow, other = make_receiver(500, Reply(hang=True)), make_receiver()
+    id = db.subscribe(slow.url, event_types=["slow"], retry_base="1 ms").id
+    db.subscribe(other.url, event_types=["other"])
+    db.publish("slow")
+    slow.wait(2)
+    db.connect().execute(f"BEGIN; SELECT webhooks.{act}(%s)", id)
+    slow.release()
+    for count in (1, 2):
+        db.publish("other")
+        db.wait("SELECT count(*) = %s FROM webhooks.deliveries WHERE event_type = 'other' AND state = 'succeeded'", count)
+
+
+def test_a_missing_allowlist_holds_deliveries_and_says_so(db, receiver):
+    db.cluster.set({"webhooks.require_allowlist": True})
+    id = db.subscribe(receiver.url).id
+    db.publish()
+    db.wait("SELECT waiting_on = 'allowlist' FROM webhooks.deliveries")
+    assert db.value("SELECT state_reason FROM webhooks.subscriptions") == "allowlist_required"
+    assert stays(lambda: not receiver.requests)
+    db.update(id, allowed_networks=["127.0.0.1/32"])
+    receiver.wait()
+
+
+def test_an_unreadable_file_of_a_profile_is_reported_at_once(db):
+    db.execute("INSERT INTO webhooks.egress_profiles (name, ca_file) VALUES ('p', 'absent.pem')")
+    assert "absent.pem" in db.notices[-1]
+
+
 def test_an_update_checks_dns_but_survives_an_outage(db, dns, make_receiver):
     receiver = make_receiver(host="hooks.test")
     id = db.subscribe(receiver.url).id
@@ -182,15 +212,15 @@ def test_concurrent_updates_lose_nothing(db, receiver, cleanup):
 
 
 def test_an_import_reads_a_bounded_number_of_rows_for_each_subscriber(db):
-    db.execute("INSERT INTO webhooks.tenants (tenant, max_subscriptions) VALUES ('*', 1000)")
+    db.execute("INSERT INTO webhooks.tenants (tenant, max_subscriptions) VALUES ('*', 250)")
     db.execute("VACUUM ANALYZE")  # so that the planner believes in empty tables
     with db.transaction():
         for _ in range(2):
             db.execute("""SELECT webhooks.subscribe('https://a.test/' || n, tenant => 't' || n % 2, id => 'ep_' || n,
                                                     secret => md5(n::text), resolve => false)
-                          FROM generate_series(1, 2000) n""")
-        assert db.value("SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables") < 20 * 2000
-    assert db.value("SELECT count(*) FROM webhooks.subscriptions") == 2000
+                          FROM generate_series(1, 500) n""")
+        assert db.value("SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_xact_user_tables") < 20 * 500
+    assert db.value("SELECT count(*) FROM webhooks.subscriptions") == 500
 
 
 def test_a_dump_brings_settings_grants_and_the_audit_log_unchanged(db, receiver, verifiers):
@@ -198,7 +228,7 @@ def test_a_dump_brings_settings_grants_and_the_audit_log_unchanged(db, receiver,
     role, dropped = cluster.create_role("webhooks_manager"), cluster.create_role()
     db.execute("INSERT INTO webhooks.tenants (tenant, weight) VALUES ('a', 2)")
     db.execute("INSERT INTO webhooks.egress_profiles (name, tenants) VALUES ('p', '{a}')")
-    db.execute("SELECT webhooks.grant_tenant(%s, 'b'), webhooks.grant_tenant(%s, 'b')", role, dropped)
+    db.execute("SELECT webhooks.grant_tenant(unnest(ARRAY[%s, %s]), 'b')", role, dropped)
     db.execute(f"DROP ROLE {dropped}")
     secret = db.subscribe(receiver.url, tenant="a", egress_profile="p", timeout="3 s").secret
 

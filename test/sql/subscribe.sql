@@ -9,9 +9,9 @@ CREATE FUNCTION pg_temp.call(arguments text) RETURNS text LANGUAGE sql
     RETURN format($$SELECT * FROM webhooks.subscribe('https://a.example.test/in', resolve => false, %s)$$, arguments);
 
 SELECT * FROM webhooks.subscribe(' HTTPS://A.Example.Test:443/In?x=1 ', resolve => false) \gset
-SELECT matches(:'id', '^sub_[\w-]{12,}$', 'id');
-SELECT matches(:'key_id', '^key_[\w-]{8,}$', 'key id');
-SELECT matches(:'secret', '^whsec_[A-Za-z0-9+/]{43}=$', 'secret');
+SELECT matches(:'id'::text, '^sub_[\w-]{12,}$', 'id');
+SELECT matches(:'key_id'::text, '^key_[\w-]{8,}$', 'key id');
+SELECT matches(:'secret'::text, '^whsec_[A-Za-z0-9+/]{43}=$', 'secret');
 SELECT results_eq(
     $$SELECT tenant COLLATE "default", state, url, event_types, scheme, envelope, timeout, max_attempts, retry_base,
              retry_cap, disable_on, rate_limit, rate_period, rate_scope, max_concurrency, ordered
