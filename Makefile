@@ -37,9 +37,9 @@ EXTRA_CLEAN = webhooks_sender unit_tests $(SENDER_OBJS) $(UNIT_OBJS) $(wildcard 
 
 override with_llvm = no
 override PG_CPPFLAGS += -I$(TOP)/include -isystem $(shell $(PG_CONFIG) --includedir-server) \
-	-DWEBHOOKS_VERSION='"$(EXTVERSION)"'
+	-idirafter $(TOP)/include/compat -DWEBHOOKS_VERSION='"$(EXTVERSION)"'
 override PG_CXXFLAGS += -std=c++20 -Wextra -fPIC -fvisibility=hidden -MMD -MP
-SHLIB_LINK += -lstdc++ $(shell $(PKG_CONFIG) --libs libcrypto)
+SHLIB_LINK += $(shell $(PKG_CONFIG) --libs libcrypto)
 
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
@@ -47,10 +47,11 @@ include $(PGXS)
 # A packaged server may name the compilers of the machine that built it.
 ifeq ($(shell command -v $(firstword $(CXX))),)
 CXX = c++
-CC = cc
 endif
 # And a flag that g++ 12 has only for C.
 override CXXFLAGS := $(filter-out -fexcess-precision=%,$(CXXFLAGS))
+# What PGXS links the library with.
+COMPILER = $(CXX) $(CXXFLAGS)
 
 %.o: %.cpp
 	@mkdir -p $(@D)

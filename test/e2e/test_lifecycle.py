@@ -117,7 +117,7 @@ def test_an_update_applies_to_waiting_deliveries_and_later_events(db, make_recei
 
 def test_an_answer_from_the_old_url_does_not_disable_the_new(db, make_receiver):
     old, new = make_receiver(Reply(410, hang=True)), make_receiver()
-    subscription = db.subscribe(old.url)
+    subscription = db.subscribe(old.url, retry_base="10 ms")
     db.publish()
     old.wait()
     db.update(subscription.id, url=new.url)

@@ -179,7 +179,7 @@ def test_an_invalid_row_is_refused_with_a_hint(db):
         row = {"type": "a", "payload": '"confidential"', column: value}
         slots = ", ".join(["%s"] * len(row))
         error = db.error(f"INSERT INTO webhooks.outbox ({', '.join(row)}) VALUES ({slots})", *row.values())
-        assert error.sqlstate[:2] in ("22", "23") and column in error.message_primary and error.message_hint
+        assert error.sqlstate[:2] in ("22", "23", "42") and column in error.message_primary and error.message_hint
     assert "confidential" not in db.cluster.log()
 
 

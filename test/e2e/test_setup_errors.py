@@ -48,10 +48,13 @@ def test_the_library_must_be_preloaded(make_cluster, receiver):
     cluster.restart({"shared_preload_libraries": "webhooks"})
     db.execute("CREATE EXTENSION webhooks")
     db.subscribe(receiver.url)
-
-    # Publishing fails only for an invalid row, so the event waits.
-    cluster.restart({"shared_preload_libraries": ""})
+    cluster.set({"webhooks.enabled": False})
     event_id = db.publish()
-    assert "shared_preload_libraries" in str(db.rows("SELECT detail FROM webhooks.readiness() WHERE NOT ok"))
+
+    cluster.restart({"shared_preload_libraries": ""})
+    refused = db.error("INSERT INTO webhooks.outbox (type, payload) VALUES ('a', '{}')")
+    assert "shared_preload_libraries" in refused.message_hint
+
     cluster.restart({"shared_preload_libraries": "webhooks"})
+    cluster.set({"webhooks.enabled": True})
     assert receiver.wait()[0].json["id"] == event_id

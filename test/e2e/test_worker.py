@@ -1,6 +1,9 @@
 """The worker keeps going, keeps its limits and stays out of the server's way."""
 
+import os
+
 import psutil
+import pytest
 
 from harness import Reply, stays, wait_until
 
@@ -46,6 +49,37 @@ def test_the_workers_writes_are_counted_for_autovacuum(db, receiver):
                       AND pg_stat_get_tuples_deleted('webhooks.outbox'::regclass) >= 10""")
 
 
+def test_delivery_goes_on_while_clean_up_fails(db, receiver):
+    problem = "SELECT detail FROM webhooks.readiness() WHERE name = 'cleanup' AND NOT ok"
+    db.subscribe(receiver.url)
+    db.execute("""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+        CREATE TRIGGER refuse BEFORE DELETE ON webhooks._audit EXECUTE FUNCTION refuse()""")
+    db.cluster.set({"webhooks.audit_retention": "1 second"})
+    assert "53100" in db.wait(problem) or "disk_full" in db.value(problem)
+    db.publish()
+    db.wait_deliveries("succeeded")
+
+    db.execute("DROP TRIGGER refuse ON webhooks._audit")
+    db.wait(f"SELECT NOT EXISTS ({problem})")
+
+
+def test_a_new_library_waits_for_the_sql_to_be_updated(private_cluster, receiver):
+    db = private_cluster.create_database()
+    db.subscribe(receiver.url)
+    version = db.value("SELECT extversion FROM pg_extension WHERE extname = 'webhooks'")
+    set_version = "UPDATE pg_extension SET extversion = %s WHERE extname = 'webhooks'"
+    db.execute(set_version, "0.0.0")
+    private_cluster.restart()
+
+    private_cluster.wait_log("ALTER EXTENSION webhooks UPDATE")
+    db.publish()
+    assert "ALTER EXTENSION" in db.value("SELECT detail FROM webhooks.readiness() WHERE name = 'versions'")
+    assert stays(lambda: not receiver.requests)
+    db.execute(set_version, version)
+    db.wait_deliveries("succeeded")
+
+
 def test_look_alikes_in_public_are_never_called(cluster, make_receiver):
     db = cluster.create_database(extension=False)
     db.execute(f"""
@@ -80,6 +114,7 @@ def test_look_alikes_in_public_are_never_called(cluster, make_receiver):
     assert cluster.log().count("look-alike called") == tripped
 
 
+@pytest.mark.skipif("WEBHOOKS_PRELOAD" in os.environ, reason="AddressSanitizer holds on to freed memory")
 def test_memory_stays_flat_over_100_000_publishes(db, receiver):
     def publish_and_measure(count):
         db.execute(f"""DO $$ BEGIN FOR n IN 1..{count} LOOP
