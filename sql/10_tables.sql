@@ -93,6 +93,27 @@ CREATE INDEX _history_subscription ON webhooks._history (subscription_id, event_
 CREATE INDEX _history_dead ON webhooks._history (event_at) WHERE state = 'dead';
 CREATE INDEX _history_resolved ON webhooks._history (at) WHERE was_dead;
 
+-- The queues turn over completely, so their vacuum must not wait for a share of rows or fall behind.
+ALTER TABLE webhooks.outbox SET (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_threshold = 10000,
+                                 autovacuum_vacuum_cost_limit = 2000);
+ALTER TABLE webhooks._queue SET (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_threshold = 10000,
+                                 autovacuum_vacuum_cost_limit = 2000);
+
+-- A payload that fits in a page is stored as it is, and a larger one costs its publisher less with lz4.
+DO $$
+DECLARE
+    store text;
+BEGIN
+    FOREACH store IN ARRAY '{outbox,_event}'::text[] LOOP
+        EXECUTE format('ALTER TABLE webhooks.%I ALTER payload SET STORAGE MAIN, SET (toast_tuple_target = 8160)',
+                       store);
+        IF (SELECT 'lz4' = ANY (enumvals) FROM pg_settings s WHERE s.name = 'default_toast_compression') THEN
+            EXECUTE format('ALTER TABLE webhooks.%I ALTER payload SET COMPRESSION lz4', store);
+        END IF;
+    END LOOP;
+END
+$$;
+
 CREATE TABLE webhooks._subscription (
     id text COLLATE "C" PRIMARY KEY,
     tenant text COLLATE "C" NOT NULL,

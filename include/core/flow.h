@@ -35,6 +35,9 @@ struct Tenant {
   double virtual_time = 0;  // slot time used, divided by weight
   bool contending = false;
   Micros timer = kNever;
+  int loaded = 0;  // deliveries in memory, in flight or not
+  Micros offered_at = 0;
+  Micros answered_at = 0;
   Line ready;
   Line crowded;  // flows that may not use the tenant's reserve
   Line hungry;   // flows that want rows read

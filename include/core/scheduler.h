@@ -49,6 +49,9 @@ class Scheduler {
 
   // A delivery that has just been stored. It is kept if there is room, and read back later if not.
   void offer(const FlowPtr& flow, Delivery& delivery, Micros now);
+  // Whether the tenant's next events can wait a moment. At full speed, making deliveries just as they are
+  // needed spares reading them back.
+  [[nodiscard]] bool is_supplied(const std::string& tenant, Micros now) const;
   [[nodiscard]] bool wants_rows() const { return read_ahead_.has_wants(); }
   void read(QueueReader& reader, Micros now);
 
@@ -90,6 +93,8 @@ class Scheduler {
   Limits limits_;
   int in_flight_ = 0;
   double virtual_time_ = 0;
+  Micros answered_at_ = 0;
+  double answer_gap_ = kMillisecond;  // a moving average
   RateLimits rates_;
   ReadAhead read_ahead_;
   Micros starved_retry_at_ = kLongAgo;

@@ -23,6 +23,8 @@ class Relay {
   // Needs a transaction.
   void configure(const Rules& rules, Micros now);
 
+  // Puts off the tenants that have enough to send for now.
+  void pace(Micros now);
   // Commits. `scale` multiplies the usual amount of work. True if it did that much.
   bool run(Transaction& transaction, int scale, Micros now);
   // After run() has thrown: narrows the batches until the row at fault is found, then steps over it.
@@ -38,6 +40,7 @@ class Relay {
 
   bool resume_fan_out(Batch& batch, const std::string& tenant);
   void relay_rows(Batch& batch, Rest& rest, Micros now);
+  static bool is_repeat(Batch& batch, const Tuple& row);
   void relay_row(Batch& batch, Rest& rest, const Tuple& row);
 
   OutboxWatch& watch_;

@@ -83,7 +83,8 @@ class Table {
     std::array<ScanKeyData, 2> members;
   };
 
-  TupleTableSlot* form(Values columns);
+  HeapTuple form(Values columns);
+  TupleTableSlot* put(std::size_t place, HeapTuple tuple);
   void index(TupleTableSlot* slot);
 
   Relation relation_;
@@ -93,7 +94,8 @@ class Table {
   EState* executor_ = nullptr;
   ResultRelInfo* target_ = nullptr;
   std::deque<OpenScan> scans_;
-  std::vector<TupleTableSlot*> inserts_;
+  std::vector<HeapTuple> inserts_;
+  std::array<TupleTableSlot*, 64> slots_{};
 };
 
 }  // namespace webhooks::pg

@@ -37,6 +37,7 @@ bool ReadAhead::fits(const Flow& flow, std::int64_t bytes) const {
 void ReadAhead::charge(Flow& flow, std::int64_t bytes) {
   flow.bytes += bytes;
   flow.tenant().bytes += bytes;
+  flow.tenant().loaded += bytes > 0 ? 1 : -1;
   used_ += bytes;
 }
 

@@ -14,6 +14,8 @@ constexpr std::array kLaneTurns{Lane::kFirst, Lane::kRetry, Lane::kFirst, Lane::
 // Below this, differences in latency are noise, and requests cost the same.
 constexpr Micros kLeastCost = 10 * kMillisecond;
 
+constexpr double kFullSpeedGap = 150;  // microseconds between answers
+
 int reserve_of(int limit) { return limit >= 32 ? limit / 8 : 0; }
 
 bool has_unreserved_slot(const Tenant& tenant) {
@@ -208,8 +210,17 @@ void Scheduler::review(const TenantPtr& tenant, Micros now) {
 }
 
 void Scheduler::offer(const FlowPtr& flow, Delivery& delivery, Micros now) {
+  flow->tenant().offered_at = now;
   read_ahead_.offer(*flow, delivery, opens_at(*flow, Lane::kFirst, now) <= now);
   review(flow, now);
+}
+
+bool Scheduler::is_supplied(const std::string& name, Micros now) const {
+  const auto known = tenants_.find(name);
+  if (known == tenants_.end() || answer_gap_ > kFullSpeedGap) return false;
+  const Tenant& tenant = *known->second;
+  return tenant.loaded - tenant.in_flight >= 256 && now - tenant.answered_at < 20 * kMillisecond &&
+         now - tenant.offered_at < 100 * kMillisecond;
 }
 
 void Scheduler::read(QueueReader& reader, Micros now) {
@@ -343,6 +354,9 @@ Dispatch Scheduler::start(const FlowPtr& flow, Lane lane, Micros now) {
 
 void Scheduler::answered(Dispatch& dispatch, const Result& result, Micros now) {
   adjust_window(*dispatch.flow, result);
+  const Micros gap = std::min(now - std::exchange(answered_at_, now), 10 * kMillisecond);
+  answer_gap_ += (static_cast<double>(gap) - answer_gap_) / 256;
+  dispatch.route->tenant->answered_at = now;
   rates_.answered(dispatch.bookings, dispatch.at, now);
   free_slots(dispatch, now);
 }

@@ -19,7 +19,9 @@ struct Relay::Batch {
   FanOut fan_out;
   int turn_left = 0;
   int repeats = 0;
-  std::unordered_set<std::string> ids;  // of this turn's events, which no scan sees yet
+  std::unordered_set<std::string> ids;   // of this turn's events, which no scan sees yet
+  std::string unused_from;               // no stored event has an id from this one
+  std::optional<std::string> unused_to;  // up to this one, or to the end
 };
 
 void Relay::configure(const Rules& rules, Micros now) {
@@ -36,10 +38,16 @@ void Relay::configure(const Rules& rules, Micros now) {
   rules_ = rules;
 }
 
+void Relay::pace(Micros now) {
+  for (const OutboxWatch::Turn& turn : watch_.turns(now, 16)) {
+    if (scheduler_.is_supplied(turn.tenant, now)) watch_.rest(turn.tenant, turn.from, now + kMillisecond);
+  }
+}
+
 bool Relay::run(Transaction& transaction, int scale, Micros now) {
   const int size = careful_ > 0 ? 1 : kBatch * scale;
   suspect_.reset();
-  Batch batch{transaction, FanOut(transaction, catalog_, now - rules_.retention), 0, 0, {}};
+  Batch batch{transaction, FanOut(transaction, catalog_, now - rules_.retention), 0, 0, {}, {}, ""};
   auto turns = watch_.turns(now, size);
   std::vector<Rest> rests;
   int left = size;
@@ -147,14 +155,26 @@ void Relay::relay_rows(Batch& batch, Rest& rest, Micros now) {
   batch.fan_out.stats.add(tenant, Count::kRepeats, batch.repeats);
 }
 
+// Ids mostly rise, so one look at the index clears all that fall before its next entry.
+bool Relay::is_repeat(Batch& batch, const Tuple& row) {
+  const auto id = row.get<std::string_view>(outbox::kId);
+  if (!batch.ids.emplace(id).second) return true;
+  if (id >= batch.unused_from && (!batch.unused_to || id < *batch.unused_to)) return false;
+  Table& events = batch.transaction.table(event::kTable);
+  Scan next = events.scan(event::kById, {}, {row.value(outbox::kId)});
+  batch.unused_from = id;
+  batch.unused_to = next.next() ? std::optional(next.key<std::string>(1)) : std::nullopt;
+  return batch.unused_to == id &&
+         events.scan(event::kById, {row.value(outbox::kId), row.value(outbox::kTenant)}).next_row();
+}
+
 void Relay::relay_row(Batch& batch, Rest& rest, const Tuple& row) {
   const std::string& tenant = rest.turn.tenant;
   Table& events = batch.transaction.table(event::kTable);
   const auto text = [&](int column) { return row.get<std::string_view>(column); };
   const Value payload = row.value(outbox::kPayload);
   batch.turn_left -= 1 + static_cast<int>(payload_size(payload.datum) / kBytesPerUnit);
-  if (!batch.ids.emplace(text(outbox::kId)).second ||
-      events.scan(event::kById, {row.value(outbox::kId), row.value(outbox::kTenant)}).next_row()) {
+  if (is_repeat(batch, row)) {
     ++batch.repeats;
     return;
   }

@@ -4,6 +4,7 @@ namespace webhooks::pg {
 
 namespace {
 
+constexpr std::size_t kMaxColumns = 24;
 RowId row_id(const ItemPointerData& tid) {
   return RowId{ItemPointerGetBlockNumberNoCheck(&tid)} << 16 | ItemPointerGetOffsetNumberNoCheck(&tid);
 }
@@ -129,17 +130,24 @@ std::optional<Tuple> Table::fetch(RowId row) {
   return found ? std::optional(Tuple(fetched_)) : std::nullopt;
 }
 
-TupleTableSlot* Table::form(Values columns) {
+HeapTuple Table::form(Values columns) {
   return call([&] {
     if (static_cast<std::size_t>(shape_->natts) != columns.size()) {
       elog(ERROR, "webhooks.%s has been altered", RelationGetRelationName(relation_));
     }
-    TupleTableSlot* slot = MakeSingleTupleTableSlot(shape_, &TTSOpsHeapTuple);
-    std::ranges::transform(columns, slot->tts_values, &Value::datum);
-    std::ranges::transform(columns, slot->tts_isnull, &Value::null);
-    ExecMaterializeSlot(
-        ExecStoreVirtualTuple(slot));  // the values may lie in a buffer that a scan will leave
-    return slot;
+    std::array<Datum, kMaxColumns> values;
+    std::array<bool, kMaxColumns> nulls;
+    std::ranges::transform(columns, values.begin(), &Value::datum);
+    std::ranges::transform(columns, nulls.begin(), &Value::null);
+    return heap_form_tuple(shape_, values.data(), nulls.data());
+  });
+}
+
+// The slot is told that it owns the tuple, or the insert would copy it.
+TupleTableSlot* Table::put(std::size_t place, HeapTuple tuple) {
+  return call([&] {
+    if (slots_[place] == nullptr) slots_[place] = MakeSingleTupleTableSlot(shape_, &TTSOpsHeapTuple);
+    return ExecStoreHeapTuple(tuple, slots_[place], true);
   });
 }
 
@@ -164,16 +172,19 @@ void Table::index(TupleTableSlot* slot) {
 void Table::insert(Values columns) { inserts_.push_back(form(columns)); }
 
 std::vector<RowId> Table::flush(const std::function<void()>& breathe) {
-  constexpr std::size_t kAtOnce = 64;
   std::vector<RowId> rows;
+  rows.reserve(inserts_.size());
   for (std::size_t i = 0; i < inserts_.size(); ++i) {
-    if (i % kAtOnce == 0) {
-      const int count = static_cast<int>(std::min(kAtOnce, inserts_.size() - i));
-      call(
-          [&] { table_multi_insert(relation_, &inserts_[i], count, GetCurrentCommandId(true), 0, nullptr); });
+    if (i % slots_.size() == 0) {
+      const int count = static_cast<int>(std::min(slots_.size(), inserts_.size() - i));
+      for (int n = 0; n < count; ++n) put(n, inserts_[i + n]);
+      call([&] {
+        table_multi_insert(relation_, slots_.data(), count, GetCurrentCommandId(true), 0, nullptr);
+      });
     }
-    index(inserts_[i]);
-    rows.push_back(row_id(inserts_[i]->tts_tid));
+    TupleTableSlot* slot = slots_[i % slots_.size()];
+    index(slot);
+    rows.push_back(row_id(slot->tts_tid));
     breathe();
   }
   inserts_.clear();
@@ -190,7 +201,7 @@ Write Table::remove(RowId row) {
 }
 
 Write Table::update(RowId row, Values columns) {
-  TupleTableSlot* slot = form(columns);
+  TupleTableSlot* slot = put(0, form(columns));
 #if PG_VERSION_NUM >= 160000
   TU_UpdateIndexes moved = TU_None;
 #else

@@ -68,6 +68,7 @@ Micros Worker::turn() {
   if (keys_.tend(clock())) catalog_.forget_signers(clock());
   Micros next = dispatcher_.senders().tend(clock());
   when(sweeping_, sweep_due, [&](Transaction& t) { sweep(t); });
+  relay_.pace(stamp());
   if (relaying_.next(relay_due()) <= clock()) {
     watch_.expect_snapshot();
     if (take(relaying_, [&](Transaction& t) { relay(t); }) == Step::Outcome::kFailed) relay_.failed(clock());

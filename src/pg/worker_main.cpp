@@ -1,5 +1,7 @@
 // The worker process: it connects, sets up its session and finds out whether there is work for it.
 
+#include <malloc.h>
+
 #include "pg/worker.h"
 
 namespace webhooks::pg {
@@ -73,6 +75,11 @@ void work(Oid database) {
   if (is_evicted(database)) return;
   call([&] { BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0); });
   slot->latch = MyLatch;
+
+  // Each batch frees what the next one needs, and handing that back to the kernel costs page faults.
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_MXFAST, 0);
 
   Installation installation = look(true);
   slot->no_extension = installation.oid == InvalidOid;
