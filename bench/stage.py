@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import psutil
-from harness import Cluster, Database
+from harness import Cluster, Database, as_server_user, free_port
 
 from bench.receiver import Receiver
 from bench.workload import DOMAIN
@@ -19,6 +19,20 @@ def _output(*command: str | Path) -> str:
                           stderr=subprocess.STDOUT).stdout.strip()
 
 
+@contextmanager
+def _dns_server() -> Iterator[str]:
+    """Every name under DOMAIN is 127.0.0.1. The tests' own server is too slow for a thousand at once."""
+    port = free_port()
+    command = ["dnsmasq", "--keep-in-foreground", "--conf-file=/dev/null", "--pid-file=", "--no-resolv",
+               "--no-hosts", "--log-facility=/dev/null", "--bind-interfaces", "--listen-address=127.0.0.1",
+               f"--port={port}", f"--local=/{DOMAIN}/", f"--address=/{DOMAIN}/127.0.0.1", "--local-ttl=60"]
+    with subprocess.Popen(command, **as_server_user()) as server:
+        try:
+            yield f"127.0.0.1:{port}"
+        finally:
+            server.terminate()
+
+
 class Stage:
     def __init__(self, runs: int, scale: float, settings: dict[str, str]) -> None:
         self.runs, self.scale, self.settings = runs, scale, settings
@@ -27,14 +41,13 @@ class Stage:
 
     def __enter__(self) -> "Stage":
         with ExitStack() as stack:
-            self.cluster = stack.enter_context(Cluster(self.settings, durable=True))
+            settings = {"webhooks.dns_servers": stack.enter_context(_dns_server()), **self.settings}
+            self.cluster = stack.enter_context(Cluster(settings, durable=True))
             self.receiver = stack.enter_context(closing(Receiver()))
             self.has_pg_net = self.cluster.admin.value(
                 "SELECT true FROM pg_available_extensions WHERE name = 'pg_net'")
             if self.has_pg_net:
                 self.cluster.restart({"shared_preload_libraries": "webhooks,pg_net"})
-            for host in [f"busy{n}" for n in range(1000)] + ["quiet0", "past0"]:
-                self.cluster.dns.set(f"{host}.{DOMAIN}", ["127.0.0.1"], ttl=60)
             self.scope = stack.pop_all()
         return self
 

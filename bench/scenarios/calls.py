@@ -96,6 +96,8 @@ def time_calls(stage: Stage, large: Database, small: Database) -> Iterator[Resul
         name = f"`{source}`" + (", confined" if confined else "")
         trials = {size: partial(caller.milliseconds, source, confined) for size, caller in callers.items()}
         try:
+            for trial in trials.values():
+                trial()  # A session's first call also fills its caches.
             return Figure(name, "ms", interleave(stage, trials), target)
         except psycopg.Error as error:
             return Failure(name, error.diag.message_primary or repr(error))

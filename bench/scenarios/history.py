@@ -15,6 +15,7 @@ PAST = Workload(subscriptions=1000, tenants=100, fanout=10, payload_bytes=100, p
 
 # Sending these would take many minutes. They are spread over 20 days, within the retention.
 SUCCESSES = """
+    SET LOCAL session_replication_role = replica;  -- no trigger keeps created_at from changing
     UPDATE webhooks._subscription SET created_at = now() - interval '21 days';
     INSERT INTO webhooks._event (at, created_at, matched, id, tenant, type, version, subject, payload)
     SELECT at, at, {fanout}, webhooks._new_id('evt_'), 'past' || n % {tenants}, 'bench.e' || n % {tenants},
@@ -63,12 +64,13 @@ def history(stage: Stage) -> Iterator[Result]:
     yield single("Attempts kept in the large database", attempts, "")
     yield from time_calls(stage, large, small)
 
+    tenth = _used_database(stage, PAST, attempts // 10).db
     contenders = {Extension.name: Extension(stage, Workload(), large),
-                  "small": Extension(stage, Workload(), small)}
+                  "a tenth": Extension(stage, Workload(), tenth)}
     results = race(contenders, stage.count(50_000))
-    yield Figure(f"A drain with {kept}", "/s", rates(results), at_least(0.8, "small"))
+    yield Figure(f"A drain with {kept}", "/s", rates(results), at_least(0.8, "a tenth"))
     memory = {name: [max(run.megabytes for run in runs)] for name, runs in results.items()}
-    yield Figure(f"A drain with {kept}: memory", "MB", memory, at_most(1.25, "small"))
+    yield Figure(f"A drain with {kept}: memory", "MB", memory, at_most(1.25, "a tenth"))
 
     started = time.perf_counter()
     replayed = large.value("SELECT webhooks.replay(since => now() - interval '1 day')")

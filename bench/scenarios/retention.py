@@ -12,9 +12,9 @@ BATCH, BATCHES_A_SECOND = 250, 20
 
 
 def retention(stage: Stage) -> Iterator[Result]:
-    """The size on disk under 5,000 events a second, kept for 3 seconds."""
+    """The size on disk under 5,000 events a second, kept for 5 seconds."""
     # Autovacuum is hurried along with the retention: it comes once a minute, and the run is shorter.
-    stage.override({"webhooks.delivery_retention": "3s", "autovacuum_naptime": "2s"})
+    stage.override({"webhooks.delivery_retention": "5s", "autovacuum_naptime": "2s"})
     extension = Extension(stage, Workload())
     batches = round(stage.seconds(12) * BATCHES_A_SECOND)
     stage.receiver.reset()
@@ -25,8 +25,12 @@ def retention(stage: Stage) -> Iterator[Result]:
             extension.insert(BATCH)
         sizes.append(extension.db.value("SELECT pg_database_size(current_database())") / 1e6)
     events = 3 * batches * BATCH
-    for _ in stage.receiver.follow(events):
+    extension.db.wait("SELECT outbox_depth + pending = 0 FROM webhooks.queue_health")
+    # What waits for as long as the retention expires.
+    expired = extension.db.value("SELECT count(*) FROM webhooks.dead_letters")
+    for _ in stage.receiver.follow(events - expired):
         pass
+    yield single("Deliveries that expired unsent", expired, "", under(1))
     yield single(f"Size on disk after {events:,} events", sizes[-1], "MB")
     # Without clean-up it would grow by half.
     yield single("Growth in the last third of the run", (sizes[2] / sizes[1] - 1) * 100, "%", under(10))

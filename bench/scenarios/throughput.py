@@ -87,18 +87,17 @@ def features(stage: Stage) -> Iterator[Result]:
 
 def cold(stage: Stage) -> Iterator[Result]:
     """A first delivery to each of 1,000 hosts."""
-    failed = 0
+    errors: list[str] = []
 
     def start(kind: type[Contender]) -> float:
-        nonlocal failed
         with stage.scoped():
             contender = kind(stage, MANY_HOSTS)
             run = drain(contender, MANY_HOSTS.hosts)
             if isinstance(contender, Extension):
-                failed += contender.db.value("SELECT count(error) FROM webhooks.attempts")
+                errors.extend(contender.db.column("SELECT error FROM webhooks.attempts WHERE error <> ''"))
         return (run.cpu_us["worker"] + run.cpu_us["sender"]) / 1000 * MANY_HOSTS.hosts / run.connections
 
     results = interleave(stage, {Extension.name: partial(start, Extension),
                                  BareLoop.name: partial(start, BareLoop)})
     yield Figure("Cold start, 1,000 hosts: CPU for a connection", "ms", results, under(3))
-    yield single("Cold start: failed attempts", failed, "", under(1))
+    yield single("Cold start: failed attempts", len(errors), ", ".join(sorted(set(errors))), under(1))
