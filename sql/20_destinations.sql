@@ -24,7 +24,8 @@ BEGIN
             ELSE webhooks._sees(NULL) OR EXISTS (SELECT FROM unnest(p.tenants) t WHERE t = '*' OR webhooks._sees(t))
         END)
     THEN
-        PERFORM webhooks._fail('42704', format('egress profile "%s" does not exist or is not open to this tenant', profile),
+        PERFORM webhooks._fail('42704',
+                               format('egress profile "%s" does not exist or is not open to this tenant', profile),
                                'An administrator lists the tenant in webhooks.egress_profiles.tenants.');
     END IF;
 END

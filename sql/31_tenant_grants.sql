@@ -58,7 +58,8 @@ BEGIN
     PERFORM webhooks._check_present('tenant', tenant);
     DELETE FROM webhooks._tenant_grant g WHERE g.role = grantee AND g.tenant = revoke_tenant.tenant;
     IF FOUND THEN
-        PERFORM webhooks._audit('revoke_tenant', NULL, NULL, NULL, jsonb_build_object('role', grantee, 'tenant', tenant));
+        PERFORM webhooks._audit('revoke_tenant', NULL, NULL, NULL,
+                                jsonb_build_object('role', grantee, 'tenant', tenant));
     ELSE
         RAISE WARNING 'role % was not granted the tenant "%"', grantee, tenant
             USING HINT = 'webhooks.tenant_grants shows what is granted.';

@@ -103,7 +103,7 @@ def test_an_open_transaction_holds_up_no_other_subscription(db, make_receiver, a
     slow.release()
     for count in (1, 2):
         db.publish("other")
-        db.wait("SELECT count(*) = %s FROM webhooks.deliveries WHERE event_type = 'other' AND state = 'succeeded'", count)
+        db.wait("SELECT count(*) = %s FROM webhooks.attempts WHERE subscription_id <> %s", count, id)
 
 
 def test_a_missing_allowlist_holds_deliveries_and_says_so(db, receiver):
