@@ -35,7 +35,8 @@ struct Tenant {
   double virtual_time = 0;  // slot time used, divided by weight
   bool contending = false;
   Micros timer = kNever;
-  int loaded = 0;  // deliveries in memory, in flight or not
+  int loaded = 0;      // deliveries in memory
+  int dispatched = 0;  // those of them that have had their turn
   Micros offered_at = 0;
   Micros answered_at = 0;
   Line ready;
@@ -57,6 +58,7 @@ struct Route {
   std::shared_ptr<Host> host;
   int in_flight = 0;
   bool waiting = false;
+  Micros latency = kSecond;
   Line parked;
 };
 

@@ -76,7 +76,11 @@ struct Request {
   std::string_view allowed_networks;
   std::string_view headers;  // "Name: value" lines, each ended by a NUL
   std::string_view body;
+  std::uint64_t train = 0;  // requests that share a number other than 0 go one at a time, in order
 };
+
+// Asks for the requests that still wait in trains. Each comes back as kUnsent.
+struct Recall {};
 
 // Why a request got no status.
 enum class Failure : std::uint8_t {
@@ -88,6 +92,7 @@ enum class Failure : std::uint8_t {
   kProtocol,  // the connection broke, or the answer was not HTTP
   kProxy,
   kRefused,      // by policy; nothing was sent
+  kUnsent,       // it waited in a train, and was given back
   kLocal,        // a fault on our side, such as no descriptors or an unusable certificate file
   kSenderCrash,  // set by the worker; never valid on the wire
 };
@@ -106,7 +111,7 @@ struct Result {
   std::optional<std::array<std::uint8_t, 32>> cert_sha256;
 };
 
-using ToSender = std::variant<Hello, Configure, Check, Request>;
+using ToSender = std::variant<Hello, Configure, Check, Request, Recall>;
 using FromSender = std::variant<Hello, Verdict, Result>;
 
 class ProtocolError : public std::runtime_error {
@@ -120,6 +125,7 @@ void encode(std::string& out, const Configure& message);
 void encode(std::string& out, const Check& message);
 void encode(std::string& out, const Verdict& message);
 void encode(std::string& out, const Request& message);
+void encode(std::string& out, const Recall& message);
 void encode(std::string& out, const Result& message);
 
 // Cuts a byte stream into messages. The sender talks to hostile servers, so what comes from it is

@@ -18,6 +18,12 @@ struct Limits {
   std::int64_t max_bytes = std::int64_t{64} << 20;
 };
 
+// Deliveries that the sender sends one after the other, so that they need one slot between them.
+struct Train {
+  std::uint64_t id;
+  int room;  // for more followers
+};
+
 // A delivery whose turn has come. It holds its slots until answered() or put_back().
 struct Dispatch {
   FlowPtr flow;
@@ -27,6 +33,8 @@ struct Dispatch {
   Micros put_off_until = kLongAgo;  // when later than `at`, it must be stored with this time, not sent
   std::shared_ptr<Route> route;
   std::vector<Booking> bookings;
+  std::shared_ptr<Train> train;     // the last to let go of it frees the slot of host, tenant and database
+  std::shared_ptr<void> flow_slot;  // likewise, among a train's deliveries of one flow
 };
 
 // Decides what is sent next. Tenants share slot time by weight, and a tenant's flows take turns.
@@ -59,6 +67,8 @@ class Scheduler {
   void advance(Micros now);
   [[nodiscard]] Micros next_wakeup() const;
   std::optional<Dispatch> next(Micros now);
+  // One more for the train of `last`. Trains form only at full speed, and last a few milliseconds.
+  std::optional<Dispatch> follow(const Dispatch& last, Micros now);
 
   // Frees the slots. The delivery stays held until its flow's Backlog is told that it was recorded.
   void answered(Dispatch& dispatch, const Result& result, Micros now);
@@ -80,6 +90,7 @@ class Scheduler {
 
   TenantPtr& tenant_named(const std::string& name);
   Micros opens_at(const Flow& flow, Lane lane, Micros now);
+  static std::optional<Lane> ready_lane(const Flow& flow);
   std::optional<Lane> next_lane(const Flow& flow, Micros now);
   void unload(Flow& flow, Lane lane);
   void review(const TenantPtr& tenant, Micros now);
@@ -88,11 +99,14 @@ class Scheduler {
   void mark_freed(const std::shared_ptr<Host>& host);
   bool unpark(Micros now);
   std::optional<Dispatch> serve(const TenantPtr& tenant, Micros now);
-  Dispatch start(const FlowPtr& flow, Lane lane, Micros now);
+  void count_slot(Route& route, int change);
+  Dispatch start(const FlowPtr& flow, Lane lane, const Dispatch* last, Micros now);
+  [[nodiscard]] std::shared_ptr<Train> form_train(const Dispatch& first);
 
   Limits limits_;
   int in_flight_ = 0;
   double virtual_time_ = 0;
+  std::uint64_t last_train_ = 0;
   Micros answered_at_ = 0;
   double answer_gap_ = kMillisecond;  // a moving average
   RateLimits rates_;

@@ -21,11 +21,12 @@ class Dispatcher {
   [[nodiscard]] bool needs_booking() const { return !unbooked_.empty(); }
   void book(Transaction& transaction);
   void restore_bookings();
-  // Gives back what was picked but not yet signed.
+  // Gives back what was picked but has not left yet.
   void recall();
 
  private:
-  void send(AttemptPtr attempt);
+  const Dispatch* place(Dispatch dispatch);
+  const Dispatch* send(AttemptPtr attempt);
   void answered(AttemptPtr attempt, bool sender_lost);
   void settle_unsent(AttemptPtr attempt, Judgement judgement);
   void hold(Attempt& attempt, Hold reason, Micros delay);

@@ -24,6 +24,7 @@ class Senders {
   // False when the attempt's host must wait for another suspect.
   bool admits(const Attempt& attempt, Micros now);
   void send(AttemptPtr attempt, Request request);
+  void recall();
   void flush();
   void receive(Micros now);
 

@@ -12,7 +12,7 @@ namespace {
 
 using Length = std::uint32_t;
 
-enum class Tag : std::uint8_t { kHello = 1, kConfigure, kCheck, kVerdict, kRequest, kResult };
+enum class Tag : std::uint8_t { kHello = 1, kConfigure, kCheck, kVerdict, kRequest, kResult, kRecall };
 
 constexpr std::size_t kUsualCapacity = std::size_t{128} << 10;
 constexpr std::size_t kMaxShortText = 512;
@@ -31,8 +31,9 @@ void fields(auto& io, Is<Configure> auto& m) { io(m.dns_servers, m.max_concurren
 void fields(auto& io, Is<Check> auto& m) { io(m.url, m.profile, m.allowed_networks, m.resolve); }
 void fields(auto& io, Is<Verdict> auto& m) { io(m.allowed, m.url, m.origin, m.reason, m.hint, m.unresolved); }
 void fields(auto& io, Is<Request> auto& m) {
-  io(m.id, m.timeout_ms, m.url, m.profile, m.allowed_networks, m.headers, m.body);
+  io(m.id, m.timeout_ms, m.url, m.profile, m.allowed_networks, m.headers, m.body, m.train);
 }
+void fields(auto& /*io*/, Is<Recall> auto& /*m*/) {}
 void fields(auto& io, Is<Result> auto& m) {
   io(m.id, m.failure, m.status, m.duration_us, m.retry_after_s, m.tls_minor, m.remote_ip, m.cert_sha256);
 }
@@ -193,6 +194,7 @@ std::string_view failure_code(Failure failure) {
       return "proxy";
     case Failure::kRefused:
       return "refused";
+    case Failure::kUnsent:
     case Failure::kLocal:
       return "local";
     case Failure::kSenderCrash:
@@ -206,6 +208,7 @@ void encode(std::string& out, const Configure& message) { append_frame(out, Tag:
 void encode(std::string& out, const Check& message) { append_frame(out, Tag::kCheck, message); }
 void encode(std::string& out, const Verdict& message) { append_frame(out, Tag::kVerdict, message); }
 void encode(std::string& out, const Request& message) { append_frame(out, Tag::kRequest, message); }
+void encode(std::string& out, const Recall& message) { append_frame(out, Tag::kRecall, message); }
 void encode(std::string& out, const Result& message) { append_frame(out, Tag::kResult, message); }
 
 std::span<char> Inbox::space() {
@@ -253,6 +256,8 @@ std::optional<ToSender> Inbox::next_to_sender() {
       return checked(reader.whole<Hello>());
     case Tag::kConfigure:
       return reader.whole<Configure>();
+    case Tag::kRecall:
+      return reader.whole<Recall>();
     case Tag::kCheck:
       return reader.whole<Check>();
     case Tag::kRequest:

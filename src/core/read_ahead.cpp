@@ -19,7 +19,7 @@ std::size_t ReadAhead::depth(const Flow& flow) const {
   if (flow.backlog.held() >= kMaxHeld) return 0;
   const Micros slots = flow.concurrency();
   if (used_ > limit_ / 4 || flow.health.breaker_open()) return std::max<Micros>(slots - flow.in_flight, 1);
-  return std::min<Micros>(slots + slots * 20 * kMillisecond / std::max(flow.latency, kMillisecond / 8), 1024);
+  return std::min<Micros>(slots + slots * 40 * kMillisecond / std::max(flow.latency, kMillisecond / 8), 1024);
 }
 
 bool ReadAhead::is_low(const Flow& flow, Lane lane) const {

@@ -16,6 +16,15 @@ constexpr Micros kLeastCost = 10 * kMillisecond;
 
 constexpr double kFullSpeedGap = 150;  // microseconds between answers
 
+constexpr Micros kTrainTime = 16 * kMillisecond;
+constexpr std::size_t kLongestTrain = 24;
+constexpr std::int64_t kLargestInTrain = std::int64_t{32} << 10;
+
+bool may_ride(const Flow& flow) {
+  return flow.health.failing_since == kNever && !flow.stalled && flow.limits.rate.limit == 0 &&
+         flow.tenant().limits.rate.limit == 0;
+}
+
 int reserve_of(int limit) { return limit >= 32 ? limit / 8 : 0; }
 
 bool has_unreserved_slot(const Tenant& tenant) {
@@ -149,9 +158,13 @@ std::optional<Lane> Scheduler::next_lane(const Flow& flow, Micros now) {
   if (flow.in_flight >= flow.limits.max_concurrency) return std::nullopt;
   if (backlog.ready(Lane::kTest) > 0 && opens_at(flow, Lane::kTest, now) <= now) return Lane::kTest;
   if (flow.in_flight >= flow.concurrency() || opens_at(flow, Lane::kFirst, now) > now) return std::nullopt;
+  return ready_lane(flow);
+}
+
+std::optional<Lane> Scheduler::ready_lane(const Flow& flow) {
   for (std::size_t i = 0; i < kLaneTurns.size(); ++i) {
     const Lane lane = kLaneTurns[(flow.turn + i) % kLaneTurns.size()];
-    if (backlog.ready(lane) > 0) return lane;
+    if (flow.backlog.ready(lane) > 0) return lane;
   }
   return std::nullopt;
 }
@@ -219,7 +232,7 @@ bool Scheduler::is_supplied(const std::string& name, Micros now) const {
   const auto known = tenants_.find(name);
   if (known == tenants_.end() || answer_gap_ > kFullSpeedGap) return false;
   const Tenant& tenant = *known->second;
-  return tenant.loaded - tenant.in_flight >= 256 && now - tenant.answered_at < 20 * kMillisecond &&
+  return tenant.loaded - tenant.dispatched >= 256 && now - tenant.answered_at < 20 * kMillisecond &&
          now - tenant.offered_at < 100 * kMillisecond;
 }
 
@@ -317,13 +330,36 @@ std::optional<Dispatch> Scheduler::serve(const TenantPtr& tenant, Micros now) {
   } else if (!has_host_share(*flow->route)) {
     park(flow);
   } else {
-    return start(flow, *lane, now);
+    return start(flow, *lane, nullptr, now);
   }
   review(flow, now);
   return std::nullopt;
 }
 
-Dispatch Scheduler::start(const FlowPtr& flow, Lane lane, Micros now) {
+std::shared_ptr<Train> Scheduler::form_train(const Dispatch& first) {
+  const Flow& flow = *first.flow;
+  const Route& route = *first.route;
+  const bool backlog = flow.backlog.ready(first.delivery.lane) >= kLongestTrain || !route.parked.empty();
+  if (answer_gap_ > kFullSpeedGap || !backlog || !may_ride(flow) || first.delivery.lane == Lane::kTest)
+    return nullptr;
+  // Lengths vary, so that trains do not all end together.
+  const Micros length = std::min<Micros>(kTrainTime / std::max<Micros>(route.latency, 1), kLongestTrain);
+  const int room = static_cast<int>(length / 2 + static_cast<Micros>(++last_train_) % (length / 2 + 1)) - 1;
+  return room > 0 ? std::make_shared<Train>(Train{last_train_, room}) : nullptr;
+}
+
+std::optional<Dispatch> Scheduler::follow(const Dispatch& last, Micros now) {
+  if (!last.train || last.train->room-- <= 0 || last.delivery.bytes > kLargestInTrain) return std::nullopt;
+  if (const auto lane = ready_lane(*last.flow)) return start(last.flow, *lane, &last, now);
+  // Then the flow that has waited longest for the same host.
+  if (last.route->parked.empty()) return std::nullopt;
+  const FlowPtr flow = last.route->parked.front();
+  const auto lane = may_ride(*flow) ? next_lane(*flow, now) : std::nullopt;
+  if (!lane || lane == Lane::kTest) return std::nullopt;
+  return start(flow, *lane, &last, now);
+}
+
+Dispatch Scheduler::start(const FlowPtr& flow, Lane lane, const Dispatch* last, Micros now) {
   Dispatch dispatch;
   dispatch.flow = flow;
   dispatch.delivery = flow->backlog.take(lane);
@@ -336,14 +372,19 @@ Dispatch Scheduler::start(const FlowPtr& flow, Lane lane, Micros now) {
   }
 
   Tenant& tenant = flow->tenant();
-  for (int* count : {&in_flight_, &tenant.in_flight, &flow->in_flight, &flow->route->in_flight,
-                     &flow->route->host->in_flight}) {
-    ++*count;
+  ++tenant.dispatched;
+  dispatch.train = last != nullptr ? last->train : form_train(dispatch);
+  if (last == nullptr) count_slot(*flow->route, 1);
+  if (last != nullptr && last->flow == flow) {
+    dispatch.flow_slot = last->flow_slot;
+  } else {
+    if (dispatch.train) dispatch.flow_slot = std::make_shared<bool>();
+    ++flow->in_flight;
   }
   auto entry = contenders_.extract({tenant.virtual_time, flow->route->tenant});
   virtual_time_ = std::max(virtual_time_, tenant.virtual_time);
   tenant.virtual_time += static_cast<double>(std::max(flow->latency, kLeastCost)) / tenant.limits.weight;
-  entry.value().first = tenant.virtual_time;
+  if (entry) entry.value().first = tenant.virtual_time;
   contenders_.insert(std::move(entry));
 
   ++flow->turn;
@@ -352,11 +393,17 @@ Dispatch Scheduler::start(const FlowPtr& flow, Lane lane, Micros now) {
   return dispatch;
 }
 
+void Scheduler::count_slot(Route& route, int change) {
+  for (int* count : {&in_flight_, &route.tenant->in_flight, &route.in_flight, &route.host->in_flight})
+    *count += change;
+}
+
 void Scheduler::answered(Dispatch& dispatch, const Result& result, Micros now) {
   adjust_window(*dispatch.flow, result);
   const Micros gap = std::min(now - std::exchange(answered_at_, now), 10 * kMillisecond);
   answer_gap_ += (static_cast<double>(gap) - answer_gap_) / 256;
   dispatch.route->tenant->answered_at = now;
+  dispatch.route->latency += (result.duration_us - dispatch.route->latency) / 16;
   rates_.answered(dispatch.bookings, dispatch.at, now);
   free_slots(dispatch, now);
 }
@@ -364,10 +411,9 @@ void Scheduler::answered(Dispatch& dispatch, const Result& result, Micros now) {
 void Scheduler::free_slots(Dispatch& dispatch, Micros now) {
   Flow& flow = *dispatch.flow;
   Route& route = *dispatch.route;
-  for (int* count :
-       {&in_flight_, &route.tenant->in_flight, &flow.in_flight, &route.in_flight, &route.host->in_flight}) {
-    --*count;
-  }
+  --route.tenant->dispatched;
+  if (std::exchange(dispatch.flow_slot, nullptr).use_count() <= 1) --flow.in_flight;
+  if (std::exchange(dispatch.train, nullptr).use_count() <= 1) count_slot(route, -1);
   read_ahead_.release(flow, dispatch.delivery);
   starved_retry_at_ = now;
   mark_freed(route.host);

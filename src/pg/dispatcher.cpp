@@ -17,33 +17,46 @@ void Dispatcher::pump(const std::function<bool()>& may_sign) {
   scheduler_.advance(now_);
   const auto may_send = [&] { return senders_.ready() && may_sign(); };
   for (; !booked_.empty() && may_send(); booked_.pop_front()) send(std::move(booked_.front()));
-  while (may_send() && !recorder_.is_full()) {
-    auto dispatch = scheduler_.next(now_);
+  for (const Dispatch* last = nullptr; may_send() && !recorder_.is_full();) {
+    auto dispatch = last != nullptr ? scheduler_.follow(*last, now_) : std::nullopt;
+    if (!dispatch) dispatch = scheduler_.next(now_);
     if (!dispatch) break;
-    auto attempt = std::make_unique<Attempt>();
-    attempt->dispatch = std::move(*dispatch);
-    const Dispatch& picked = attempt->dispatch;
-    if (!picked.delivery.envelope) {
-      settle_unsent(std::move(attempt), {Fate::kErased, now_});
-    } else if (picked.put_off_until > now_) {
-      settle_unsent(std::move(attempt), {Fate::kPutOff, picked.put_off_until});
-    } else if (keys_.signer_of(attempt->subscription(), now_) == nullptr) {
-      hold(*attempt, Hold::kMasterKey, kMinute);  // new keys end the hold early
-    } else if (std::ranges::any_of(picked.bookings, &Booking::is_durable)) {
-      unbooked_.push_back(std::move(attempt));
-    } else {
-      send(std::move(attempt));
-    }
+    last = place(std::move(*dispatch));
   }
   senders_.flush();
 }
 
-void Dispatcher::send(AttemptPtr attempt) {
+// Each returns the dispatch if it is now with a sender.
+const Dispatch* Dispatcher::place(Dispatch dispatch) {
+  auto attempt = std::make_unique<Attempt>();
+  attempt->dispatch = std::move(dispatch);
+  const Dispatch& picked = attempt->dispatch;
+  if (!picked.delivery.envelope) {
+    settle_unsent(std::move(attempt), {Fate::kErased, now_});
+  } else if (picked.put_off_until > now_) {
+    settle_unsent(std::move(attempt), {Fate::kPutOff, picked.put_off_until});
+  } else if (std::ranges::any_of(picked.bookings, &Booking::is_durable) &&
+             keys_.signer_of(attempt->subscription(), now_) != nullptr) {
+    unbooked_.push_back(std::move(attempt));
+  } else {
+    return send(std::move(attempt));
+  }
+  return nullptr;
+}
+
+const Dispatch* Dispatcher::send(AttemptPtr attempt) {
   Subscription& subscription = attempt->subscription();
   Signer* signer = keys_.signer_of(subscription, now_);
-  if (signer == nullptr) return hold(*attempt, Hold::kMasterKey, kMinute);
-  if (!senders_.admits(*attempt, now_)) return hold(*attempt, Hold::kSender, kSecond / 4);
+  if (signer == nullptr) {
+    hold(*attempt, Hold::kMasterKey, kMinute);  // new keys end the hold early
+    return nullptr;
+  }
+  if (!senders_.admits(*attempt, now_)) {
+    hold(*attempt, Hold::kSender, kSecond / 4);
+    return nullptr;
+  }
 
+  const Dispatch& dispatch = attempt->dispatch;
   const Target& target = subscription.target;
   Delivery& delivery = attempt->dispatch.delivery;
   const auto envelope = std::move(delivery.envelope);  // from here on the sender has the only copy
@@ -58,11 +71,14 @@ void Dispatcher::send(AttemptPtr attempt) {
   attempt->key_ids =
       signer->sign(headers_, {delivery.id, attempt->id, envelope->type(), envelope->version(), body}, now_);
   senders_.send(std::move(attempt), {0, static_cast<std::uint32_t>(subscription.timeout / kMillisecond),
-                                     target.url, target.profile, target.allowed_networks, headers_, body});
+                                     target.url, target.profile, target.allowed_networks, headers_, body,
+                                     dispatch.train ? dispatch.train->id : 0});
+  return &dispatch;
 }
 
 void Dispatcher::answered(AttemptPtr attempt, bool sender_lost) {
   Dispatch& dispatch = attempt->dispatch;
+  if (attempt->result.failure == Failure::kUnsent) return scheduler_.put_back(dispatch, now_);
   if (attempt->result.failure == Failure::kLocal) {
     return sender_lost ? scheduler_.put_back(dispatch, now_) : hold(*attempt, Hold::kSender, kSecond);
   }
@@ -120,6 +136,7 @@ void Dispatcher::restore_bookings() {
 }
 
 void Dispatcher::recall() {
+  senders_.recall();
   for (auto* picked : {&unbooked_, &booked_}) {
     for (const AttemptPtr& attempt : std::exchange(*picked, {})) scheduler_.put_back(attempt->dispatch, now_);
   }

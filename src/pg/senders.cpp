@@ -92,6 +92,13 @@ void Senders::send(AttemptPtr attempt, Request request) {
   process.in_flight.emplace(request.id, std::move(attempt));
 }
 
+void Senders::recall() {
+  for (Process& process : processes_) {
+    if (!process.in_flight.empty()) process.link->send(Recall{});
+  }
+  flush();
+}
+
 void Senders::flush() {
   for (Process& process : processes_) {
     if (process.link) process.link->flush();

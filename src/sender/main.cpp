@@ -15,6 +15,7 @@
 #include "sender/confinement.h"
 #include "sender/router.h"
 #include "sender/tls.h"
+#include "sender/trains.h"
 #include "sender/transport.h"
 
 namespace webhooks::sender {
@@ -75,8 +76,15 @@ class Sender {
  public:
   explicit Sender(event_base* loop)
       : loop_(loop),
-        transport_(loop, [this](const Result& result) { encode(outgoing_, result); }),
+        transport_(loop,
+                   [this](const Result& result) {
+                     encode(outgoing_, result);
+                     trains_.finished(result);
+                   }),
         router_(loop, transport_),
+        trains_(
+            loop, [this](const Request& request) { start(request, nullptr); },
+            [this](const Result& result) { encode(outgoing_, result); }),
         readable_(loop, kSenderSocket, EV_READ, [this] { receive(); }),
         writable_(loop, kSenderSocket, EV_WRITE, [] {}),
         sweeper_(loop, [this] { sweep(); }) {}
@@ -86,6 +94,7 @@ class Sender {
     readable_.watch(true);
     sweeper_.fire_in(kSweepInterval);
     while (true) {
+      trains_.advance();
       flush();
       transport_.start_handshakes();
       if (event_base_loop(loop_, EVLOOP_ONCE) < 0) _exit(1);
@@ -120,9 +129,15 @@ class Sender {
     router_.check(check, [this](const Verdict& verdict) { encode(outgoing_, verdict); });
   }
 
+  void handle(const Recall& /*recall*/) { trains_.recall(); }
+
   void handle(const Request& request) {
+    if (trains_.admit(request)) start(request, inbox_.take_large_buffer());
+  }
+
+  void start(const Request& request, std::unique_ptr<char[]> large_buffer) {
     // The transfer may end, and free a large buffer, inside route(); the request is not read after that.
-    router_.route(request, transport_.accept(request, inbox_.take_large_buffer()));
+    router_.route(request, transport_.accept(request, std::move(large_buffer)));
     sent_any_ = true;
   }
 
@@ -152,6 +167,7 @@ class Sender {
   std::string outgoing_;
   Transport transport_;
   Router router_;
+  Trains trains_;
   Event readable_;
   Event writable_;
   Event sweeper_;
