@@ -36,6 +36,9 @@ int spawn(pid_t& pid, const char* const* argv, const char* const* environment, i
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, socket, descriptor);
   for (const int standard : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+#ifdef __SANITIZE_ADDRESS__
+    if (standard == STDERR_FILENO) continue;  // reports belong in the server's log
+#endif
     if (standard != descriptor) posix_spawn_file_actions_addopen(&files, standard, "/dev/null", O_RDWR, 0);
   }
   posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);

@@ -10,7 +10,14 @@ Configure load_policies(std::string& problem) {
   problem.clear();
   const auto pem = [&](const char* setting, const std::string& path, FileKind kind) -> std::string {
     try {
-      return path.empty() ? "" : read_file(setting, path, kind);
+      if (path.empty()) return "";
+      std::string text = read_file(setting, path, kind);
+      // Joined to another file's certificates, this one would pass for a comment.
+      const std::size_t start = text.find("-----BEGIN ");
+      if (start == std::string::npos) {
+        throw Error(ERRCODE_CONFIG_FILE_ERROR, "\"" + path + "\", " + setting + ", is not in PEM format", "");
+      }
+      return text.substr(start);  // without a byte order mark
     } catch (const Error& error) {
       problem = error.what();
       // The sender cannot parse this, so it holds the policy's requests.

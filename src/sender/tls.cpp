@@ -14,7 +14,6 @@ using Fingerprint = decltype(Result::cert_sha256)::value_type;
 int no_passphrase(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
 
 Bio reader_of(std::string_view pem) {
-  if (pem.starts_with("\ufeff")) pem.remove_prefix(3);
   return Bio(allocated(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size()))));
 }
 

@@ -76,4 +76,6 @@ class DnsServer:
         too_long = getattr(handler, "protocol") == "udp" and len(reply.pack()) > 512
         if too_long:
             self._asked[name, kind] = turn  # The client asks again over TCP.
-        return reply.truncate() if too_long else reply
+            reply = request.reply()  # With the question, or the client ignores it.
+            reply.header.tc = 1
+        return reply
