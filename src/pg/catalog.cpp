@@ -157,7 +157,7 @@ bool Catalog::read_subscription(Row& row, const std::string& id, Micros now) {
     s.target = std::move(target);
     ++s.revision;
     s.signer.reset();
-    if (s.health.held_for >= Hold::kMasterKey) s.health.held_until = kLongAgo;
+    if (s.health.held_for >= Hold::kMasterKey) end_hold(subscription);
   }
 
   scheduler_.configure(subscription, tenant, origin, limits, now);
@@ -211,11 +211,18 @@ int Catalog::weight_of(std::string_view tenant) const {
   return audience == audiences_.end() ? 1 : audience->second.weight;
 }
 
+// The views go on showing a hold until its end is saved.
+void Catalog::end_hold(const SubscriptionPtr& subscription) {
+  if (std::exchange(subscription->health.held_until, kLongAgo) != kLongAgo) {
+    scheduler_.limited_flows.push_back(subscription);
+  }
+}
+
 void Catalog::forget_signers(Micros now) {
   for (const auto& subscription : all_) {
     subscription->signer.reset();
     if (subscription->health.held_for != Hold::kMasterKey) continue;
-    subscription->health.held_until = kLongAgo;
+    end_hold(subscription);
     scheduler_.review(subscription, now);
   }
 }

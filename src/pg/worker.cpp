@@ -21,7 +21,7 @@ Worker::Worker(Slot& slot, Installation installation)
       breathe_([this] {
         if (scheduler_.in_flight() > 0 && clock() - pumped_at_ >= kBreath) pump();
       }),
-      may_sign_([this] { return mode_.delivery && is_current(); }),
+      may_sign_([this] { return mode_.delivery && is_current() && ConfigReloadPending == 0; }),
       started_at_(clock()),
       scheduler_(started_at_),
       tidied_at_(started_at_) {}
