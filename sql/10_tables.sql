@@ -25,7 +25,7 @@ CREATE TABLE webhooks._event (
     at timestamptz CONSTRAINT _event_at PRIMARY KEY,  -- when it was relayed: unique, rising within a tenant
     created_at timestamptz NOT NULL,
     deliver_at timestamptz,
-    matched integer,  -- deliveries made by fan-out; null for a test event, or once history is pruned
+    matched integer,  -- deliveries made by fan-out; null for a test or cancelled event, or once history is pruned
     id text COLLATE "C" NOT NULL,
     tenant text COLLATE "C" NOT NULL,
     type text COLLATE "C" NOT NULL,

@@ -1,17 +1,11 @@
 -- What a delivery waits on. Held work waits by design; any other work that is due is late.
 
--- Whether this database may send. A new one may, until it has a stamp or a subscription.
-CREATE FUNCTION webhooks._may_send() RETURNS boolean LANGUAGE sql STABLE
-    RETURN coalesce((SELECT bool_and(identity = webhooks._identity()) FROM webhooks._activation),
-                    NOT EXISTS (SELECT FROM webhooks._subscription)
-                    AND EXISTS (SELECT FROM webhooks._installation WHERE identity = webhooks._identity()));
-
 -- What stops a stage (relay, fanout or delivery) for the whole database.
 CREATE FUNCTION webhooks._stall(stage text) RETURNS text
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN CASE
-        WHEN NOT webhooks._may_send() THEN 'activation'
+        WHEN NOT (SELECT active OR fresh FROM webhooks._worker_mode) THEN 'activation'
         WHEN EXISTS (SELECT FROM webhooks._control WHERE name = stage AND NOT enabled) THEN stage || '_control'
         -- A standby cannot see the primary's settings or processes.
         WHEN pg_is_in_recovery() THEN NULL
@@ -33,7 +27,9 @@ SELECT s.id, s.tenant, s.ordered, s.state, s.state_reason, s.failing_since, s.br
        CASE WHEN pace.until > statement_timestamp() THEN s.held_for
             WHEN h.held_until > statement_timestamp() THEN 'rate_limit'
        END AS slowed,
-       CASE WHEN s.held_for IN ('master_key', 'sender') THEN s.held_for END AS fault,
+       -- The worker renews the hold for a fault just after it ends.
+       CASE WHEN s.held_for IN ('master_key', 'sender') AND s.held_until > statement_timestamp() - interval '2 seconds'
+            THEN s.held_for END AS fault,
        greatest(s.resumed_at, pace.until, h.held_until) AS released_at
 FROM webhooks._subscription_state s
 LEFT JOIN webhooks.tenants t ON t.tenant = s.tenant

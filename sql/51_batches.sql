@@ -58,6 +58,8 @@ BEGIN ATOMIC
         DELETE FROM webhooks._fanout f USING webhooks._event e
         WHERE e.at = ANY (events) AND f.tenant = e.tenant AND f.event_at = e.at
         RETURNING f.event_at
+    ), cancelled AS (
+        UPDATE webhooks._event e SET matched = NULL FROM stopped s WHERE e.at = s.event_at AND e.matched = 0
     )
     SELECT count(*) FROM stopped;
 END;

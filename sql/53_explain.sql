@@ -116,7 +116,7 @@ END;
 
 CREATE FUNCTION webhooks._lost(since timestamptz) RETURNS TABLE (event_at timestamptz, tenant text, event_id text)
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
-    SET plan_cache_mode = force_custom_plan SET enable_nestloop = off AS $$
+    SET plan_cache_mode = force_custom_plan SET enable_nestloop = off SET enable_hashjoin = on AS $$
 BEGIN
     RETURN QUERY SELECT a.event_at, a.tenant, a.event_id FROM webhooks._accounts(since) a
                  WHERE a.deliveries < a.matched;

@@ -51,6 +51,8 @@ DECLARE
     unknown text := CASE WHEN absent IS NOT NULL OR w.state = 'starting' THEN 'unknown without a running worker' END;
     installed text := extversion FROM pg_extension WHERE extname = 'webhooks';
     switched_off text := string_agg(c.name, ', ' ORDER BY c.name) FROM webhooks._control c WHERE NOT c.enabled;
+    keyless bigint := count(*) FROM webhooks._health h JOIN webhooks._gate g ON g.id = h.subscription_id
+                      WHERE h.held_for = 'master_key' AND g.fault = 'master_key';
 BEGIN
     PERFORM webhooks._require_global() WHERE NOT webhooks._unconfined();
     RETURN QUERY
@@ -60,10 +62,13 @@ BEGIN
          'running as process ' || w.pid),
         ('sender', coalesce(unknown, w.sender_problem), format('%s running', coalesce(cardinality(w.sender_pids), 0))),
         ('activation',
-         CASE WHEN NOT webhooks._may_send()
+         CASE WHEN NOT (SELECT active OR fresh FROM webhooks._worker_mode)
               THEN 'this database is a copy and holds everything; call webhooks.activate() if it should send' END,
          'this database may send'),
-        ('keyring', coalesce(unknown, w.keyring_problem), 'the master keys are loaded'),
+        ('keyring',
+         coalesce(unknown, w.keyring_problem,
+                  'subscriptions that wait for a master key which is not in the keyring: ' || nullif(keyless, 0)),
+         'the master keys are loaded'),
         ('versions',
          CASE WHEN installed <> w.library_version
               THEN format('the library is %s and the SQL is %s; run ALTER EXTENSION webhooks UPDATE',

@@ -12,7 +12,8 @@ import urllib.request
 import pytest
 import yaml
 
-from harness import TOP, Session, as_server_user, free_port, scratch_dir, wait_until, write_private
+from harness import (TOP, Session, as_server_user, free_port, new_master_key, scratch_dir, wait_until,
+                     write_private)
 
 MONITORING = TOP / "monitoring"
 MONITORS = ["queue_health", "tenant_health", "subscription_health", "stats", "controls", "workers", "alerts",
@@ -88,6 +89,28 @@ def test_work_ages_while_nothing_is_sent(cluster, db, receiver):
     cluster.set({"webhooks.enabled": True})
     db.wait("SELECT oldest_age = '0' AND bool_and(ok) FROM webhooks.queue_health, webhooks.readiness() "
             "GROUP BY oldest_age")
+
+
+def test_a_missing_master_key_shows_until_it_is_back(cluster, db, receiver):
+    db.subscribe(receiver.url)
+    cluster.write_keyring(new_master_key())
+    cluster.reload()
+    db.publish()
+    db.wait("SELECT waiting_on = 'master_key' FROM webhooks.subscription_health")
+    assert db.column("SELECT name FROM webhooks.readiness() WHERE NOT ok") == ["keyring"]
+    cluster.write_keyring(cluster.master_key)
+    cluster.reload()
+    db.wait("SELECT waiting_on IS NULL AND pending = 0 FROM webhooks.subscription_health")
+    assert db.value("SELECT bool_and(ok) FROM webhooks.readiness()")
+
+
+def test_the_worker_finds_a_lost_delivery(cluster, db, receiver):
+    db.subscribe(receiver.url, paused=True)
+    db.publish()
+    db.wait_deliveries("pending")
+    db.execute("DELETE FROM webhooks._queue")
+    cluster.reload()  # which brings the next check forward
+    db.wait("SELECT true FROM webhooks.alerts WHERE name = 'lost_event'")
 
 
 def test_a_violation_raises_its_alert(cluster, db, receiver):

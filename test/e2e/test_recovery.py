@@ -85,7 +85,7 @@ def test_nothing_follows_the_request_in_flight(db, make_receiver, call, status):
     last = db.publish()
     db.wait("SELECT state = 'succeeded' FROM webhooks.deliveries WHERE event_id = %s", last)
     assert receiver.event_ids()[1:] == [last]
-    assert db.row("SELECT count(*), count(DISTINCT id) FROM webhooks.deliveries") == (21, 21)
+    assert db.row("SELECT count(*), count(DISTINCT id) AS ids FROM webhooks.deliveries") == (21, 21)
     assert db.value("SELECT pending FROM webhooks.queue_health") == 0
 
 

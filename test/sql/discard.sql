@@ -42,6 +42,8 @@ SELECT is(shown($$SELECT state, attempts, last_status FROM deliveries WHERE even
 SELECT is(shown($$SELECT outcome, replay(event_id => 'later', include => 'all') FROM explain('later', 'a')$$,
                 $$SELECT discard(event_id => 'later', pending => true)$$), '(discarded,0)',
           'a cancelled event is explained, and no replay sends it');
+SELECT is(shown($$SELECT replay(event_id => 'fanning', include => 'all')$$,
+                $$SELECT discard(event_id => 'fanning', pending => true)$$), '(0)', 'nor one that awaited fan-out');
 SELECT is(shown('SELECT outbox, repeats, queued, cancelled, lost FROM reconcile()',
                 $$SELECT discard(tenant => 'a', pending => true)$$), '(0,1,4,3,0)', 'every event is still accounted for');
 SELECT is(shown('TABLE left_over', $$SET LOCAL ROLE regress_tenant_b;

@@ -47,6 +47,7 @@ SELECT is(shown('TABLE waits', change), ROW(reasons, total, 1)::text, change) FR
      'rate_limit rate_limit backoff -', '(4,3,1,0)'),
     ($$UPDATE _health SET held_for = 'master_key', held_until = now() + '1 hour'$$,
      'master_key master_key backoff master_key', '(4,1,1,2)'),
+    ($$UPDATE _health SET held_for = 'sender', held_until = now() - interval '1 minute'$$, '- - backoff -', '(4,1,1,2)'),
     ($$SELECT set_control('delivery', false)$$, 'delivery_control delivery_control backoff delivery_control', '(4,1,1,2)'),
     ($$UPDATE _activation SET identity = 'elsewhere'$$, 'activation activation backoff activation', '(4,1,1,2)')
 ) cases (change, reasons, total);
