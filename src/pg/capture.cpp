@@ -57,7 +57,8 @@ class Recorder {
     const char* text = call([&] { return SPI_getvalue(row, shape_, plan_.tenant); });
     if (text == nullptr) return std::string(default_tenant());
     const bool padded = TupleDescAttr(shape_, plan_.tenant - 1)->atttypid == BPCHAROID;
-    return std::string(padded ? trimmed(text) : text);
+    const std::string_view tenant = padded ? trimmed(text) : text;
+    return std::string(tenant.empty() ? default_tenant() : tenant);
   }
 
   [[nodiscard]] std::string_view json(HeapTuple row, const Projection& projection) const {

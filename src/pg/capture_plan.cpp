@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/encoding.h"
+#include "core/event_type.h"
 
 namespace webhooks::pg {
 namespace {
@@ -66,7 +67,7 @@ std::string type_stem(const char* table) {
     stem += is_alphanumeric(*c) || std::strchr(".:/-", *c) != nullptr ? *c : '_';
   }
   stem += '.';
-  return lower_case(stem).starts_with("webhooks.") ? '_' + stem : stem;
+  return lower_case(stem).starts_with(kReservedPrefix) ? '_' + stem : stem;
 }
 
 // Finds columns in the table whose row changed, which may order them unlike the root of its partitions.

@@ -110,3 +110,13 @@ def test_capture_measures_a_row_as_it_is_sent(cluster, receiver):
         ("caf_.insert", "café")}
     assert [(request.json["record"], request.json.get("truncated")) for request in requests] == [
         ({}, True), ({"name": "é"}, True), ({"name": "fits", "body": "e" * 3000}, None)]
+
+
+def test_capture_leaves_virtual_columns_out(db, receiver):
+    if db.connection.info.server_version < 180000:
+        pytest.skip("virtual generated columns came with PostgreSQL 18")
+    db.subscribe(receiver.url, envelope=False)
+    db.execute("""CREATE TABLE t (n int, twice int GENERATED ALWAYS AS (2 * n) VIRTUAL);
+                  CREATE TRIGGER t AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION webhooks.capture('*');
+                  INSERT INTO t VALUES (1)""")
+    assert receiver.wait()[0].json["record"] == {"n": 1}

@@ -114,8 +114,9 @@ SELECT is(captured($$INSERT INTO documents VALUES (repeat('k', 5000)), (E'\x7f')
 -- Tenants
 CREATE TABLE notes (id int PRIMARY KEY DEFERRABLE, owner char(8));
 DO $$ BEGIN PERFORM watch('notes', $a$'id', ' Owner '$a$); END $$;
-SELECT is(captured($$INSERT INTO notes VALUES (1, 'acme'), (2, NULL)$$, $$tenant || ' ' || ordering_key$$),
-    ARRAY['acme public.notes:{"id":1}', 'default public.notes:{"id":2}'], 'the tenant column, else the default');
+SELECT is(captured($$INSERT INTO notes VALUES (1, 'acme'), (2, NULL), (3, '')$$, $$tenant || ' ' || ordering_key$$),
+    ARRAY['acme public.notes:{"id":1}', 'default public.notes:{"id":2}', 'default public.notes:{"id":3}'],
+    'the tenant column, else the default');
 SELECT is(captured($$UPDATE notes SET owner = 'globex' WHERE id = 1$$, $$tenant || ' ' || type$$),
     '{acme notes.delete,globex notes.insert}', 'a row that changes tenant leaves one and joins the other');
 
