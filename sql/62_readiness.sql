@@ -71,8 +71,8 @@ BEGIN
          'the master keys are loaded'),
         ('versions',
          CASE WHEN installed <> w.library_version
-              THEN format('the library is %s and the SQL is %s; run ALTER EXTENSION webhooks UPDATE',
-                          w.library_version, installed) END,
+              THEN format('the library is %s and the SQL is %s; run ALTER EXTENSION webhooks UPDATE, '
+                          'or restart the server if the library is the older', w.library_version, installed) END,
          installed),
         ('controls',
          CASE WHEN NOT current_setting('webhooks.enabled')::boolean THEN 'webhooks.enabled is off'

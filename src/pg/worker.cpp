@@ -151,11 +151,13 @@ void Worker::apply_changes(Transaction& transaction) {
   if (kinds.contains("tenants")) catalog_.load_tenants(now);
   relay_.configure(mode.relay, now);
   transaction.commit();
-  if (!kinds.empty() || !changes_seen_) flush_wal();  // a test or a replay may have committed asynchronously
-
   mode_ = mode;
-  changes_seen_ = changes;
   reloaded_ = false;
+
+  // A test, a replay or a new key may have committed asynchronously. Until it is safe, nothing is signed.
+  if (!kinds.empty()) changes_seen_.reset();
+  if (!changes_seen_ && !await_durability()) return changing_.rest_until(clock() + 100 * kMillisecond);
+  changes_seen_ = changes;
 }
 
 void Worker::relay(Transaction& transaction) {

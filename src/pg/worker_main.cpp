@@ -50,8 +50,9 @@ Installation look(bool first) {
 
 // The SQL of another version may mean anything, so none of it is run.
 void wait_for_update(Slot& slot, const Installation& installation) {
-  const std::string problem = "the library is version " WEBHOOKS_VERSION " but the extension is version " +
-                              installation.version + ": run ALTER EXTENSION webhooks UPDATE";
+  const std::string problem =
+      "the library is version " WEBHOOKS_VERSION " but the extension is version " + installation.version +
+      ": run ALTER EXTENSION webhooks UPDATE, or restart the server if the library is the older";
   report(WARNING, "webhooks sends nothing, as " + problem);
   WorkerStatus status{};
   status.pid = MyProcPid;
