@@ -142,6 +142,7 @@ CREATE FUNCTION webhooks._check_recent(since timestamptz) RETURNS timestamptz LA
 BEGIN
     PERFORM webhooks._count(array_agg(tenant), array_agg('lost'::text), array_agg(1::bigint))
     FROM webhooks._lost(greatest(since, now() - interval '5 minutes',
+                                 (SELECT restored_before FROM webhooks._worker_mode),
                                  (SELECT at FROM webhooks._event ORDER BY at DESC OFFSET 1000 LIMIT 1),
                                  (SELECT event_at FROM webhooks._history ORDER BY event_at DESC OFFSET 1000 LIMIT 1),
                                  (SELECT event_at FROM webhooks._queue ORDER BY event_at DESC OFFSET 1000 LIMIT 1)));

@@ -27,12 +27,10 @@ struct Relay::Batch {
 void Relay::configure(const Rules& rules, Micros now) {
   if (rules == rules_) return;
   static Query newest("SELECT max(at) FROM webhooks._event");
-  static Query unfinished("SELECT DISTINCT tenant FROM webhooks._fanout");
+  static Query unfinished("SELECT DISTINCT tenant FROM webhooks._fanout WHERE event_at >= $1");
   last_event_at_ = std::max(last_event_at_, newest.value<Micros>());
-  unfinished.each([&](Row& row) {
-    const std::string& tenant = *unfanned_.insert(row.next<std::string>()).first;
-    watch_.wake(tenant, {}, now);
-  });
+  unfinished.each([&](Row& row) { watch_.wake(*unfanned_.insert(row.next<std::string>()).first, {}, now); },
+                  Timestamp{rules.restored_before});
   if (rules.restored_before != rules_.restored_before) watch_.listen(false);  // look at every row again
   watch_.listen(rules.relay);
   rules_ = rules;
@@ -99,17 +97,17 @@ void Relay::failed(Micros now) {
 // True when the tenant has no unfinished event left.
 bool Relay::resume_fan_out(Batch& batch, const std::string& tenant) {
   static Query unfinished(
-      "SELECT event_at, after_subscription FROM webhooks._fanout WHERE tenant = $1 ORDER BY event_at LIMIT "
-      "$2 "
-      "FOR UPDATE SKIP LOCKED");
+      "SELECT event_at, after_subscription FROM webhooks._fanout WHERE tenant = $1 AND event_at >= $2 "
+      "ORDER BY event_at LIMIT $3 FOR UPDATE SKIP LOCKED");
   static Query save("SELECT webhooks._fanned_out($1, $2, $3, $4)");
-  static Query any_left("SELECT EXISTS (SELECT FROM webhooks._fanout WHERE tenant = $1)");
+  static Query any_left("SELECT EXISTS (SELECT FROM webhooks._fanout WHERE tenant = $1 AND event_at >= $2)");
+  const Timestamp own_since{rules_.restored_before};  // a restored event waits for its subscriptions
   std::vector<std::pair<Micros, std::string>> events;
   unfinished.each(
       [&](Row& row) {
         events.push_back({row.next<Micros>(), row.next<std::string>()});
       },
-      tenant, std::int64_t{batch.turn_left / 4 + 1});
+      tenant, own_since, std::int64_t{batch.turn_left / 4 + 1});
   for (const auto& [at, after] : events) {
     if (batch.turn_left <= 0) break;
     const auto row = find_event(batch.transaction, at);
@@ -122,7 +120,7 @@ bool Relay::resume_fan_out(Batch& batch, const std::string& tenant) {
     if (unmatched) batch.fan_out.stats.add(tenant, Count::kUnmatched);
     batch.transaction.breathe();
   }
-  return !any_left.value<bool>(tenant);
+  return !any_left.value<bool>(tenant, own_since);
 }
 
 void Relay::relay_rows(Batch& batch, Rest& rest, Micros now) {
