@@ -97,7 +97,8 @@ BEGIN
         PERFORM webhooks._fail('22023', 'headers must be a JSON object whose values are strings',
                                'For example {"Authorization": "Bearer ..."}; {} removes all headers.');
     END IF;
-    SELECT array_agg(btrim(key)), array_agg(btrim(value)) INTO names, header_values FROM jsonb_each_text(given);
+    SELECT array_agg(webhooks._trim(key, ' ')), array_agg(webhooks._trim(value, ' ')) INTO names, header_values
+    FROM jsonb_each_text(given);
     UPDATE webhooks._subscription t SET headers = webhooks._seal_headers(s.id, names, header_values)
     WHERE t.id = s.id;
     PERFORM webhooks._acted('set_headers', s, NULL, jsonb_build_object('names', coalesce(names, '{}')));

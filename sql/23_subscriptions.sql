@@ -66,7 +66,7 @@ BEGIN
         PERFORM webhooks._fail('22023', 'unknown rate_scope', 'Use subscription or event_type.');
     END IF;
 
-    s.header_prefix := rtrim(webhooks._optional(s.header_prefix), '-');
+    s.header_prefix := webhooks._trim(webhooks._optional(s.header_prefix), '-');
     IF octet_length(s.header_prefix) > 64 OR s.header_prefix !~ '^[A-Za-z0-9][A-Za-z0-9-]*$' THEN
         PERFORM webhooks._fail('22023', 'header_prefix must have 1 to 64 letters, digits and hyphens',
                                'For example svix or X-Acme; null gives the usual names.');
