@@ -162,10 +162,10 @@ class Cluster:
         """Replaces the keyring file, without a reload."""
         write_private(self.keyring_file, "".join(f"{key}\n" for key in keys))
 
-    def log(self) -> str:
-        """The server's log since it was created or last reset."""
+    def log(self, offset: int = 0) -> str:
+        """The server's log since it was created or last reset, or from a later offset in its file."""
         with self.log_file.open("rb") as log:
-            log.seek(self._log_start)
+            log.seek(max(offset, self._log_start))
             return log.read().decode(errors="replace")
 
     def wait_log(self, text: str, timeout: float = TIMEOUT) -> None:

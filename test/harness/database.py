@@ -147,3 +147,8 @@ class Database(Session):
     def worker_pid(self, other_than: Optional[int] = None) -> int:
         """Waits for this database's worker."""
         return self.wait("SELECT pid FROM webhooks._worker() WHERE pid IS DISTINCT FROM %s", other_than)
+
+    def sender_pid(self, other_than: Optional[int] = None) -> int:
+        """Waits for the worker's first sender."""
+        return self.wait("SELECT sender_pids[1] FROM webhooks._worker() WHERE sender_pids[1] IS DISTINCT FROM %s",
+                         other_than)
