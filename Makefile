@@ -6,7 +6,7 @@ EXTENSION = webhooks
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)/webhooks.control)
 
 # These install what they lack, so they must start where there is no pg_config yet.
-TASKS = demo psql test test-matrix bench chaos soak fuzz sanitize lint format deb dist
+TASKS = demo psql test test-matrix test-upgrade bench chaos soak fuzz sanitize lint format deb dist
 
 ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
 

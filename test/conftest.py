@@ -7,6 +7,8 @@ import pytest
 
 from harness import Authority, Cluster, Receiver, Verifiers
 
+pytest.register_assert_rewrite("harness.specimen")
+
 SANITIZER_REPORT = r"ERROR: \w+Sanitizer|: runtime error: "
 SERVER_CRASH = r"terminating any other active server processes"
 

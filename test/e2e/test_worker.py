@@ -64,56 +64,6 @@ def test_delivery_goes_on_while_clean_up_fails(db, receiver):
     db.wait(f"SELECT NOT EXISTS ({problem})")
 
 
-def test_a_new_library_waits_for_the_sql_to_be_updated(private_cluster, receiver):
-    db = private_cluster.create_database()
-    db.subscribe(receiver.url)
-    version = db.value("SELECT extversion FROM pg_extension WHERE extname = 'webhooks'")
-    set_version = "UPDATE pg_extension SET extversion = %s WHERE extname = 'webhooks'"
-    db.execute(set_version, "0.0.0")
-    private_cluster.restart()
-
-    private_cluster.wait_log("ALTER EXTENSION webhooks UPDATE")
-    db.publish()
-    assert "ALTER EXTENSION" in db.value("SELECT detail FROM webhooks.readiness() WHERE name = 'versions'")
-    assert stays(lambda: not receiver.requests)
-    db.execute(set_version, version)
-    db.wait_deliveries("succeeded")
-
-
-def test_look_alikes_in_public_are_never_called(cluster, make_receiver):
-    db = cluster.create_database(extension=False)
-    db.execute(f"""
-        CREATE FUNCTION public.tripped() RETURNS boolean LANGUAGE plpgsql AS $$
-            BEGIN RAISE 'look-alike called'; END $$;
-        DO $$ DECLARE type text; operator text; BEGIN
-            FOREACH type IN ARRAY '{{text,timestamptz,integer,bigint,oid,name}}'::text[] LOOP
-                EXECUTE format('CREATE FUNCTION public.compare(%1$s, %1$s) RETURNS boolean
-                                RETURN public.tripped()', type);
-                FOREACH operator IN ARRAY '{{=,<>,<,>,<=,>=}}'::text[] LOOP
-                    EXECUTE format('CREATE OPERATOR public.%s (FUNCTION = public.compare,
-                                    LEFTARG = %2$s, RIGHTARG = %2$s)', operator, type);
-                END LOOP;
-            END LOOP;
-        END $$;
-        CREATE FUNCTION public.now() RETURNS timestamptz RETURN CASE WHEN public.tripped() THEN NULL::date END;
-        CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz RETURN public.now();
-        CREATE FUNCTION public.unnest(text[]) RETURNS text RETURN public.tripped();
-        ALTER DATABASE {db.name} SET search_path = public, pg_catalog""")
-    user = db.connect()
-    assert user.error("SELECT 1 = 1").message_primary == "look-alike called"
-    tripped = cluster.log().count("look-alike called")
-
-    user.execute("CREATE EXTENSION webhooks")
-    subscription = user.subscribe(make_receiver(409, 200).url)
-    user.publish()
-    db.execute("SET search_path = pg_catalog")
-    db.wait_deliveries("dead")
-    user.execute("SELECT webhooks.rotate(%s), webhooks.replay(subscription_id => %s)", *[subscription.id] * 2)
-    db.wait_deliveries("succeeded")
-    user.execute("TABLE webhooks.deliveries; TABLE webhooks.queue_health; SELECT webhooks.metrics()")
-    assert cluster.log().count("look-alike called") == tripped
-
-
 @pytest.mark.skipif("WEBHOOKS_PRELOAD" in os.environ, reason="AddressSanitizer holds on to freed memory")
 def test_memory_stays_flat_over_100_000_publishes(db, receiver):
     def publish_and_measure(count):

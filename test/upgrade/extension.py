@@ -1,0 +1,101 @@
+"""Loads data into an earlier version, updates it, and compares schema and data with a fresh install."""
+
+import difflib
+import functools
+import re
+import subprocess
+import sys
+from typing import Iterable
+
+from harness import Cluster, Database, Receiver, Verifiers
+from harness.specimen import Specimen, contents
+
+Columns = dict[str, list[str]]
+
+PUBLIC_DATA = ("outbox", "events", "deliveries", "dead_letters", "attempts", "subscriptions", "keys", "tenants",
+               "egress_profiles", "controls", "audit_log")
+# These depend on timing, and two loads can agree on them by chance.
+UNSTEADY = re.compile(r"_stat\.|deliveries\.waiting_on")
+
+# What pg_dump does not show. The worker addresses columns by number.
+UNSEEN_SCHEMA = """
+    SELECT 'member ' || pg_describe_object(classid, objid, objsubid) FROM pg_depend
+    WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'webhooks')
+      AND pg_describe_object(classid, objid, objsubid) NOT LIKE 'type %'
+    UNION ALL
+    SELECT format('dumped %s %s', member::regclass, condition)
+    FROM pg_extension, unnest(extconfig, extcondition) u (member, condition) WHERE extname = 'webhooks'
+    UNION ALL
+    SELECT format('column %s of %s is %s', attnum, attrelid::regclass, attname) FROM pg_attribute
+    WHERE attnum > 0 AND attrelid::regclass::text ~ '^webhooks.(outbox|_event|_fanout|_queue|_history)$'
+    ORDER BY 1"""
+
+
+def schema(db: Database) -> list[str]:
+    """pg_dump passes over an extension's objects, so it is given a copy in which they belong to none."""
+    db.close()
+    with db.cluster.create_database(options=f"TEMPLATE {db.name}", extension=False) as copy:
+        unseen = copy.column(UNSEEN_SCHEMA)
+        copy.execute("""DELETE FROM pg_depend WHERE deptype = 'e' AND objid >= 16384;
+                        DELETE FROM pg_init_privs WHERE privtype = 'e'""")
+    dump = db.cluster.run("pg_dump", "--schema-only", "--schema=webhooks", "-d", copy.name)
+    # \restrict carries a random key.
+    return [line for line in dump.splitlines() if not re.match(r"\\(un)?restrict ", line)] + unseen
+
+
+def columns(db: Database, relations: Iterable[str]) -> Columns:
+    found = {}
+    for relation in relations:
+        for column in db.execute(f"TABLE webhooks.{relation} LIMIT 0").description or []:
+            found[f"{relation}.{column.name}"] = db.column(
+                f'SELECT "{column.name}"::text COLLATE "C" FROM webhooks.{relation} ORDER BY 1')
+    return {name: values for name, values in found.items() if not UNSTEADY.match(name)}
+
+
+def changes(expected: Columns, found: Columns, source: str) -> list[str]:
+    return [f"{name} is {found.get(name)}, and {values} {source}"
+            for name, values in expected.items() if found.get(name) != values]
+
+
+class Upgrade:
+    """Make it while the earlier version runs."""
+
+    def __init__(self, db: Database, receiver: Receiver) -> None:
+        self.cluster, self.specimen = db.cluster, Specimen(db, receiver)
+        self.before = columns(db, PUBLIC_DATA)
+
+    @functools.cached_property
+    def fresh(self) -> tuple[list[str], Columns]:
+        """Ids, times and ciphertexts tell themselves apart by differing between two fresh loads."""
+        loads = []
+        for db in (self.cluster.create_database(), self.cluster.create_database()):
+            Specimen(db, self.specimen.receiver)
+            loads.append(columns(db, contents(db)))
+        self.specimen.forget_requests()
+        return schema(db), {name: values for name, values in loads[0].items() if loads[1].get(name) == values}
+
+    def differences(self, updated: Database) -> list[str]:
+        fresh_schema, fresh_data = self.fresh
+        return [*changes(self.before, columns(updated, PUBLIC_DATA), "before the update"),
+                *changes(fresh_data, columns(updated, contents(updated)), "in a fresh install"),
+                *difflib.unified_diff(fresh_schema, schema(updated), "fresh", "updated", n=1, lineterm="")]
+
+
+def main() -> None:
+    """The earlier version is staged, and the arguments are the command that installs this one over it."""
+    with Cluster() as cluster, Receiver() as receiver, Verifiers() as verifiers:
+        db = cluster.create_database()
+        upgrade = Upgrade(db, receiver)
+        cluster.stop()
+        subprocess.run(sys.argv[1:], check=True)
+        cluster.start()
+        db.execute("ALTER EXTENSION webhooks UPDATE")
+        if differences := upgrade.differences(db):
+            sys.exit("\n".join(["The update differs from a fresh install:", *differences]))
+        upgrade.specimen.release(db)
+        upgrade.specimen.check_carries_on(db, verifiers)
+    print("Schema and data match a fresh install, and what was owed has been delivered")
+
+
+if __name__ == "__main__":
+    main()
