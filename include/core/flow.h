@@ -2,7 +2,7 @@
 
 // The parties among which the scheduler shares: tenants, their subscriptions (flows), and hosts.
 
-#include <deque>
+#include <algorithm>
 #include <list>
 #include <map>
 #include <memory>
@@ -31,6 +31,7 @@ struct Tenant {
   Micros limited_until = kLongAgo;  // as last reported
 
   int in_flight = 0;
+  int crowd_in_flight = 0;  // started from `crowded`
   std::int64_t bytes = 0;
   double virtual_time = 0;  // slot time used, divided by weight
   bool contending = false;
@@ -77,6 +78,7 @@ struct Flow {
   std::string id;
   bool gone = false;
   FlowLimits limits;
+  Micros configured_at = kLongAgo;
   Health health;
   Backlog backlog;
   Micros limited_until = kLongAgo;  // as last reported

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 
@@ -26,8 +27,11 @@ class RateWindow {
   void answered(const Rate& rate, Micros sent_at, Micros now);
 
   // A time from `earliest` on for one more request that has to wait, behind those already put off.
-  Micros put_off(const Rate& rate, Micros earliest);
-  [[nodiscard]] bool has_line(Micros now) const { return last_put_off_ > now; }
+  // Those put off `again` form a line of their own, so they neither go to the back nor all return at once.
+  Micros put_off(const Rate& rate, Micros earliest, bool again, Micros now);
+  [[nodiscard]] bool has_line(Micros now) const { return line_ends_[0] > now; }
+  // Forgets the lines if nobody has joined since `changed_at`, as their members may be gone.
+  void distrust_lines(Micros changed_at);
 
   [[nodiscard]] bool idle(Micros now) const { return busy_until_ < now && !has_line(now); }
 
@@ -35,7 +39,8 @@ class RateWindow {
   std::map<Micros, std::int64_t> arrivals_;  // rounded up, so that there are few
   std::int64_t used_ = 0;
   Micros busy_until_ = kLongAgo;
-  Micros last_put_off_ = kLongAgo;
+  std::array<Micros, 2> line_ends_{kLongAgo, kLongAgo};
+  Micros joined_at_ = kLongAgo;
 };
 
 }  // namespace webhooks

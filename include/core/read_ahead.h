@@ -10,16 +10,18 @@ namespace webhooks {
 // Decides whose rows are read into memory next, within the byte limit.
 class ReadAhead {
  public:
-  void set_limit(std::int64_t bytes) { limit_ = bytes; }
+  void set_limit(std::int64_t bytes);
   [[nodiscard]] std::int64_t bytes() const { return used_; }
 
   // Whether the lane has run low enough to be worth a read.
   [[nodiscard]] bool is_low(const Flow& flow, Lane lane) const;
   void want(const FlowPtr& flow);
   [[nodiscard]] bool has_wants() const { return !hungry_.empty(); }
-  [[nodiscard]] bool has_starved() const { return !starved_.empty(); }
-  // Lets those that found no memory try again.
+  // Whether some that found no memory might find it now.
+  [[nodiscard]] bool has_starved() const { return untried_ > 0; }
   void retry_starved();
+  // The row for which the flow found no memory may be gone.
+  void forget_refusal(Flow& flow);
 
   // Reads a bounded amount, tenants and their flows in turn. `is_open` says which lanes may send now.
   void read(QueueReader& reader, Micros now, const std::function<bool(Flow&, Lane)>& is_open,
@@ -30,6 +32,7 @@ class ReadAhead {
  private:
   [[nodiscard]] std::size_t depth(const Flow& flow) const;
   [[nodiscard]] bool fits(const Flow& flow, std::int64_t bytes) const;
+  [[nodiscard]] bool claims(const Flow& flow, std::int64_t bytes) const;
   void charge(Flow& flow, std::int64_t bytes);
   std::int64_t feed(QueueReader& reader, Flow& flow, Lane lane, Micros now);
 
@@ -37,6 +40,10 @@ class ReadAhead {
   std::int64_t used_ = 0;
   std::deque<std::shared_ptr<Tenant>> hungry_;
   Line starved_;
+  std::size_t untried_ = 0;  // of those, since room may last have grown
+  // The flow that has starved longest, and the size of its row. Others leave that much room.
+  FlowPtr claimant_;
+  std::int64_t claim_ = 0;
 };
 
 }  // namespace webhooks

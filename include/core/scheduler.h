@@ -30,6 +30,7 @@ struct Dispatch {
   Delivery delivery;
   Micros at = 0;
   bool probe = false;
+  bool from_crowd = false;
   Micros put_off_until = kLongAgo;  // when later than `at`, it must be stored with this time, not sent
   std::shared_ptr<Route> route;
   std::vector<Booking> bookings;

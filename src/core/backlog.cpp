@@ -16,9 +16,17 @@ void Backlog::read(QueueReader& reader, const std::string& subscription, Lane la
   LaneState& state = of(lane);
   if (state.next_due > now) return;
   const bool ended = reader.scan(subscription, lane, state.from, [&](Delivery& row) {
-    if (lane == Lane::kFirst || row.due <= now) return consider(row, lane, admit);
-    state.next_due = row.due;
-    return false;
+    if (lane == Lane::kFirst) return consider(row, lane, admit);
+    if (row.due > now) {
+      state.next_due = row.due;
+      return false;
+    }
+    // Retries do not come in the order of their events, so the first one seen need not head its key.
+    if (ordered_ && row.order_key && !heads_.contains(*row.order_key)) {
+      heads_[*row.order_key] =
+          reader.first_of_key(subscription, *row.order_key, kLongAgo).value_or(row).event_at;
+    }
+    return consider(row, lane, admit);
   });
   if (ended) state.next_due = kNever;
 }
@@ -48,12 +56,13 @@ bool Backlog::consider(Delivery& row, Lane lane, const Admit& admit) {
 bool Backlog::promote(QueueReader& reader, const std::string& subscription, const FreedKey& freed,
                       const Admit& admit) {
   auto next = reader.first_of_key(subscription, freed.key, freed.from);
-  if (!next) {
+  if (next && next->lane != Lane::kFirst) rewind(next->lane, next->due, next->event_at);
+  // What the scan has yet to reach is left to it, or busy keys would keep it from ever finding other keys.
+  if (!next || (!at_end() && next->event_at >= of(Lane::kFirst).from.event_at)) {
     heads_.erase(freed.key);
     return true;
   }
   heads_[freed.key] = next->event_at;
-  if (next->lane != Lane::kFirst) rewind(next->lane, next->due, next->event_at);
   return consider(*next, Lane::kFirst, admit);
 }
 

@@ -39,9 +39,9 @@ Micros RateLimits::put_off(const Flow& flow, const Delivery& delivery, Micros no
   const Booking booking = booking_of(flow, delivery);
   const Micros opens = opens_at(booking, now);
   RateWindow& window = windows_[booking.limiter];
-  // One that has had its wait does not go to the back again.
-  if (delivery.limited || (opens <= now && !window.has_line(now))) return opens;
-  return window.put_off(booking.rate, opens);
+  window.distrust_lines(flow.configured_at);
+  if (opens <= now && (delivery.limited || !window.has_line(now))) return now;
+  return window.put_off(booking.rate, opens, delivery.limited, now);
 }
 
 std::vector<Booking> RateLimits::take(const Flow& flow, const Delivery& delivery, Micros now) {

@@ -42,9 +42,15 @@ void RateWindow::answered(const Rate& rate, Micros sent_at, Micros now) {
   ++arrivals_[rounded(rate, now)];
 }
 
-Micros RateWindow::put_off(const Rate& rate, Micros earliest) {
-  last_put_off_ = std::max(last_put_off_ + std::max<Micros>(rate.period / rate.limit, 1), earliest);
-  return last_put_off_;
+Micros RateWindow::put_off(const Rate& rate, Micros earliest, bool again, Micros now) {
+  joined_at_ = now;
+  Micros& end = line_ends_[again ? 1 : 0];
+  end = std::max(end + std::max<Micros>(rate.period / rate.limit, 1), earliest);
+  return end;
+}
+
+void RateWindow::distrust_lines(Micros changed_at) {
+  if (joined_at_ < changed_at) line_ends_.fill(kLongAgo);
 }
 
 }  // namespace webhooks

@@ -31,6 +31,12 @@ bool has_unreserved_slot(const Tenant& tenant) {
   return tenant.in_flight < tenant.limits.max_concurrency - reserve_of(tenant.limits.max_concurrency);
 }
 
+// The crowd keeps a few slots, or a tenant whose other flows never leave it room would starve it.
+bool may_serve_crowd(const Tenant& tenant) {
+  return !tenant.crowded.empty() && (has_unreserved_slot(tenant) ||
+                                     tenant.crowd_in_flight < reserve_of(tenant.limits.max_concurrency) / 4);
+}
+
 void leave_line(Flow& flow) {
   if (flow.line != nullptr) std::exchange(flow.line, nullptr)->erase(flow.place);
 }
@@ -129,11 +135,14 @@ void Scheduler::configure(const FlowPtr& flow, const std::string& tenant_name, c
   flow->limits = limits;
   for (const Lane lane : kLanes) unload(*flow, lane);
   flow->backlog.rescan(limits.ordered);
+  flow->configured_at = now;
+  read_ahead_.forget_refusal(*flow);
   review(flow, now);
 }
 
 void Scheduler::remove(const FlowPtr& flow, Micros now) {
   flow->gone = true;
+  read_ahead_.forget_refusal(*flow);
   review(flow, now);
 }
 
@@ -206,7 +215,7 @@ void Scheduler::review(const FlowPtr& flow, Micros now) {
 
 void Scheduler::review(const TenantPtr& tenant, Micros now) {
   bool contending = tenant->in_flight < tenant->limits.max_concurrency &&
-                    (!tenant->ready.empty() || (!tenant->crowded.empty() && has_unreserved_slot(*tenant)));
+                    (!tenant->ready.empty() || may_serve_crowd(*tenant));
   const Micros opens = contending ? rates_.opens_at(*tenant, now) : now;
   set_timer(tenant_timers_, tenant, opens > now ? opens : kNever);
   if (opens > now) {
@@ -251,7 +260,7 @@ void Scheduler::advance(Micros now) {
   }
   if (read_ahead_.has_starved() && starved_retry_at_ <= now) {
     read_ahead_.retry_starved();
-    starved_retry_at_ = now + 50 * kMillisecond;
+    starved_retry_at_ = now + 10 * kMillisecond;
   }
 }
 
@@ -319,8 +328,9 @@ std::optional<Dispatch> Scheduler::next(Micros now) {
 
 // Starts the tenant's first flow, or moves it to where it has to wait.
 std::optional<Dispatch> Scheduler::serve(const TenantPtr& tenant, Micros now) {
-  const bool roomy = has_unreserved_slot(*tenant);
-  const FlowPtr flow = (roomy && !tenant->crowded.empty() ? tenant->crowded : tenant->ready).front();
+  const bool crowd = may_serve_crowd(*tenant);
+  const bool roomy = crowd || has_unreserved_slot(*tenant);
+  const FlowPtr flow = (crowd ? tenant->crowded : tenant->ready).front();
   const int free = tenant->limits.max_concurrency - tenant->in_flight;
   const auto lane = next_lane(*flow, now);
   if (!lane) {
@@ -372,6 +382,8 @@ Dispatch Scheduler::start(const FlowPtr& flow, Lane lane, const Dispatch* last, 
   }
 
   Tenant& tenant = flow->tenant();
+  dispatch.from_crowd = flow->line == &tenant.crowded;
+  if (dispatch.from_crowd) ++tenant.crowd_in_flight;
   ++tenant.dispatched;
   dispatch.train = last != nullptr ? last->train : form_train(dispatch);
   if (last == nullptr) count_slot(*flow->route, 1);
@@ -411,6 +423,7 @@ void Scheduler::answered(Dispatch& dispatch, const Result& result, Micros now) {
 void Scheduler::free_slots(Dispatch& dispatch, Micros now) {
   Flow& flow = *dispatch.flow;
   Route& route = *dispatch.route;
+  if (dispatch.from_crowd) --route.tenant->crowd_in_flight;
   --route.tenant->dispatched;
   if (std::exchange(dispatch.flow_slot, nullptr).use_count() <= 1) --flow.in_flight;
   if (std::exchange(dispatch.train, nullptr).use_count() <= 1) count_slot(route, -1);
@@ -422,7 +435,10 @@ void Scheduler::free_slots(Dispatch& dispatch, Micros now) {
 }
 
 void Scheduler::put_back(Dispatch& dispatch, Micros now) {
-  dispatch.flow->backlog.put_back(dispatch.delivery);
+  Backlog& backlog = dispatch.flow->backlog;
+  backlog.put_back(dispatch.delivery);
+  // A replay of it may have been passed over while it was held.
+  if (dispatch.flow->configured_at >= dispatch.at) backlog.moved(dispatch.delivery, Lane::kReplay, kLongAgo);
   free_slots(dispatch, now);
 }
 
