@@ -2,6 +2,8 @@
 -- cannot flood, as one type about one subscription is published once a minute at most, with a count, and
 -- no more than ten go out a second.
 
+CREATE INDEX _notice_turn ON webhooks._notice (quiet_until);
+
 CREATE FUNCTION webhooks._notice(what text, subscription text, about jsonb, times bigint DEFAULT 1) RETURNS void
     LANGUAGE plpgsql AS $$
 BEGIN
@@ -9,7 +11,7 @@ BEGIN
         RETURN;
     END IF;
     INSERT INTO webhooks._notice AS n (subscription_id, type, occurrences, noted_at, quiet_until, detail)
-    SELECT s.id, 'webhooks.' || what, times, clock_timestamp(), '-infinity',
+    SELECT s.id, 'webhooks.' || what, times, clock_timestamp(), clock_timestamp(),
            jsonb_strip_nulls(about) || jsonb_build_object('subscription_id', s.id, 'tenant', s.tenant)
     FROM webhooks._subscription s
     WHERE s.id = subscription AND s.tenant <> 'webhooks.system'
@@ -23,14 +25,26 @@ DECLARE
     due webhooks._notice;
 BEGIN
     DELETE FROM webhooks._notice WHERE occurrences = 0 AND quiet_until < now();
-    FOR due IN SELECT * FROM webhooks._notice WHERE quiet_until < now() AND noted_at >= noted_since
-               ORDER BY noted_at LIMIT 10
+    FOR due IN
+        SELECT * FROM webhooks._notice n
+        WHERE quiet_until < now() AND noted_at >= noted_since
+          -- The last word on a breaker must be its state.
+          AND NOT EXISTS (SELECT FROM webhooks._notice earlier
+                          WHERE earlier.subscription_id = n.subscription_id AND earlier.noted_at < n.noted_at
+                            AND earlier.occurrences > 0
+                            AND earlier.type ^@ 'webhooks.breaker.' AND n.type ^@ 'webhooks.breaker.')
+        ORDER BY quiet_until LIMIT 10
     LOOP
+        due.detail := due.detail || coalesce((
+            SELECT jsonb_build_object('event_id', e.id, 'event_type', e.type)
+            FROM webhooks._delivery d JOIN webhooks._event e ON e.at = d.event_at
+            WHERE d.id = due.detail ->> 'delivery_id' LIMIT 1), '{}');
         -- Only a row that brings its own time may use the reserved names.
         INSERT INTO webhooks.outbox (tenant, type, payload, ordering_key, created_at)
         VALUES ('webhooks.system', due.type,
                 due.detail || jsonb_build_object('count', due.occurrences,
-                                                 'occurred_at', to_json(due.noted_at AT TIME ZONE 'UTC') #>> '{}' || 'Z'),
+                                                 'occurred_at', to_char(due.noted_at AT TIME ZONE 'UTC',
+                                                                        'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')),
                 due.subscription_id, webhooks._stamp() + interval '1 microsecond');
         UPDATE webhooks._notice SET occurrences = 0, quiet_until = now() + interval '1 minute'
         WHERE subscription_id = due.subscription_id AND type = due.type;

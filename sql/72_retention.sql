@@ -88,16 +88,15 @@ BEGIN
         SELECT ctid FROM webhooks._history
         WHERE event_at > start AND event_at <= horizon AND state IS NOT NULL AND NOT was_dead AND at < cutoff
         FOR UPDATE SKIP LOCKED));
-    -- Locked first and checked afterwards, so that the check sees a replay that held the event until now.
+    -- Locked first and checked again afterwards, so that the check sees a replay that held the event until now.
     locked := ARRAY(SELECT ctid FROM webhooks._event e
                     WHERE at > start AND at <= horizon
                       AND NOT EXISTS (SELECT FROM webhooks._queue q WHERE q.event_at = e.at)
+                      AND NOT EXISTS (SELECT FROM webhooks._history h WHERE h.event_at = e.at)
+                      AND NOT EXISTS (SELECT FROM webhooks._fanout f WHERE f.tenant = e.tenant AND f.event_at = e.at)
                     FOR UPDATE SKIP LOCKED);
     DELETE FROM webhooks._event e
-    WHERE e.ctid = ANY (locked)
-      AND NOT EXISTS (SELECT FROM webhooks._queue q WHERE q.event_at = e.at)
-      AND NOT EXISTS (SELECT FROM webhooks._history h WHERE h.event_at = e.at)
-      AND NOT EXISTS (SELECT FROM webhooks._fanout f WHERE f.tenant = e.tenant AND f.event_at = e.at);
+    WHERE e.ctid = ANY (locked) AND NOT EXISTS (SELECT FROM webhooks._queue q WHERE q.event_at = e.at);
     PERFORM webhooks._mark_pruned(pruned);
     RETURN stop;
 END

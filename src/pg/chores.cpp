@@ -22,11 +22,13 @@ void Chores::run(Micros now, const std::function<void(Step&, const Step::Work&)>
   take(chore.step, [&](Transaction& transaction) {
     Micros next = kNever;
     chore.query.each([&](Row& row) { next = row.next(kNever); }, Timestamp{chore.position});
+    const bool wrote = GetTopTransactionIdIfAny() != InvalidTransactionId;
     transaction.commit();
     const Micros finished = GetCurrentTimestamp();
-    chore.cost += finished - now;
+    if (!wrote) chore.cost += finished - now;
     chore.position = next == kNever ? kLongAgo : next;
-    // A pass may have to look at much that it must keep, so a long one earns a long rest.
+    // A pass may have to look at much that it must keep, and that earns a long rest. Removing earns none,
+    // or it would fall behind.
     const Micros rest = next == kNever ? std::clamp(20 * std::exchange(chore.cost, 0), chore.gap, kHour) : 0;
     chore.due_at = finished + rest;
   });
