@@ -92,7 +92,7 @@ DECLARE
     done bigint;
     total bigint := 0;
     subscriptions text[];
-    touched text[] := '{}';
+    touched text[] := ARRAY[]::text[];
 BEGIN
     LOOP
         batch := '{}';
