@@ -24,12 +24,16 @@ class Sockets {
   int close(int fd);
   void watch(std::size_t owner, int fd, int what);
 
+  // libcurl 7.88 closes a socket that never became a connection without calling close().
+  void forget_if_closed(int fd);
+
   [[nodiscard]] std::size_t count() const { return count_; }
 
  private:
   struct Socket;
 
   Socket& at(int fd);
+  void forget(int fd);
 
   event_base* loop_;
   Ready ready_;

@@ -59,6 +59,7 @@ class Transfer {
   void link_headers(char* lines, std::size_t size);
   void begin_exchange(bool fresh);
   int open_socket(const curl_sockaddr& address);
+  void end_handshake();
   bool approve_connection(const char* peer_text);
   bool take_header(std::string_view line);
   bool still_uploading() const;
@@ -81,6 +82,7 @@ class Transfer {
   std::shared_ptr<Pin> pin_;
   Address proxy_target_;
   Pacer::Ticket ticket_ = 0;
+  std::vector<int> dialled_;
   Micros began_ = 0;
   Micros pinned_ = 0;
   Progress progress_;

@@ -139,7 +139,10 @@ const std::shared_ptr<Router::Route>& Router::route_of(const Request& request) {
   const auto& egress = egress_named(request.profile);
   auto route =
       std::make_shared<Route>(egress, Destination(std::move(url), egress->policy, request.allowed_networks));
-  if (routes_.size() >= max_routes_) forget_routes(kNever);
+  if (routes_.size() >= max_routes_) {
+    forget_routes(kNever);
+    max_routes_ = std::max(kUsualRoutes, 2 * routes_.size());
+  }
   return routes_.emplace(key_, std::move(route)).first->second;
 }
 
@@ -189,7 +192,6 @@ void Router::forget_routes(Micros expired_before) {
     const Route& route = *entry.second;
     return route.expires <= expired_before && route.waiting.empty() && route.pin.use_count() <= 1;
   });
-  max_routes_ = std::max(kUsualRoutes, 2 * routes_.size());
 }
 
 void Router::sweep() {

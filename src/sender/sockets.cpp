@@ -1,5 +1,6 @@
 #include "sender/sockets.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <unistd.h>
@@ -55,20 +56,31 @@ int Sockets::open(const curl_sockaddr& address, std::shared_ptr<Pin> pin) {
   const int fd = ::socket(address.family, address.socktype, address.protocol);
   if (fd < 0) return CURL_SOCKET_BAD;
   Socket& socket = at(fd);
-  socket.usable = false;
+  // If libcurl closed this number's last socket unseen, it may go on as if that were still watched.
+  const int wanted = socket.wanted;
+  forget(fd);
   socket.pin = std::move(pin);
   socket.set_usable(true);
+  watch(socket.owner, fd, wanted);
   ++count_;
   return fd;
 }
 
 int Sockets::close(int fd) {
+  forget(fd);
+  return ::close(fd);
+}
+
+void Sockets::forget_if_closed(int fd) {
+  if (fcntl(fd, F_GETFD) < 0) forget(fd);
+}
+
+void Sockets::forget(int fd) {
   Socket& socket = at(fd);
+  if (socket.pin) --count_;
   socket.set_usable(false);
   socket.pin.reset();
   watch(socket.owner, fd, CURL_POLL_REMOVE);
-  --count_;
-  return ::close(fd);
 }
 
 void Sockets::watch(std::size_t owner, int fd, int what) {

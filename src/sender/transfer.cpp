@@ -187,6 +187,7 @@ int Transfer::open_socket(const curl_sockaddr& address) {
   }
   const int fd = sockets_.open(address, pin_);
   if (fd != CURL_SOCKET_BAD) {
+    dialled_.push_back(fd);
     progress_.dialled = true;
     progress_.connected = false;
     result_.remote_ip = (pin_->proxied() ? proxy_target_ : peer).bytes;
@@ -196,9 +197,15 @@ int Transfer::open_socket(const curl_sockaddr& address) {
   return fd;
 }
 
+void Transfer::end_handshake() {
+  handshakes_.leave(std::exchange(ticket_, 0));
+  for (const int fd : dialled_) sockets_.forget_if_closed(fd);
+  dialled_.clear();
+}
+
 // Runs before the request is written, on a new connection and a reused one alike.
 bool Transfer::approve_connection(const char* peer_text) {
-  handshakes_.leave(std::exchange(ticket_, 0));
+  end_handshake();
   const auto peer = Address::parse(peer_text);
   if (!peer || !pin_->may_dial(*peer)) {
     progress_.own_failure = Failure::kLocal;
@@ -274,7 +281,7 @@ Result Transfer::fail(Failure failure) {
   }
   ++generation_;
   timer_.cancel();
-  handshakes_.leave(std::exchange(ticket_, 0));
+  end_handshake();
   pin_.reset();
   // Setting the size also frees libcurl's buffer.
   if (body_.size() > kMaxKeptStorage)

@@ -27,16 +27,16 @@ def strict(cluster, db, inside):
 
 
 def test_each_family_is_reached_and_recorded(db, dns, make_receiver, authority):
-    four, six = make_receiver(), make_receiver(address="::1")
+    four, six, spare = (make_receiver(address=address) for address in ("127.0.0.1", "::1", "127.0.0.2"))
     mapped = make_receiver(host="[::ffff:127.0.0.1]", certificate=authority.issue("::ffff:127.0.0.1"))
     dns.set("six.hooks.test", ["::1"])
     dns.set("mapped.hooks.test", ["::ffff:127.0.0.1"])
     dns.set("both.hooks.test", ["::1", "127.0.0.1"])
-    dns.set("spare.hooks.test", ["127.0.0.0", "127.0.0.1"])
+    dns.set("spare.hooks.test", ["127.0.0.1", "127.0.0.2"])
     for url, receiver in [(four.url, four), (six.url, six), (mapped.url, mapped), *(
             (f"https://{name}:{receiver.port}/", receiver) for name, receiver in [
                 ("six.hooks.test", six), ("mapped.hooks.test", four), ("both.hooks.test", four),
-                ("both.hooks.test", six), ("spare.hooks.test", four), ("localhost", four), ("localhost", six)])]:
+                ("both.hooks.test", six), ("spare.hooks.test", spare), ("localhost", four), ("localhost", six)])]:
         attempt = Endpoint(db, url).send()
         assert (outcome(attempt), str(attempt.remote_ip)) == (200, receiver.address), url
         assert attempt.cert_sha256 == receiver.certificate.sha256.hex()

@@ -5,7 +5,7 @@ import ssl
 
 import pytest
 
-from harness import Authority, scratch_dir, stays, write_private
+from harness import Authority, free_port, scratch_dir, stays, write_private
 from sending import Endpoint, add_profile, outcome
 
 
@@ -86,3 +86,14 @@ def test_an_unusable_profile_holds_its_deliveries_until_it_is_mended(db, make_re
     db.execute("UPDATE webhooks.egress_profiles "
                "SET ca_file = NULL, client_cert_file = NULL, client_key_file = NULL, proxy = NULL")
     assert [delivery.attempts for delivery in db.wait_deliveries("succeeded", 5)] == [1] * 5
+
+
+def test_failed_handshakes_leave_nothing_behind(db, make_receiver):
+    """Their descriptors are used again, by DNS and by later connections."""
+    good = make_receiver(host="a.hooks.test")
+    bad = make_receiver(certificate=Authority().issue("127.0.0.1"))
+    failing = [Endpoint(db, url) for url in (bad.url, f"https://127.0.0.1:{free_port()}/")]
+    working = Endpoint(db, good.url)
+    for _ in range(3):
+        assert [outcome(endpoint.send()) for endpoint in (*failing, working)] == ["tls", "connect", 200]
+        good.drop_connections()
