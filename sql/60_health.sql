@@ -113,4 +113,5 @@ CROSS JOIN LATERAL (
     WHERE s.span = 'hour' AND s.tenant = work.tenant
           AND s.start = ANY (ARRAY(SELECT date_trunc('hour', statement_timestamp(), 'UTC') - n * interval '1 hour'
                                    FROM generate_series(0, 23) n))) day;
-COMMENT ON VIEW webhooks.tenant_health IS 'The backlog and the last day''s traffic of each tenant with subscriptions or work.';
+COMMENT ON VIEW webhooks.tenant_health IS
+    'The backlog and the last day''s traffic of each tenant with subscriptions or work.';
