@@ -64,6 +64,7 @@ CREATE TABLE webhooks._queue (
 CREATE INDEX _queue_event ON webhooks._queue (event_at);
 CREATE INDEX _queue_subscription ON webhooks._queue (subscription_id, event_at);
 CREATE INDEX _queue_due ON webhooks._queue (subscription_id, lane, due, event_at) WHERE lane > 'f';
+CREATE INDEX _queue_dead ON webhooks._queue (event_at) WHERE lane = 'd';
 CREATE INDEX _queue_order ON webhooks._queue (subscription_id, order_key, event_at) WHERE order_key IS NOT NULL;
 
 -- A row is an attempt, the end of a delivery, or both: the usual delivery costs one row.
