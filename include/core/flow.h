@@ -91,6 +91,8 @@ struct Flow {
   bool stalled = false;          // its last request timed out
   Micros latency = 10 * kMillisecond;
   unsigned turn = 0;
+  int connections = 0;  // a guess, kept only under a rate limit
+  Micros booked_at = 0;
   Micros timer = kNever;
   Line* line = nullptr;
   Line::iterator place;

@@ -12,6 +12,7 @@ namespace webhooks {
 struct Booking {
   std::string limiter;
   Rate rate;
+  Micros lag = 0;  // allowed for making a connection
 
   // A window this long must be stored before the request leaves. A shorter one is sat out after a restart.
   [[nodiscard]] bool is_durable() const { return rate.period > 2 * kSecond; }
@@ -27,7 +28,7 @@ class RateLimits {
   // For a limit per event type: the later time at which this delivery should come back, else `now`.
   Micros put_off(const Flow& flow, const Delivery& delivery, Micros now);
 
-  std::vector<Booking> take(const Flow& flow, const Delivery& delivery, Micros now);
+  std::vector<Booking> take(Flow& flow, const Delivery& delivery, Micros now);
   void answered(const std::vector<Booking>& bookings, Micros sent_at, Micros now);
   void restore(const Booking& booking, Micros sent_at, std::int64_t requests);
   void forget_idle(Micros now);

@@ -9,11 +9,13 @@
 namespace webhooks {
 
 struct Rate {
+  static constexpr Micros kLongestTransit = 3 * kSecond;  // the time allowed for connecting
+
   std::int64_t limit = 0;  // 0: none
   Micros period = kSecond;
   bool operator==(const Rate&) const = default;
 
-  // The longest that a request is taken to need to reach its receiver.
+  // The longest that a request is taken to need to reach its receiver over an open connection.
   [[nodiscard]] Micros transit() const;
 };
 

@@ -1,6 +1,7 @@
 #include "core/rate_limits.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace webhooks {
 
@@ -16,6 +17,14 @@ Booking booking_of(const Flow& flow, const Delivery& delivery) {
 
 bool is_limited(const Flow& flow, const Delivery& delivery) {
   return flow.limits.rate.limit > 0 && delivery.lane != Lane::kTest;
+}
+
+// Whether all the connections that the flow has lately used are busy. Servers close idle ones within seconds.
+bool needs_connection(Flow& flow, Micros now) {
+  if (now - std::exchange(flow.booked_at, now) > 4 * kSecond) flow.connections = 0;
+  if (flow.in_flight < flow.connections) return false;
+  flow.connections = flow.in_flight + 1;
+  return true;
 }
 
 }  // namespace
@@ -44,16 +53,22 @@ Micros RateLimits::put_off(const Flow& flow, const Delivery& delivery, Micros no
   return window.put_off(booking.rate, opens, delivery.limited, now);
 }
 
-std::vector<Booking> RateLimits::take(const Flow& flow, const Delivery& delivery, Micros now) {
+std::vector<Booking> RateLimits::take(Flow& flow, const Delivery& delivery, Micros now) {
   std::vector<Booking> bookings;
   if (flow.tenant().limits.rate.limit > 0) bookings.push_back(booking_of(flow.tenant()));
   if (is_limited(flow, delivery)) bookings.push_back(booking_of(flow, delivery));
-  for (const Booking& booking : bookings) restore(booking, now, 1);
+  const bool connects = !bookings.empty() && needs_connection(flow, now);
+  for (Booking& booking : bookings) {
+    if (connects) booking.lag = Rate::kLongestTransit - booking.rate.transit();
+    restore(booking, now + booking.lag, 1);
+  }
   return bookings;
 }
 
 void RateLimits::answered(const std::vector<Booking>& bookings, Micros sent_at, Micros now) {
-  for (const Booking& booking : bookings) windows_[booking.limiter].answered(booking.rate, sent_at, now);
+  for (const Booking& booking : bookings) {
+    windows_[booking.limiter].answered(booking.rate, sent_at + booking.lag, now);
+  }
 }
 
 void RateLimits::restore(const Booking& booking, Micros sent_at, std::int64_t requests) {

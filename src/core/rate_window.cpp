@@ -13,7 +13,7 @@ Micros rounded(const Rate& rate, Micros instant) {
 
 }  // namespace
 
-Micros Rate::transit() const { return std::min(period / 4, 3 * kSecond); }
+Micros Rate::transit() const { return std::min(period / 4, kLongestTransit); }
 
 Micros RateWindow::opens_at(const Rate& rate, Micros now) {
   while (!arrivals_.empty() && arrivals_.begin()->first + rate.period <= now) {

@@ -73,7 +73,8 @@ def test_scheduled_and_replayed_events_block_nothing(db, make_receiver):
     db.wait_deliveries("dead")
     db.execute("SELECT webhooks.replay(event_id => 'replayed')")
     db.execute("""INSERT INTO webhooks.outbox (id, type, payload, ordering_key, deliver_at)
-                  VALUES ('soon', 'a', '{}', 'a', clock_timestamp() + '100 ms'), ('later', 'a', '{}', 'a', now() + '1 day')""")
+                  VALUES ('soon', 'a', '{}', 'a', clock_timestamp() + '100 ms'),
+                         ('later', 'a', '{}', 'a', now() + '1 day')""")
     receiver.wait(3)
     db.publish(id="live", ordering_key="a")
     assert db.wait_deliveries("succeeded")[0].event_id == "live"

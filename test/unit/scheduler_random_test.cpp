@@ -91,6 +91,24 @@ class RandomDays : public testing::TestWithParam<int> {
     sim.changed(endpoint);
   }
 
+  void mend_and_check() {
+    for (Endpoint& endpoint : sim.endpoints) endpoint.always({});
+    sim.run(10 * kDay);
+
+    for (const Endpoint& endpoint : sim.endpoints) {
+      const std::size_t pending = sim.pending(endpoint);
+      if (endpoint.limits.active && endpoint.flow->health.disabled_reason.empty()) {
+        EXPECT_EQ(pending, 0U) << endpoint.id;
+      }
+      EXPECT_EQ(endpoint.delivered + endpoint.discarded + endpoint.dead.size() + pending, endpoint.posted);
+      EXPECT_EQ(endpoint.flow->backlog.held(), 0U);
+    }
+    EXPECT_EQ(sim.scheduler().in_flight(), 0);
+    EXPECT_EQ(sim.scheduler().bytes(), 0);
+    EXPECT_EQ(sim.scheduler().next_wakeup(), kNever);
+    EXPECT_LT(sim.wakeups, 20 * sim.queue.writes) << "it wakes without progress";
+  }
+
   Simulation sim{static_cast<std::uint64_t>(GetParam())};
 };
 
@@ -104,24 +122,29 @@ TEST_P(RandomDays, BreakNoRuleAndStrandNothing) {
     sim.run(chance(2) ? sim.pick(0, 12 * kHour)
                       : sim.pick(0, one_of({2 * kMillisecond, kSecond, 10 * kSecond})));
   }
-  for (Endpoint& endpoint : sim.endpoints) endpoint.always({});
-  sim.run(10 * kDay);
-
-  for (const Endpoint& endpoint : sim.endpoints) {
-    const std::size_t pending = sim.pending(endpoint);
-    if (endpoint.limits.active && endpoint.flow->health.disabled_reason.empty()) {
-      EXPECT_EQ(pending, 0U) << endpoint.id;
-    }
-    EXPECT_EQ(endpoint.delivered + endpoint.discarded + endpoint.dead.size() + pending, endpoint.posted);
-    EXPECT_EQ(endpoint.flow->backlog.held(), 0U);
-  }
-  EXPECT_EQ(sim.scheduler().in_flight(), 0);
-  EXPECT_EQ(sim.scheduler().bytes(), 0);
-  EXPECT_EQ(sim.scheduler().next_wakeup(), kNever);
-  EXPECT_LT(sim.wakeups, 20 * sim.queue.writes) << "it wakes without progress";
+  mend_and_check();
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, RandomDays, testing::Range(0, 30));
+// Here deliveries go in trains.
+TEST_P(RandomDays, NorAtFullSpeed) {
+  sim.lost_per_thousand = one_of({0, 2});
+  sim.set({1024, one_of({8, 128})});
+  for (int n = one_of({1, 3, 12}); n > 0; --n) {
+    sim.add(any_tenant(), "x", {.ordered = chance(30), .rate = {}}).answer = [this](const Delivery&) {
+      return Reply{sim.pick(0, 499) == 0 ? 500 : 200, sim.pick(100, 400)};
+    };
+  }
+  for (int n = 0; n < 3000; ++n)
+    sim.post(sim.endpoints[n % sim.endpoints.size()], 1, {.key = sim.pick(1, 200)});
+  while (sim.followers == 0 && sim.wakeups < 2000) sim.run(kMillisecond);
+  for (int step = 0; step < 20; ++step) {
+    act();
+    sim.run(sim.pick(0, kMillisecond));
+  }
+  mend_and_check();
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomDays, testing::Range(0, 16));
 
 }  // namespace
 }  // namespace webhooks

@@ -86,6 +86,17 @@ TEST(Shares, FirstAttemptsRetriesAndReplaysTakeTurns) {
   EXPECT_EQ(sent(Lane::kReplay), 100);
 }
 
+TEST(Shares, AQuietTenantIsServedAtOnceBesideOneAtFullSpeed) {
+  Simulation sim;
+  for (int n = 0; n < 8; ++n) vary(sim, busy(sim, "busy", "h", 1500), kMillisecond);
+  Endpoint& quiet = sim.add("quiet", "h");
+  for (int step = 0; step < 4; ++step) {
+    sim.run(25 * kMillisecond);
+    ASSERT_TRUE(is_served_at_once(sim, quiet));
+  }
+  EXPECT_GT(sim.followers, 1000);
+}
+
 TEST(Hanging, EndpointsHoldFewSlotsAndDelayNobody) {
   Simulation sim;
   for (int n = 0; n < 200; ++n) busy(sim, name("t", n % 20), name("h", n % 3), 40, kHang);
@@ -225,6 +236,17 @@ TEST(Rates, AreUsedToTheFullInEveryScope) {
       EXPECT_TRUE(endpoint.dead.empty());
     }
   }
+}
+
+TEST(Rates, ARequestThatHasToConnectKeepsItsPlaceUntilItIsAnswered) {
+  Simulation sim;
+  Endpoint& endpoint = sim.add("t", "h", {.rate = {1, kSecond}});
+  endpoint.always({200, 800 * kMillisecond});
+  sim.post(endpoint, 3);
+  sim.run(kMinute);
+  const auto& sent = endpoint.requests;
+  EXPECT_NEAR(sent[1].at - sent[0].at, 1800 * kMillisecond, 10 * kMillisecond);
+  EXPECT_NEAR(sent[2].at - sent[1].at, 1250 * kMillisecond, 10 * kMillisecond);
 }
 
 TEST(Rates, ATenantsSubscriptionsShareItsLimit) {

@@ -24,9 +24,13 @@ Endpoint& Simulation::add(const std::string& tenant, const std::string& host, co
   return endpoint;
 }
 
-void Simulation::set(const Limits& limits) { scheduler_->configure(limits_ = limits); }
+void Simulation::set(const Limits& limits) {
+  recall();
+  scheduler_->configure(limits_ = limits);
+}
 
 void Simulation::set(const std::string& tenant, const TenantLimits& limits) {
+  recall();
   if (tenants_[tenant].rate != limits.rate) meters_.erase("tenant " + tenant);
   scheduler_->configure(tenant, tenants_[tenant] = limits, now);
 }
@@ -81,12 +85,14 @@ void Simulation::discard(Endpoint& endpoint) {
 void Simulation::unsubscribe(Endpoint& endpoint) {
   if (endpoint.flow->gone) return;
   discard(endpoint);
+  recall();
   scheduler_->remove(endpoint.flow, now);
 }
 
 void Simulation::restart() {
   ++life_;
   in_flight_.clear();
+  trains_.clear();
   scheduler_ = std::make_unique<Scheduler>(now);
   set(limits_);
   for (const auto& [booking, at] : bookings_) scheduler_->rates().restore(booking, at, 1);
@@ -158,15 +164,11 @@ void Simulation::run(Micros duration) {
 void Simulation::settle() {
   for (int round = 0; round < 10000; ++round) {
     scheduler_->advance(now);
-    while (auto dispatch = scheduler_->next(now)) {
-      Endpoint& endpoint = endpoints[std::stoul(dispatch->flow->id)];
-      const auto flight = std::make_shared<Dispatch>(std::move(*dispatch));
-      if (flight->put_off_until <= now) {
-        send(endpoint, flight);
-        continue;
-      }
-      scheduler_->free_slots(*flight, now);
-      record(endpoint, flight, {Fate::kPutOff, flight->put_off_until});
+    for (Flight last;;) {
+      auto dispatch = last ? scheduler_->follow(*last, now) : std::nullopt;
+      if (!dispatch) dispatch = scheduler_->next(now);
+      if (!dispatch) break;
+      place(last = std::make_shared<Dispatch>(std::move(*dispatch)));
     }
     scheduler_->limited_flows.clear();
     scheduler_->limited_tenants.clear();
@@ -176,6 +178,39 @@ void Simulation::settle() {
     check_bytes(before);
   }
   FAIL() << "the scheduler reads without end";
+}
+
+void Simulation::place(const Flight& flight) {
+  if (flight->put_off_until > now) {
+    scheduler_->free_slots(*flight, now);
+    return record(endpoint_of(*flight), flight, {Fate::kPutOff, flight->put_off_until});
+  }
+  if (flight->train) {
+    const auto [train, first] = trains_.try_emplace(flight->train->id);
+    if (!first) return train->second.push_back(flight);
+  }
+  send(endpoint_of(*flight), flight);
+}
+
+// The sender gives the rest of a train back unless the request before them has succeeded.
+void Simulation::go_on(std::uint64_t train, bool success) {
+  auto& waiting = trains_[train];
+  if (success && !waiting.empty()) {
+    ++followers;
+    send(endpoint_of(*waiting.front()), waiting.front());
+    return waiting.pop_front();
+  }
+  for (const Flight& flight : waiting) scheduler_->put_back(*flight, now);
+  trains_.erase(train);
+}
+
+// They come back only after the change has been applied.
+void Simulation::recall() {
+  for (auto& [id, waiting] : trains_) {
+    for (const Flight& flight : std::exchange(waiting, {})) {
+      later(50, [this, flight] { scheduler_->put_back(*flight, now); });
+    }
+  }
 }
 
 // Only a payload that would fill the memory by itself may go over the limit.
@@ -216,7 +251,7 @@ void Simulation::send(Endpoint& endpoint, const Flight& flight) {
   const auto stored = queue.rows(endpoint.id).find(delivery.event_at);
   ASSERT_NE(stored, queue.rows(endpoint.id).end()) << "it is not owed";
   EXPECT_LE(stored->second.due, now);
-  EXPECT_TRUE(test || (limits.active && endpoint.flow->health.held_until <= now));
+  EXPECT_TRUE(test || (limits.active && (flight->train || endpoint.flow->health.held_until <= now)));
   if (limits.ordered && delivery.order_key) {
     EXPECT_EQ(queue.first_of_key(endpoint.id, *delivery.order_key, kLongAgo)->event_at, delivery.event_at)
         << "it overtakes another of its key";
@@ -237,8 +272,10 @@ void Simulation::send(Endpoint& endpoint, const Flight& flight) {
 
   later(takes, [this, &endpoint, flight, reply, takes, host = endpoint.host] {
     count(endpoint, host, -1);
-    if (pick(0, 999) < lost_per_thousand) return scheduler_->put_back(*flight, now);
+    const bool lost = pick(0, 999) < lost_per_thousand;
     const bool answered = takes < endpoint.timeout;
+    if (flight->train) go_on(flight->train->id, !lost && answered && reply.status == 200);
+    if (lost) return scheduler_->put_back(*flight, now);
     Result result;
     result.failure = answered ? Failure::kNone : Failure::kTimeout;
     result.status = answered ? reply.status : 0;

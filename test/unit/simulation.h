@@ -93,13 +93,18 @@ class Simulation {
   std::deque<Endpoint> endpoints;
   int lost_per_thousand = 0;  // requests that a dying sender takes with it
   std::int64_t wakeups = 0;
+  std::int64_t followers = 0;  // requests sent behind another in a train
 
  private:
   using Flight = std::shared_ptr<Dispatch>;
 
   void settle();
   void check_bytes(std::int64_t before);
+  void place(const Flight& flight);
   void send(Endpoint& endpoint, const Flight& flight);
+  void go_on(std::uint64_t train, bool success);
+  void recall();
+  Endpoint& endpoint_of(const Dispatch& dispatch) { return endpoints[std::stoul(dispatch.flow->id)]; }
   void count(const Endpoint& endpoint, const std::string& host, int step);
   void arrive(const std::string& limiter, const Rate& rate, Micros at);
   void record(Endpoint& endpoint, const Flight& flight, Judgement judgement);
@@ -113,6 +118,7 @@ class Simulation {
   std::map<std::string, int> in_flight_;
   std::map<std::string, std::multiset<Micros>> meters_;  // arrivals, as receivers see them
   std::deque<std::pair<Booking, Micros>> bookings_;
+  std::map<std::uint64_t, std::deque<Flight>> trains_;  // those that wait behind a request in flight
   Micros last_event_at_ = 0;
   std::int64_t largest_ = 0;
 };
