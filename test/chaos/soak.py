@@ -4,6 +4,7 @@ import argparse
 import itertools
 import sys
 import time
+from statistics import median
 from typing import Iterator
 
 from harness import Cluster, Database
@@ -15,6 +16,8 @@ TENANTS = 10
 TRANSACTIONS = 100  # a second
 RETENTIONS = ("delivery_retention", "dead_letter_retention", "dead_letter_max_age", "audit_retention")
 MEGABYTE = 1 << 20
+# Tables swell between runs of autovacuum, and the sender's memory follows the most connections that it has had.
+ALLOWANCE = 1.1
 
 Sample = dict[str, float]
 
@@ -54,21 +57,14 @@ def sample(db: Database, pids: dict[str, int]) -> Sample:
             "disk MB": float(size) / MEGABYTE}
 
 
-def allowance(name: str, before: float) -> float:
-    """Tables swell between runs of autovacuum, and connections come and go."""
-    if name == "disk MB":
-        return before * 0.15
-    return 1 if name.endswith("MB") else max(5, before * 0.15)
-
-
 def judge(samples: list[Sample]) -> list[str]:
-    """Prints each quarter's peak, and returns what rose from the second to the last. The first warms up."""
+    """Prints each quarter's median, and returns what rose from the second to the last. The first warms up."""
     grown, length = [], len(samples) // 4
-    print(f"{'Peak in each quarter':22}{1:8}{2:8}{3:8}{4:8}")
+    print(f"{'Median of each quarter':22}{1:8}{2:8}{3:8}{4:8}")
     for name in samples[0]:
-        peaks = [max(s[name] for s in samples[quarter * length:][:length]) for quarter in range(4)]
-        print(f"{name:22}" + "".join(f"{peak:8.1f}" for peak in peaks))
-        if peaks[3] > peaks[1] + allowance(name, peaks[1]):
+        levels = [median(s[name] for s in samples[quarter * length:][:length]) for quarter in range(4)]
+        print(f"{name:22}" + "".join(f"{level:8.1f}" for level in levels))
+        if levels[3] > levels[1] * ALLOWANCE:
             grown.append(name)
     return grown
 

@@ -69,7 +69,8 @@ def first_delays(db, count):
 def test_back_off_and_retry_after(db, make_receiver):
     cases = {"none": (None, 48, 72), "seconds": ("600", 600, 600), "capped": ("9999999999", 3600, 3600),
              "date": (email.utils.formatdate(time.time() + 1800, usegmt=True), 1770, 1800),
-             "past": (email.utils.formatdate(0, usegmt=True), 48, 72), "negative": ("-3", 48, 72)}
+             "past": (email.utils.formatdate(0, usegmt=True), 48, 72), "negative": ("-3", 48, 72),
+             "fraction": ("1.5", 48, 72), "zero": ("0", 48, 72)}
     for name, (header, _, _) in cases.items():
         receiver = make_receiver(Reply(503, {"Retry-After": header} if header else {}))
         db.subscribe(receiver.url, description=name, retry_base="1 minute")

@@ -97,9 +97,10 @@ def test_allowed_ports_replace_the_default(cluster, db):
 
 
 def test_dns_answers_are_judged(db, dns):
-    many = [f"127.0.1.{n}" for n in range(1, 66)]
+    many = [f"127.0.{n // 250 + 1}.{n % 250 + 1}" for n in range(2000)]
     causes = {"NXDOMAIN": "does not know it", "SERVFAIL": "server failed", "SILENT": "timed out",
-              (): "no address", tuple(many): "more than 64", tuple(many[:64]): None, ("::1",): None}
+              (): "no address", tuple(many): "more than 64", tuple(many[:65]): "more than 64",
+              tuple(many[:64]): None, ("::1",): None}
     for number, (answer, cause) in enumerate(causes.items()):
         dns.set(f"n{number}.test", answer)
         verdict = db.row("SELECT * FROM webhooks.check_url(%s)", f"https://N{number}.test")
