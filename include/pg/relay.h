@@ -37,7 +37,17 @@ class Relay {
     Micros until = kNever;
     bool unfanned = false;
   };
+  // Rows that were passed over, locked or failing. Later rows of their ordering keys are passed over too,
+  // until the tenant is read again from the first.
+  struct Detour {
+    Position from;
+    Micros ends_at;
+    std::set<std::string, std::less<>> keys;
+  };
 
+  void pass_over(const OutboxWatch::Turn& row, std::string_view key, Micros now);
+  [[nodiscard]] bool is_passed_over(const std::string& tenant, std::string_view key) const;
+  void end_detours(Micros now);
   bool resume_fan_out(Batch& batch, const std::string& tenant);
   void relay_rows(Batch& batch, Rest& rest, Micros now);
   static bool is_repeat(Batch& batch, const Tuple& row);
@@ -52,6 +62,8 @@ class Relay {
   std::unordered_set<std::string> unfanned_;  // tenants with rows in _fanout
   int careful_ = 0;                           // batches still to be run one row at a time
   std::optional<OutboxWatch::Turn> suspect_;
+  std::string suspect_key_;
+  std::unordered_map<std::string, Detour> detours_;  // by tenant
 };
 
 }  // namespace webhooks::pg

@@ -45,6 +45,7 @@ void Relay::pace(Micros now) {
 bool Relay::run(Transaction& transaction, int scale, Micros now) {
   const int size = careful_ > 0 ? 1 : kBatch * scale;
   suspect_.reset();
+  end_detours(now);
   Batch batch{transaction, FanOut(transaction, catalog_, now - rules_.retention), 0, 0, {}, {}, ""};
   auto turns = watch_.turns(now, size);
   std::vector<Rest> rests;
@@ -85,13 +86,35 @@ bool Relay::run(Transaction& transaction, int scale, Micros now) {
 
 void Relay::failed(Micros now) {
   if (careful_ > 0 && suspect_) {
-    // The sweep brings it back, so it is tried again and again, but holds up nothing.
+    // The sweep brings it back, so it is tried again and again, but holds up only its ordering key.
+    pass_over(*suspect_, suspect_key_, now);
     ++suspect_->from.event_at;
     watch_.rest(suspect_->tenant, suspect_->from, now);
     careful_ = 0;
   } else {
     careful_ = kBatch;
   }
+}
+
+void Relay::pass_over(const OutboxWatch::Turn& row, std::string_view key, Micros now) {
+  if (key.empty()) return;
+  Detour& detour = detours_.try_emplace(row.tenant, Detour{row.from, now + kSecond, {}}).first->second;
+  detour.from = std::min(detour.from, row.from);
+  detour.keys.emplace(key);
+}
+
+bool Relay::is_passed_over(const std::string& tenant, std::string_view key) const {
+  const auto detour = detours_.find(tenant);
+  return detour != detours_.end() && detour->second.keys.contains(key);
+}
+
+// While any of the rows is left, the sweep makes sure that the relay runs and gets here.
+void Relay::end_detours(Micros now) {
+  std::erase_if(detours_, [&](const auto& entry) {
+    const auto& [tenant, detour] = entry;
+    if (detour.ends_at <= now) watch_.wake(tenant, detour.from, now);
+    return detour.ends_at <= now;
+  });
 }
 
 // True when the tenant has no unfinished event left.
@@ -139,12 +162,15 @@ void Relay::relay_rows(Batch& batch, Rest& rest, Micros now) {
       break;
     }
     const auto row = rest.turn.from.event_at < rules_.restored_before ? std::nullopt : scan.row();
-    if (row) suspect_ = rest.turn;
+    const auto key = row ? row->get<std::string_view>(outbox::kOrderingKey) : "";
+    const bool may_go = row && !is_passed_over(tenant, key);
+    if (may_go && careful_ > 0) std::tie(suspect_, suspect_key_) = std::pair(rest.turn, key);
     // A locked row is left for the sweep.
-    if (row && outbox.remove(row->id()) == Write::kDone) {
+    if (may_go && outbox.remove(row->id()) == Write::kDone) {
       relay_row(batch, rest, *row);
-    } else if (++passed % 8 == 0) {
-      --batch.turn_left;
+    } else {
+      pass_over(rest.turn, key, now);
+      if (++passed % 8 == 0) --batch.turn_left;
     }
     batch.transaction.breathe();
   }
