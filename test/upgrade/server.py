@@ -21,8 +21,12 @@ def main() -> None:
         specimen = Specimen(db, receiver)
         old.stop()
         new.stop()
-        new.run("pg_upgrade", "--old-bindir", old.bindir, "--old-datadir", old.data_dir, "--new-bindir", new.bindir,
-                "--new-datadir", new.data_dir, "--old-port", old.port, "--new-port", new.port, "--no-sync")
+        try:
+            new.run("pg_upgrade", "--old-bindir", old.bindir, "--old-datadir", old.data_dir, "--old-port", old.port,
+                    "--new-bindir", new.bindir, "--new-datadir", new.data_dir, "--new-port", new.port, "--no-sync")
+        finally:
+            for log in new.data_dir.rglob("pg_upgrade_dump_*.log"):  # kept only after a failure
+                print("".join(log.read_text().partition("pg_restore: error")[1:])[:3000])
         new.start()
         specimen.check_copy(new.database(db.name), verifiers)
     print("Everything arrived whole, was silent until activate(), and then sent only what was owed")
