@@ -12,6 +12,25 @@ constexpr int kBatch = 512;
 constexpr int kTurn = 128;
 constexpr int kBytesPerUnit = 8192;
 
+// Whether any transaction, even an open one, has stored this event.
+bool is_stored_by_anyone(Datum id, Datum tenant) {
+  return call([&] {
+    const Oid schema = get_namespace_oid("webhooks", false);
+    Relation table = table_open(get_relname_relid(event::kTable, schema), AccessShareLock);
+    std::array<ScanKeyData, 2> keys;
+    ScanKeyInit(keys.data(), event::kId, BTEqualStrategyNumber, F_TEXTEQ, id);
+    ScanKeyInit(&keys[1], event::kTenant, BTEqualStrategyNumber, F_TEXTEQ, tenant);
+    SnapshotData dirty;
+    InitDirtySnapshot(dirty);
+    SysScanDesc scan =
+        systable_beginscan(table, get_relname_relid(event::kById, schema), true, &dirty, 2, keys.data());
+    const bool found = systable_getnext(scan) != nullptr;
+    systable_endscan(scan);
+    table_close(table, NoLock);
+    return found;
+  });
+}
+
 }  // namespace
 
 struct Relay::Batch {
@@ -22,6 +41,29 @@ struct Relay::Batch {
   std::unordered_set<std::string> ids;   // of this turn's events, which no scan sees yet
   std::string unused_from;               // no stored event has an id from this one
   std::optional<std::string> unused_to;  // up to this one, or to the end
+
+  // Ids mostly rise, so one look at the index clears all that fall before its next entry.
+  bool is_indexed(const Tuple& row) {
+    const auto id = row.get<std::string_view>(outbox::kId);
+    if (id >= unused_from && (!unused_to || id < *unused_to)) return false;
+    Scan next = transaction.table(event::kTable).scan(event::kById, {}, {row.value(outbox::kId)});
+    unused_from = id;
+    unused_to = next.next() ? std::optional(next.key<std::string>(1)) : std::nullopt;
+    return unused_to == id;
+  }
+
+  bool is_stored(const Tuple& row) {
+    Table& events = transaction.table(event::kTable);
+    return events.scan(event::kById, {row.value(outbox::kId), row.value(outbox::kTenant)})
+        .next_row()
+        .has_value();
+  }
+
+  // An open discard or erase has taken its id, and the unique index would make every tenant wait for that.
+  bool is_contested(const Tuple& row) {
+    return is_indexed(row) && !is_stored(row) &&
+           is_stored_by_anyone(row.value(outbox::kId).datum, row.value(outbox::kTenant).datum);
+  }
 };
 
 void Relay::configure(const Rules& rules, Micros now) {
@@ -165,8 +207,8 @@ void Relay::relay_rows(Batch& batch, Rest& rest, Micros now) {
     const auto key = row ? row->get<std::string_view>(outbox::kOrderingKey) : "";
     const bool may_go = row && !is_passed_over(tenant, key);
     if (may_go && careful_ > 0) std::tie(suspect_, suspect_key_) = std::pair(rest.turn, key);
-    // A locked row is left for the sweep.
-    if (may_go && outbox.remove(row->id()) == Write::kDone) {
+    // A locked or contested row is left for the sweep.
+    if (may_go && !batch.is_contested(*row) && outbox.remove(row->id()) == Write::kDone) {
       relay_row(batch, rest, *row);
     } else {
       pass_over(rest.turn, key, now);
@@ -179,17 +221,9 @@ void Relay::relay_rows(Batch& batch, Rest& rest, Micros now) {
   batch.fan_out.stats.add(tenant, Count::kRepeats, batch.repeats);
 }
 
-// Ids mostly rise, so one look at the index clears all that fall before its next entry.
 bool Relay::is_repeat(Batch& batch, const Tuple& row) {
-  const auto id = row.get<std::string_view>(outbox::kId);
-  if (!batch.ids.emplace(id).second) return true;
-  if (id >= batch.unused_from && (!batch.unused_to || id < *batch.unused_to)) return false;
-  Table& events = batch.transaction.table(event::kTable);
-  Scan next = events.scan(event::kById, {}, {row.value(outbox::kId)});
-  batch.unused_from = id;
-  batch.unused_to = next.next() ? std::optional(next.key<std::string>(1)) : std::nullopt;
-  return batch.unused_to == id &&
-         events.scan(event::kById, {row.value(outbox::kId), row.value(outbox::kTenant)}).next_row();
+  if (!batch.ids.emplace(row.get<std::string_view>(outbox::kId)).second) return true;
+  return batch.is_indexed(row) && batch.is_stored(row);
 }
 
 void Relay::relay_row(Batch& batch, Rest& rest, const Tuple& row) {

@@ -110,3 +110,20 @@ def test_a_control_holds_work_until_it_is_on(db, receiver, control):
     assert db.value("SELECT oldest_age > '0' AND held = 0 FROM webhooks.queue_health")
     db.execute("SELECT webhooks.set_control(%s, true)", control)
     db.wait("SELECT outcome = 'sent' FROM webhooks.explain(%s)", event)
+
+
+@pytest.mark.parametrize("ending, sent", [("COMMIT", []), ("ROLLBACK", ["twice"])])
+def test_an_open_discard_of_a_repeated_id_holds_up_nothing(db, receiver, ending, sent):
+    for tenant in ("a", "b"):
+        db.subscribe(receiver.url, tenant=tenant)
+    db.publish(id="twice", tenant="a", deliver_at="2100-01-01")
+    operator = db.connect()
+    operator.execute("BEGIN; SELECT webhooks.discard(event_id => 'twice', pending => true)")
+    db.publish(id="twice", tenant="a")
+    for count, tenant in enumerate("ba", 1):
+        db.publish(id=tenant, tenant=tenant)
+        receiver.wait(count)
+    operator.execute(ending)
+    db.wait("SELECT NOT EXISTS (SELECT FROM webhooks.outbox WHERE deliver_at IS NULL) AND pending = 0 "
+            "FROM webhooks.queue_health")
+    assert receiver.event_ids() == ["b", "a", *sent]
