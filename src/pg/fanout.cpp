@@ -12,6 +12,10 @@ namespace {
 // Larger payloads are read only when their turn comes.
 constexpr std::int64_t kMaxHandedOver = std::int64_t{32} << 10;
 
+// Filters cost whatever their tenant makes them cost, so they are charged by the clock.
+constexpr Micros kFilterTurn = 2 * kMillisecond;
+constexpr Micros kFilterTimePerDelivery = 10;
+
 // Keys that share a hash merely wait for each other.
 std::optional<std::int64_t> order_key_of(const Event& event) {
   if (event.ordering_key.empty() || event.due > event.created_at) return std::nullopt;
@@ -37,10 +41,22 @@ FanOut::Progress FanOut::run(const std::string& tenant, const Event& event, std:
   model.order_key = order_key_of(event);
   model.bytes = payload_size(event.payload.datum);
   FilterSubject subject(event.payload.datum);
+  Micros filtering = 0;
+  Micros first_test = 0;  // includes parsing, which a later turn must repeat
   for (SubscriptionPtr& subscription : subscriptions) {
+    if (filtering > std::max(kFilterTurn, 2 * first_test)) {
+      progress.resume_after = after;
+      break;
+    }
+    after = subscription->id;
     if (subscription->created_at > event.due || subscription->inactive_since < collects_since_) continue;
-    const auto wanted =
-        subscription->filter.empty() ? true : subject.matches(to_value(subscription->filter).datum);
+    std::optional<bool> wanted = true;
+    if (!subscription->filter.empty()) {
+      const Micros started = GetCurrentTimestamp();
+      wanted = subject.matches(to_value(subscription->filter).datum);
+      filtering += GetCurrentTimestamp() - started;
+      if (first_test == 0) first_test = filtering;
+    }
     if (wanted == false) continue;
     if (!model.envelope && model.bytes <= kMaxHandedOver && subscription->backlog.at_end()) {
       model.envelope = event.envelope();
@@ -55,6 +71,7 @@ FanOut::Progress FanOut::run(const std::string& tenant, const Event& event, std:
     row.insert(transaction_.table(queue::kTable));
     ++progress.queued;
   }
+  progress.examined += static_cast<int>(filtering / kFilterTimePerDelivery);
   stats.add(tenant, Count::kDeliveries, progress.queued);
   return progress;
 }

@@ -1,5 +1,6 @@
 """No tenant, burst or hanging endpoint delays anyone else, and every concurrency limit holds."""
 
+import json
 import threading
 from collections import Counter
 
@@ -45,6 +46,20 @@ def test_nor_does_an_event_with_very_many_subscribers(db, receiver):
         db.publish(tenant="quiet")
     assert place_of(receiver, "/quiet") < 500
     assert len({request.headers["Webhook-Id"] for request in receiver.wait(2001)}) == 2001
+
+
+def test_nor_do_slow_filters(db, receiver):
+    db.execute("SELECT count(webhooks.subscribe(%s, tenant => 'picky', resolve => false)) "
+               "FROM generate_series(1, 40)", receiver.url)
+    db.execute("UPDATE webhooks.subscriptions SET filter = %s", json.dumps([{"tags": [n]} for n in range(1, 501)]))
+    db.subscribe(f"{receiver.origin}/quiet", tenant="quiet")
+    with db.transaction():
+        db.publish(tenant="picky", payload={"tags": [0] * 2000 + [500]})
+        db.publish(tenant="quiet")
+    db.wait_drained()
+    assert len({request.headers["Webhook-Id"] for request in receiver.requests}) == 41
+    assert db.value("""SELECT count(*) FROM webhooks.attempts a, webhooks.attempts quiet
+                       WHERE quiet.tenant = 'quiet' AND a.started_at < quiet.started_at""") < 20
 
 
 def test_a_subscriptions_backlog_does_not_sit_in_front_of_its_sibling(db, make_receiver):

@@ -95,6 +95,23 @@ def test_an_untestable_payload_is_a_dead_letter(db, receiver):
     assert db.value("SELECT state FROM webhooks.subscriptions") == "active"
 
 
+def test_a_test_that_would_take_too_long_is_a_dead_letter(db, receiver):
+    db.subscribe(receiver.url, filter=json.dumps([{"tags": [n]} for n in range(1, 2001)]))
+    costly = db.publish(payload={"tags": [0] * 5001})
+    wanted = [db.publish(payload={"tags": [1] * 4990}), db.publish(payload={"tags": [7], "other": [0] * 100_000})]
+    db.wait_drained()
+    assert sorted(receiver.event_ids()) == sorted(wanted)
+    assert db.rows("SELECT event_id, last_error FROM webhooks.dead_letters") == [(costly, "filter")]
+
+
+def test_so_is_one_that_would_overflow_the_stack(db, receiver):
+    deep = '{"a":' + "[" * 10_000 + "]" * 10_000 + "}"
+    db.subscribe(receiver.url, filter=deep)
+    db.publish(payload=deep)
+    db.wait_drained()
+    assert db.column("SELECT last_error FROM webhooks.dead_letters") == ["filter"]
+
+
 def test_capture_measures_a_row_as_it_is_sent(cluster, receiver):
     cluster.set({"webhooks.max_payload_size": "4kB"})
     db = database(cluster, "LATIN1")
