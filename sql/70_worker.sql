@@ -34,7 +34,10 @@ CREATE VIEW webhooks._worker_subscription AS
 SELECT s.id, s.tenant, s.created_at,
        t.enabled, t.weight, t.max_concurrency AS tenant_concurrency, t.rate_limit AS tenant_rate_limit,
        t.rate_period AS tenant_rate_period,
-       s.state = 'active' AND NOT s.lacks_allowlist AS active, s.ordered, s.max_concurrency, s.rate_limit,
+       s.state = 'active' AND NOT s.lacks_allowlist AS active, s.ordered,
+       -- A test passes an inactive subscription, but not what an administrator has barred.
+       CASE WHEN t.enabled AND NOT s.lacks_allowlist THEN s.max_concurrency ELSE 0 END AS max_concurrency,
+       s.rate_limit,
        webhooks._micros(s.rate_period) AS rate_period, s.rate_scope = 'event_type' AS rate_per_type, s.origin,
        s.event_types, s.filter, s.inactive_since, webhooks._micros(s.timeout) AS timeout, s.max_attempts,
        webhooks._micros(s.retry_base) AS retry_base, webhooks._micros(s.retry_cap) AS retry_cap, s.disable_on,

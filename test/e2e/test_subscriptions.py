@@ -117,6 +117,22 @@ def test_a_missing_allowlist_holds_deliveries_and_says_so(db, receiver):
     receiver.wait()
 
 
+@pytest.mark.parametrize("bar", ["allowlist", "tenant_disabled"])
+def test_a_test_does_not_pass_an_administrators_bar(db, receiver, bar):
+    db.cluster.set({"webhooks.require_allowlist": bar == "allowlist"})
+    db.execute("INSERT INTO webhooks.tenants (tenant, enabled) VALUES ('default', %s)", bar != "tenant_disabled")
+    id = db.subscribe(receiver.url, paused=True).id
+    db.execute("SELECT webhooks.send_test(%s)", id)
+    db.subscribe(f"{receiver.origin}/free", tenant="free", allowed_networks=["127.0.0.1/32"])
+    db.publish(tenant="free")
+    db.wait("SELECT count(*) FROM webhooks.attempts WHERE tenant = 'free'")
+    assert [request.path for request in receiver.requests] == ["/free"]
+    assert db.value("SELECT waiting_on FROM webhooks.deliveries WHERE subscription_id = %s", id) == bar
+    db.cluster.set({"webhooks.require_allowlist": False})
+    db.execute("DELETE FROM webhooks.tenants")
+    receiver.wait(2)
+
+
 def test_an_unreadable_file_of_a_profile_is_reported_at_once(db):
     db.execute("INSERT INTO webhooks.egress_profiles (name, ca_file) VALUES ('p', 'absent.pem')")
     assert "absent.pem" in db.notices[-1]
