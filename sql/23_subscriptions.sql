@@ -127,6 +127,11 @@ BEGIN
         UPDATE webhooks._queue q SET due = least(q.due, clock_timestamp())
         WHERE q.subscription_id = OLD.id AND q.limited AND q.lane <> 'd';
     END IF;
+    IF NEW.retry_cap < OLD.retry_cap THEN
+        UPDATE webhooks._queue q SET due = statement_timestamp() + NEW.retry_cap
+        WHERE q.subscription_id = OLD.id AND q.lane = 'r' AND NOT q.limited
+              AND q.due > statement_timestamp() + NEW.retry_cap;
+    END IF;
     PERFORM webhooks._acted('update', NEW, NULL, changes);
     RETURN NEW;
 END
