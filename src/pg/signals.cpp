@@ -1,5 +1,6 @@
 #include "pg/signals.h"
 
+#include "pg/change_gate.h"
 #include "pg/guard.h"
 #include "pg/shared.h"
 
@@ -64,6 +65,7 @@ void on_transaction(XactEvent event, void* /*arg*/) {
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
             errmsg("cannot PREPARE a transaction that has created or altered the webhooks extension"));
   }
+  if (event == XACT_EVENT_PRE_COMMIT && changed) pass_change_gate();
   if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) announce();
   if (event == XACT_EVENT_PRE_COMMIT && changed) begin_change();
   if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)

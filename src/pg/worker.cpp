@@ -1,5 +1,6 @@
 #include "pg/worker.h"
 
+#include "pg/change_gate.h"
 #include "pg/durability.h"
 #include "pg/policies.h"
 
@@ -27,8 +28,10 @@ Worker::Worker(Slot& slot, Installation installation)
       tidied_at_(started_at_) {}
 
 void Worker::run() {
+  ChangeGate gate;
   while (!leaving_) {
     Micros next = turn();
+    next = std::min(next, gate.tend(!is_current() && !standby_lags_, clock()));
     // While the relay rests, publishers are spared the signal and the end of the rest wakes the worker.
     const Micros rested = relaying_.next(kLongAgo);
     slot_.wake_wanted = rested <= clock();

@@ -3,6 +3,7 @@
 import json
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -60,6 +61,25 @@ def test_nor_do_slow_filters(db, receiver):
     assert len({request.headers["Webhook-Id"] for request in receiver.requests}) == 41
     assert db.value("""SELECT count(*) FROM webhooks.attempts a, webhooks.attempts quiet
                        WHERE quiet.tenant = 'quiet' AND a.started_at < quiet.started_at""") < 20
+
+
+def test_nor_does_a_stream_of_changes(db, receiver):
+    db.subscribe(receiver.url, tenant="quiet")
+    db.execute("""
+        CREATE TABLE stop ();
+        CREATE PROCEDURE churn(id text) LANGUAGE plpgsql AS $$ BEGIN
+            WHILE NOT EXISTS (TABLE stop) LOOP PERFORM webhooks.resume(id); COMMIT; END LOOP;
+        END $$""")
+    with ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(db.connect().execute, "CALL churn(%s)", db.subscribe(receiver.url).id) for _ in range(4)]
+        try:
+            db.wait("SELECT count(DISTINCT subscription_id) = 4 FROM webhooks.audit_log WHERE action = 'resume'")
+            for count in range(1, 31):
+                db.publish(tenant="quiet")
+                receiver.wait(count)
+        finally:
+            db.execute("INSERT INTO stop DEFAULT VALUES")
+    assert [call.exception() for call in calls] == [None] * 4
 
 
 def test_a_subscriptions_backlog_does_not_sit_in_front_of_its_sibling(db, make_receiver):
