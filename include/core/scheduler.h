@@ -100,6 +100,7 @@ class Scheduler {
   void mark_freed(const std::shared_ptr<Host>& host);
   bool unpark(Micros now);
   std::optional<Dispatch> serve(const TenantPtr& tenant, Micros now);
+  void note_pace(Route& route, const Result& result, Micros now);
   void count_slot(Route& route, int change);
   Dispatch start(const FlowPtr& flow, Lane lane, const Dispatch* last, Micros now);
   [[nodiscard]] std::shared_ptr<Train> form_train(const Dispatch& first);

@@ -14,17 +14,6 @@ constexpr std::array kLaneTurns{Lane::kFirst, Lane::kRetry, Lane::kFirst, Lane::
 // Below this, differences in latency are noise, and requests cost the same.
 constexpr Micros kLeastCost = 10 * kMillisecond;
 
-constexpr double kFullSpeedGap = 150;  // microseconds between answers
-
-constexpr Micros kTrainTime = 16 * kMillisecond;
-constexpr std::size_t kLongestTrain = 24;
-constexpr std::int64_t kLargestInTrain = std::int64_t{32} << 10;
-
-bool may_ride(const Flow& flow) {
-  return flow.health.failing_since == kNever && !flow.stalled && flow.limits.rate.limit == 0 &&
-         flow.tenant().limits.rate.limit == 0;
-}
-
 int reserve_of(int limit) { return limit >= 32 ? limit / 8 : 0; }
 
 bool has_unreserved_slot(const Tenant& tenant) {
@@ -237,14 +226,6 @@ void Scheduler::offer(const FlowPtr& flow, Delivery& delivery, Micros now) {
   review(flow, now);
 }
 
-bool Scheduler::is_supplied(const std::string& name, Micros now) const {
-  const auto known = tenants_.find(name);
-  if (known == tenants_.end() || answer_gap_ > kFullSpeedGap) return false;
-  const Tenant& tenant = *known->second;
-  return tenant.loaded - tenant.dispatched >= 256 && now - tenant.answered_at < 20 * kMillisecond &&
-         now - tenant.offered_at < 100 * kMillisecond;
-}
-
 void Scheduler::read(QueueReader& reader, Micros now) {
   read_ahead_.read(
       reader, now, [&](Flow& flow, Lane lane) { return opens_at(flow, lane, now) <= now; },
@@ -346,29 +327,6 @@ std::optional<Dispatch> Scheduler::serve(const TenantPtr& tenant, Micros now) {
   return std::nullopt;
 }
 
-std::shared_ptr<Train> Scheduler::form_train(const Dispatch& first) {
-  const Flow& flow = *first.flow;
-  const Route& route = *first.route;
-  const bool backlog = flow.backlog.ready(first.delivery.lane) >= kLongestTrain || !route.parked.empty();
-  if (answer_gap_ > kFullSpeedGap || !backlog || !may_ride(flow) || first.delivery.lane == Lane::kTest)
-    return nullptr;
-  // Lengths vary, so that trains do not all end together.
-  const Micros length = std::min<Micros>(kTrainTime / std::max<Micros>(route.latency, 1), kLongestTrain);
-  const int room = static_cast<int>(length / 2 + static_cast<Micros>(++last_train_) % (length / 2 + 1)) - 1;
-  return room > 0 ? std::make_shared<Train>(Train{last_train_, room}) : nullptr;
-}
-
-std::optional<Dispatch> Scheduler::follow(const Dispatch& last, Micros now) {
-  if (!last.train || last.train->room-- <= 0 || last.delivery.bytes > kLargestInTrain) return std::nullopt;
-  if (const auto lane = ready_lane(*last.flow)) return start(last.flow, *lane, &last, now);
-  // Then the flow that has waited longest for the same host.
-  if (last.route->parked.empty()) return std::nullopt;
-  const FlowPtr flow = last.route->parked.front();
-  const auto lane = may_ride(*flow) ? next_lane(*flow, now) : std::nullopt;
-  if (!lane || lane == Lane::kTest) return std::nullopt;
-  return start(flow, *lane, &last, now);
-}
-
 Dispatch Scheduler::start(const FlowPtr& flow, Lane lane, const Dispatch* last, Micros now) {
   Dispatch dispatch;
   dispatch.flow = flow;
@@ -412,10 +370,7 @@ void Scheduler::count_slot(Route& route, int change) {
 
 void Scheduler::answered(Dispatch& dispatch, const Result& result, Micros now) {
   adjust_window(*dispatch.flow, result);
-  const Micros gap = std::min(now - std::exchange(answered_at_, now), 10 * kMillisecond);
-  answer_gap_ += (static_cast<double>(gap) - answer_gap_) / 256;
-  dispatch.route->tenant->answered_at = now;
-  dispatch.route->latency += (result.duration_us - dispatch.route->latency) / 16;
+  note_pace(*dispatch.route, result, now);
   rates_.answered(dispatch.bookings, dispatch.at, now);
   free_slots(dispatch, now);
 }
