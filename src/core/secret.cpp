@@ -36,7 +36,7 @@ std::string decode_key(std::string_view text, const std::string& rule) {
   std::optional<std::string> key = decode_base64(text);
   if (!key) {
     throw Refusal(rule,
-                  "Check that it was copied whole, without quotes or line breaks. The stripe and "
+                  "Check that it was copied whole, without quotes or spaces. The stripe and "
                   "github schemes take a secret of any text.");
   }
   return std::move(*key);
@@ -83,6 +83,15 @@ std::string text_key(std::string_view secret) {
   return std::string(secret);
 }
 
+bool takes_text(Scheme scheme) { return scheme == Scheme::kStripe || scheme == Scheme::kGithub; }
+
+// encode() and openssl break long base64 into lines.
+std::string tidied(Scheme scheme, std::string_view secret) {
+  std::string text(secret);
+  if (!takes_text(scheme)) std::erase_if(text, [](char c) { return c == '\r' || c == '\n'; });
+  return text;
+}
+
 }  // namespace
 
 Scheme parse_scheme(std::string_view name) {
@@ -114,7 +123,7 @@ std::string new_secret(Scheme scheme) {
 
 std::string clean_secret(Scheme scheme, std::string_view secret) {
   key_material(scheme, secret);
-  return std::string(trimmed(secret));
+  return tidied(scheme, trimmed(secret));
 }
 
 std::string key_material(Scheme scheme, std::string_view secret) {
@@ -122,10 +131,10 @@ std::string key_material(Scheme scheme, std::string_view secret) {
   secret = trimmed(secret);
   // No spelling of a key is twice its size.
   if (secret.size() > 2 * kLongestKey) throw Refusal(rule + ", and this one is longer", kGenerateHint);
-  if (scheme == Scheme::kEd25519) return ed25519_seed(secret);
+  const std::string text = tidied(scheme, secret);
+  if (scheme == Scheme::kEd25519) return ed25519_seed(text);
 
-  const bool is_text = scheme == Scheme::kStripe || scheme == Scheme::kGithub;
-  std::string key = is_text ? text_key(secret) : shared_key(scheme, secret);
+  std::string key = takes_text(scheme) ? text_key(text) : shared_key(scheme, text);
   if (key.size() < kShortestKey || key.size() > kLongestKey) {
     throw Refusal(rule + ", not " + std::to_string(key.size()), kGenerateHint);
   }

@@ -66,8 +66,9 @@ WEBHOOKS_FUNCTION(seal_key) {
   const std::string sealed = current_keyring().seal(secret, context_of(fcinfo));
   const std::string readable = scheme == Scheme::kEd25519 ? public_key(secret) : "";
   // A supplied secret goes back in the database's encoding.
-  return record(fcinfo, {to_value(supplied ? trimmed(text_at(fcinfo, 3)) : secret), to_value(sealed),
-                         to_value(unless_empty(readable))});
+  const std::string_view shown =
+      call([&] { return pg_any_to_server(secret.c_str(), static_cast<int>(secret.size()), PG_UTF8); });
+  return record(fcinfo, {to_value(shown), to_value(sealed), to_value(unless_empty(readable))});
 }
 
 WEBHOOKS_FUNCTION(holds_secret) {

@@ -61,6 +61,15 @@ def test_the_keyed_scheme_verifies(db, receiver):
     assert request.headers["Webhook-Signature"] == "v1=" + hmac.digest(key, signed + request.body, "sha256").hex()
 
 
+def test_a_secret_that_encode_has_broken_into_lines_verifies(db, receiver, verifiers):
+    key = bytes(range(256))
+    secret = "whsec_" + base64.b64encode(key).decode()
+    wrapped = db.value("SELECT 'whsec_' || encode(%s, 'base64')", key)
+    assert "\n" in wrapped and db.subscribe(receiver.url, secret=wrapped).secret == secret
+    db.publish()
+    assert verifiers.accepts(receiver.wait()[0], secret)
+
+
 def test_rollbacks_and_savepoints(db, receiver):
     db.subscribe(receiver.url)
     db.execute("BEGIN")
