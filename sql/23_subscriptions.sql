@@ -127,10 +127,12 @@ BEGIN
         UPDATE webhooks._queue q SET due = least(q.due, clock_timestamp())
         WHERE q.subscription_id = OLD.id AND q.limited AND q.lane <> 'd';
     END IF;
-    IF NEW.retry_cap < OLD.retry_cap THEN
-        UPDATE webhooks._queue q SET due = statement_timestamp() + NEW.retry_cap
-        WHERE q.subscription_id = OLD.id AND q.lane = 'r' AND NOT q.limited
-              AND q.due > statement_timestamp() + NEW.retry_cap;
+    IF NEW.retry_base < OLD.retry_base OR NEW.retry_cap < OLD.retry_cap THEN
+        -- No retry waits longer than one that failed just now would. A Retry-After still holds the subscription.
+        UPDATE webhooks._queue q
+        SET due = least(q.due, clock_timestamp() + make_interval(secs => least(
+            date_part('epoch', NEW.retry_cap), date_part('epoch', NEW.retry_base) * 4 ^ (q.spent - 1))))
+        WHERE q.subscription_id = OLD.id AND q.lane = 'r' AND NOT q.limited;
     END IF;
     PERFORM webhooks._acted('update', NEW, NULL, changes);
     RETURN NEW;

@@ -122,17 +122,20 @@ END
 $$;
 COMMENT ON FUNCTION webhooks.verify IS 'Sends a challenge; a 2xx answer marks the subscription verified';
 
-CREATE FUNCTION webhooks.send_test(subscription_id text, type text DEFAULT 'webhooks.test', payload json DEFAULT '{}')
-    RETURNS text
+-- The payload is json, jsonb or text; with overloads, a plain literal would be ambiguous.
+CREATE FUNCTION webhooks.send_test(subscription_id text, type text DEFAULT 'webhooks.test',
+                                   payload anycompatible DEFAULT '{}'::json) RETURNS text
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 DECLARE
     s webhooks._subscription := webhooks._lock_subscription(subscription_id);
+    -- A cast of the caller's own type would run with this function's rights.
+    body json := CASE WHEN payload IS NOT NULL THEN format('%s', payload) END::json;
     delivery_id text;
 BEGIN
     -- The default is the one reserved type that a caller may send.
     PERFORM webhooks._require_control('test'),
-            webhooks._check_event(CASE type WHEN 'webhooks.test' THEN 'test' ELSE type END, payload);
-    delivery_id := webhooks._queue_test(s, type, payload);
+            webhooks._check_event(CASE type WHEN 'webhooks.test' THEN 'test' ELSE type END, body);
+    delivery_id := webhooks._queue_test(s, type, body);
     PERFORM webhooks._acted('send_test', s, NULL, jsonb_build_object('delivery_id', delivery_id, 'type', type));
     RETURN delivery_id;
 END

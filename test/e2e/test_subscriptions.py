@@ -80,6 +80,24 @@ def test_lifting_a_rate_limit_releases_what_it_deferred(db, receiver):
     db.wait_deliveries("succeeded", 3)
 
 
+@pytest.mark.parametrize("column", ["retry_base", "retry_cap"])
+def test_a_shorter_delay_applies_to_a_retry_that_waits(db, make_receiver, column):
+    receiver = make_receiver(503, 200)
+    id = db.subscribe(receiver.url, retry_base="1 hour").id
+    db.publish()
+    db.wait("SELECT waiting_on = 'backoff' FROM webhooks.deliveries")
+    db.update(id, **{column: "50 ms"})
+    assert db.wait_deliveries("succeeded")[0].attempts == 2
+
+
+def test_a_test_payload_may_be_json_jsonb_or_text(db, receiver):
+    id = db.subscribe(receiver.url, envelope=False).id
+    for cast in ("", "::json", "::jsonb", "::text"):
+        db.execute(f"SELECT webhooks.send_test(%s, 'a', '[1,2]'{cast})", id)
+    assert sorted(request.body for request in receiver.wait(4)) == [b"[1, 2]", b"[1,2]", b"[1,2]", b"[1,2]"]
+    assert db.error("SELECT webhooks.send_test(%s, 'a', 'not JSON')", id).sqlstate == "22P02"
+
+
 def test_unsubscribe_discards_a_backlog_and_keeps_history(db, receiver):
     id = db.subscribe(receiver.url).id
     db.publish()
