@@ -50,7 +50,6 @@ class VerifyingReceiver(Receiver):
 class Tour:
     def __init__(self, db: Database, receiver: VerifyingReceiver) -> None:
         self.db, self.receiver = db, receiver
-        self.finished = 0
 
     def run(self) -> None:
         steps = [self.subscribe, self.commit, self.retry, self.replay, self.rotate, self.queue_age]
