@@ -87,6 +87,8 @@ BEGIN
     s.tenant := coalesce(tenant, webhooks._default_tenant());
     PERFORM webhooks._check_text('tenant', s.tenant), webhooks._require_tenant(s.tenant),
             webhooks._require_control('subscribe');
+    -- Operational events name the tenant, and one that cannot be published would hold up the rest.
+    PERFORM convert_to(s.tenant, 'UTF8');
     IF s.tenant = '*' THEN
         PERFORM webhooks._fail('22023', 'a subscription belongs to one tenant, and "*" is not one',
                                'Subscribe once for each tenant.');

@@ -41,6 +41,13 @@ def test_payloads_arrive_byte_for_byte(cluster, receiver, verifiers, encoding):
         assert verifiers.accepts(request, secrets[request.path])
 
 
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "WIN1252"])
+def test_a_tenant_without_a_utf8_form_cannot_subscribe(cluster, receiver, encoding):
+    db = database(cluster, encoding)
+    assert "0x81" in db.error(r"SELECT webhooks.subscribe(%s, tenant => E'a\x81')", receiver.url).message_primary
+    db.subscribe(receiver.url, tenant="café")
+
+
 def test_the_schema_refuses_what_is_no_envelope():
     good = json.loads(json.loads((TOP / "examples/fixtures/standard.json").read_bytes())["body"])
     ENVELOPE.validate(good)
