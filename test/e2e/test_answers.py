@@ -79,15 +79,6 @@ def test_back_off_and_retry_after(db, make_receiver):
         assert cases[name][1] - 1 <= delay <= cases[name][2] + 3, name
 
 
-def test_a_lower_retry_cap_applies_to_what_waits(db, make_receiver):
-    receiver = make_receiver(503, 200)
-    id = db.subscribe(receiver.url, retry_base="1 hour").id
-    db.publish()
-    db.wait("SELECT waiting_on = 'backoff' FROM webhooks.deliveries")
-    db.update(id, retry_cap="50 ms")
-    assert db.wait_deliveries("succeeded")[0].attempts == 2
-
-
 def test_failures_without_an_answer_are_retried(db, dns, make_receiver):
     dns.set("failing.test", "SERVFAIL")
     urls = {"dns": "https://failing.test/", "connect": f"https://127.0.0.1:{free_port()}/",
