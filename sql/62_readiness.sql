@@ -51,16 +51,24 @@ DECLARE
     unknown text := CASE WHEN absent IS NOT NULL OR w.state = 'starting' THEN 'unknown without a running worker' END;
     installed text := extversion FROM pg_extension WHERE extname = 'webhooks';
     switched_off text := string_agg(c.name, ', ' ORDER BY c.name) FROM webhooks._control c WHERE NOT c.enabled;
-    keyless bigint := count(*) FROM webhooks._health h JOIN webhooks._gate g ON g.id = h.subscription_id
-                      WHERE h.held_for = 'master_key' AND g.fault = 'master_key';
+    keyless bigint;
+    unsendable bigint;
 BEGIN
     PERFORM webhooks._require_global() WHERE NOT webhooks._unconfined();
+    SELECT count(*) FILTER (WHERE g.fault = 'master_key'), count(*) FILTER (WHERE g.fault = 'sender')
+    INTO keyless, unsendable
+    FROM webhooks._health h JOIN webhooks._gate g ON g.id = h.subscription_id
+    WHERE h.held_for IN ('master_key', 'sender');
     RETURN QUERY
     SELECT checks.name, trouble IS NULL, coalesce(trouble, fine)
     FROM (VALUES
         ('worker', coalesce(absent, w.problem, 'the worker is ' || nullif(w.state, 'running')),
          'running as process ' || w.pid),
-        ('sender', coalesce(unknown, w.sender_problem), format('%s running', coalesce(cardinality(w.sender_pids), 0))),
+        ('sender',
+         coalesce(unknown, w.sender_problem,
+                  'subscriptions that the sender cannot serve: ' || nullif(unsendable, 0)
+                  || '; check proxy and DNS settings, certificate files and descriptors'),
+         format('%s running', coalesce(cardinality(w.sender_pids), 0))),
         ('activation',
          CASE WHEN NOT (SELECT active OR fresh FROM webhooks._worker_mode)
               THEN 'this database is a copy and holds everything; call webhooks.activate() if it should send' END,

@@ -151,6 +151,16 @@ def test_a_test_does_not_pass_an_administrators_bar(db, receiver, bar):
     receiver.wait(2)
 
 
+def test_readiness_tells_of_an_unusable_proxy_setting(db, receiver):
+    db.execute("INSERT INTO webhooks.egress_profiles (name, tenants, proxy) VALUES ('p', '{*}', %s)", receiver.origin)
+    db.subscribe(receiver.url, egress_profile="p")
+    db.publish()
+    assert "proxy" in db.wait("SELECT detail FROM webhooks.readiness() WHERE name = 'sender' AND NOT ok")
+    db.execute("UPDATE webhooks.egress_profiles SET proxy = NULL")
+    assert db.wait_deliveries("succeeded")[0].attempts == 1
+    db.wait("SELECT bool_and(ok) FROM webhooks.readiness()")
+
+
 def test_an_unreadable_file_of_a_profile_is_reported_at_once(db):
     db.execute("INSERT INTO webhooks.egress_profiles (name, ca_file) VALUES ('p', 'absent.pem')")
     assert "absent.pem" in db.notices[-1]
