@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 from typing import Callable, NamedTuple
 
 import pytest
@@ -78,10 +79,14 @@ LIMITS = {
 }
 
 
+def cap_memory(pid, headroom):
+    if "WEBHOOKS_PRELOAD" not in os.environ:  # AddressSanitizer holds on to freed memory.
+        set_limit(pid, "as", memory(pid, "VmSize") + headroom)
+
+
 @pytest.fixture
 def capped(db):
-    pid = db.connection.info.backend_pid
-    set_limit(pid, "as", memory(pid, "VmSize") + HEADROOM)
+    cap_memory(db.connection.info.backend_pid, HEADROOM)
     db.execute("SET statement_timeout = '20 s'")
     return db
 
@@ -124,7 +129,7 @@ def test_the_largest_payload_that_can_be_allowed_arrives(db, receiver):
     db.cluster.set({"webhooks.max_payload_size": "64MB"})
     db.subscribe(receiver.url, envelope=False, timeout="60 s")
     for pid in (db.worker_pid(), db.sender_pid()):
-        set_limit(pid, "as", memory(pid, "VmSize") + 6 * (64 << 20))
+        cap_memory(pid, 6 * (64 << 20))
     db.execute("INSERT INTO webhooks.outbox (type, payload) SELECT 'a', to_json(repeat('x', %s)) "
                "FROM generate_series(1, 2)", (64 << 20) - 2)
     assert {delivery.attempts for delivery in db.wait_deliveries("succeeded", 2, timeout=60)} == {1}
