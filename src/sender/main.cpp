@@ -22,6 +22,7 @@ namespace webhooks::sender {
 namespace {
 
 constexpr Micros kSweepInterval = 2 * kSecond;
+constexpr unsigned kSweepsPerTrim = 15;
 
 std::vector<const char*> system_files() {
   // Without /dev/urandom, c-ares 1.18 would quietly use query ids that can be guessed.
@@ -153,12 +154,13 @@ class Sender {
     transport_.sweep();
     router_.sweep();
     sweeper_.fire_in(kSweepInterval);
-    if (!std::exchange(quiet_, true) || !transport_.idle() || !router_.idle() || !outgoing_.empty()) return;
+    const bool idle = std::exchange(quiet_, true) && transport_.idle() && router_.idle() && outgoing_.empty();
     // Confinement allows the files that it saw, not their replacements, so new name servers or
     // authorities take a new process. A worker starts one; a backend's sender is short-lived anyway.
-    if (sent_any_ && system_file_versions() != file_versions_) _exit(0);
+    if (idle && sent_any_ && system_file_versions() != file_versions_) _exit(0);
 #ifdef __GLIBC__
-    malloc_trim(0);
+    // Under steady load too, or the process would stay as large as its busiest moment made it.
+    if (idle || ++sweeps_ % kSweepsPerTrim == 0) malloc_trim(0);
 #endif
   }
 
@@ -172,6 +174,7 @@ class Sender {
   Event writable_;
   Event sweeper_;
   std::vector<std::pair<ino_t, time_t>> file_versions_ = system_file_versions();
+  unsigned sweeps_ = 0;
   bool greeted_ = false;
   bool sent_any_ = false;
   bool quiet_ = true;  // nothing has come since the last sweep
