@@ -23,10 +23,6 @@ SENDER_OBJS := $(call objects,src/sender)
 UNIT_OBJS := $(call objects,test/unit)
 SENDER_PACKAGES = libcurl libcares libevent_core libidn2 libseccomp openssl
 
-ifneq ($(TOP),.)
-VPATH = $(TOP)
-endif
-
 MODULE_big = webhooks
 OBJS := $(CORE_OBJS) $(call objects,src/pg)
 DATA_built = webhooks--$(EXTVERSION).sql
@@ -43,6 +39,12 @@ SHLIB_LINK += $(shell $(PKG_CONFIG) --libs libcrypto)
 
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+# Only sources are looked up there: VPATH would also find what a plain `make` has left in the checkout.
+srcdir = $(TOP)
+VPATH =
+vpath %.cpp $(TOP)
+vpath %.control $(TOP)
 
 # A packaged server may name the compilers of the machine that built it.
 ifeq ($(shell command -v $(firstword $(CXX))),)
