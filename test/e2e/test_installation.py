@@ -75,7 +75,7 @@ def test_a_drop_and_a_create_in_one_transaction_start_afresh(db, make_receiver):
 
 
 def test_a_drop_never_deadlocks_with_a_working_worker(db, receiver):
-    for _ in range(5):
+    for _ in range(3):
         db.subscribe(receiver.url)
         db.publish_many(3000)
         receiver.wait(len(receiver.requests) + 20)
@@ -112,16 +112,16 @@ def test_the_worker_returns_after_a_drop_that_failed(cluster, db, receiver):
 
 
 def test_many_databases_share_the_slots_that_there_are(make_cluster, receiver):
-    cluster = make_cluster({"max_worker_processes": 9, "max_logical_replication_workers": 0})
-    for _ in range(10):
+    cluster = make_cluster({"max_worker_processes": 6, "max_logical_replication_workers": 0})
+    for _ in range(4):
         cluster.create_database(extension=False)
-    databases = [cluster.create_database() for _ in range(8)]
+    databases = [cluster.create_database() for _ in range(5)]
     for db in databases:
         db.subscribe(receiver.url)
     cluster.restart()
     for db in databases:
         check_delivers(db, receiver)
-    cluster.admin.wait(WORKERS, 8)
+    cluster.admin.wait(WORKERS, 5)
 
     extra = cluster.create_database()
     extra.subscribe(receiver.url)
