@@ -9,7 +9,7 @@ import pytest
 from harness import Reply, wait_until
 
 
-@pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV"])
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGABRT"])
 def test_what_a_dead_sender_had_in_flight_goes_again_for_free(db, make_receiver, name):
     receiver = make_receiver(Reply(hang=True))
     db.subscribe(receiver.url, max_attempts=1)
@@ -47,7 +47,7 @@ def test_a_host_that_keeps_crashing_senders_costs_a_bystander_nothing(db, make_r
     def crash_the_caller(_):
         for sender in worker.children():
             if any(link.raddr and link.raddr.port == culprit.port for link in sender.connections()):
-                sender.send_signal(signal.SIGSEGV)
+                sender.send_signal(signal.SIGABRT)
         return Reply(hang=True)
 
     culprit, bystander = make_receiver(crash_the_caller), make_receiver(Reply(delay=0.02))
