@@ -170,7 +170,8 @@ bool Relay::resume_fan_out(Batch& batch, const std::string& tenant) {
   std::vector<std::pair<Micros, std::string>> events;
   unfinished.each(
       [&](Row& row) {
-        events.push_back({row.next<Micros>(), row.next<std::string>()});
+        const auto at = row.next<Micros>();
+        events.emplace_back(at, row.next<std::string>());
       },
       tenant, own_since, std::int64_t{batch.turn_left / 4 + 1});
   for (const auto& [at, after] : events) {

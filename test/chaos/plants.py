@@ -6,7 +6,9 @@ from harness import Database
 
 
 def lose(db: Database) -> None:
-    db.wait("""WITH gone AS (DELETE FROM webhooks._queue WHERE lane = 'r' AND subscription_id = 'sub_1' RETURNING 1)
+    # A dead letter, since the worker may still send a pending delivery from memory.
+    db.wait("""WITH gone AS (DELETE FROM webhooks._queue
+                             WHERE lane = 'd' AND replayed_at IS NULL AND subscription_id = 'sub_1' RETURNING 1)
                SELECT count(*) FROM gone""")
 
 
