@@ -91,6 +91,17 @@ class Stage:
             database.execute("VACUUM")
         self.cluster.admin.execute("CHECKPOINT")
 
+    def stock_wal(self) -> None:
+        """Leaves spare WAL files, as a server has under a lasting load. Making one stops every commit."""
+        admin = self.cluster.admin
+        spare = """SELECT count(*) FROM pg_ls_waldir()
+                   WHERE name > pg_walfile_name(pg_current_wal_insert_lsn())"""
+        admin.execute("CHECKPOINT")
+        if admin.value(spare) < 56:
+            for _ in range(64):
+                admin.execute("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()")
+            admin.execute("CHECKPOINT")
+
     def wal_position(self) -> int:
         return int(self.cluster.admin.value("SELECT pg_current_wal_insert_lsn() - '0/0'"))
 
