@@ -74,8 +74,9 @@ BEGIN
     PERFORM webhooks._discard(ARRAY(
         SELECT q.id
         FROM webhooks._queue q
-        JOIN webhooks._event e ON e.at = q.event_at
-        LEFT JOIN webhooks._subscription s ON s.id = q.subscription_id
+        -- OFFSET keeps the planner from starting at all events.
+        CROSS JOIN LATERAL (SELECT * FROM webhooks._event WHERE at = q.event_at OFFSET 0) e
+        LEFT JOIN LATERAL (SELECT * FROM webhooks._subscription WHERE id = q.subscription_id OFFSET 0) s ON true
         WHERE q.subscription_id = ANY (ids)
           AND (s.id IS NULL OR s.tenant <> e.tenant
                OR (q.lane = 'f' AND greatest(e.created_at, e.deliver_at) < s.created_at))));

@@ -52,7 +52,8 @@ BEGIN
     WITH ended AS (
         DELETE FROM webhooks._history WHERE ctid = ANY (endings) RETURNING event_at, delivery_id
     ), earlier AS (
-        DELETE FROM webhooks._history h USING ended WHERE h.delivery_id = ended.delivery_id AND h.state IS NULL
+        -- Not a join, which a plan made for an empty table would start from all of history.
+        DELETE FROM webhooks._history WHERE delivery_id = ANY (ARRAY(SELECT delivery_id FROM ended)) AND state IS NULL
     )
     SELECT array_agg(DISTINCT event_at) INTO events FROM ended;
     RETURN events;
@@ -89,14 +90,16 @@ BEGIN
         WHERE event_at > start AND event_at <= horizon AND state IS NOT NULL AND NOT was_dead AND at < cutoff
         FOR UPDATE SKIP LOCKED));
     -- Locked first and checked again afterwards, so that the check sees a replay that held the event until now.
+    -- OFFSET makes each check an index lookup, whatever the statistics say.
     locked := ARRAY(SELECT ctid FROM webhooks._event e
                     WHERE at > start AND at <= horizon
-                      AND NOT EXISTS (SELECT FROM webhooks._queue q WHERE q.event_at = e.at)
-                      AND NOT EXISTS (SELECT FROM webhooks._history h WHERE h.event_at = e.at)
-                      AND NOT EXISTS (SELECT FROM webhooks._fanout f WHERE f.tenant = e.tenant AND f.event_at = e.at)
+                      AND NOT EXISTS (SELECT FROM webhooks._queue q WHERE q.event_at = e.at OFFSET 0)
+                      AND NOT EXISTS (SELECT FROM webhooks._history h WHERE h.event_at = e.at OFFSET 0)
+                      AND NOT EXISTS (SELECT FROM webhooks._fanout f
+                                      WHERE f.tenant = e.tenant AND f.event_at = e.at OFFSET 0)
                     FOR UPDATE SKIP LOCKED);
     DELETE FROM webhooks._event e
-    WHERE e.ctid = ANY (locked) AND NOT EXISTS (SELECT FROM webhooks._queue q WHERE q.event_at = e.at);
+    WHERE e.ctid = ANY (locked) AND NOT EXISTS (SELECT FROM webhooks._queue q WHERE q.event_at = e.at OFFSET 0);
     PERFORM webhooks._mark_pruned(pruned);
     RETURN stop;
 END
