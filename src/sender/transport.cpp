@@ -8,9 +8,9 @@
 namespace webhooks::sender {
 namespace {
 
-constexpr std::size_t kHandshakes = 16;
-constexpr Micros kHandshakeHold = 25 * kMillisecond;
-constexpr int kHandshakesPerPass = 2;
+constexpr std::size_t kHandshakes = 6;
+constexpr Micros kHandshakeHold = 12 * kMillisecond;
+constexpr int kHandshakesPerPass = 1;
 constexpr Micros kShardLifetime = kMinute;
 
 Transfer& take_first(std::deque<Transfer*>& waiting) {
