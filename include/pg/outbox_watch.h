@@ -20,7 +20,7 @@ class OutboxWatch {
 
   // While nobody listens, publishers leave no notes.
   void listen(bool on);
-  // True if some publisher's transaction has ended since the last call.
+  // True if the snapshot may show a new commit that would not yet survive a crash or a failover.
   bool catch_up(Snapshot snapshot, Micros now);
   // Call it before taking that snapshot.
   void expect_snapshot() { endings_expected_ = slot_.endings; }

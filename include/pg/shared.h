@@ -11,6 +11,7 @@ namespace webhooks::pg {
 // A transaction that is about to commit has published for `tenant`, nothing of it due before `from`.
 struct Note {
   TransactionId xid;
+  bool durable;  // as soon as it is visible
   Micros from;
   std::string tenant;  // empty: too many to list
 };
@@ -52,7 +53,7 @@ class Slot {
   void leave();
   bool close();  // false while a worker has it
 
-  void add_note(TransactionId xid, Micros from, std::string_view tenant);
+  void add_note(TransactionId xid, bool durable, Micros from, std::string_view tenant);
   // False if some did not fit.
   bool take_notes(std::vector<Note>& notes);
 

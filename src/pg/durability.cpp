@@ -19,8 +19,12 @@ XLogRecPtr flush_wal() {
   });
 }
 
+bool has_synchronous_standby() {
+  return max_wal_senders > 0 && SyncRepStandbyNames != nullptr && SyncRepStandbyNames[0] != '\0';
+}
+
 bool standby_has(XLogRecPtr end) {
-  if (max_wal_senders == 0 || SyncRepStandbyNames == nullptr || SyncRepStandbyNames[0] == '\0') return true;
+  if (!has_synchronous_standby()) return true;
   return call([&] {
     LWLockAcquire(SyncRepLock, LW_SHARED);
     const bool has = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH] >= end;

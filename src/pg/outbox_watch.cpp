@@ -50,14 +50,16 @@ bool OutboxWatch::catch_up(Snapshot snapshot, Micros now) {
     const std::size_t count = count_unnoted(snapshot);
     lost = std::exchange(unnoted_, count) != count;
   }
-  const auto ended = std::erase_if(notes_, [&](const Note& note) {
+  bool undurable = false;
+  std::erase_if(notes_, [&](const Note& note) {
     if (is_running(note.xid, snapshot)) return false;
+    undurable |= !note.durable;
     lost |= note.tenant.empty();
     if (!note.tenant.empty()) wake(note.tenant, {note.from, kLongAgo}, std::max(note.from, now));
     return true;
   });
   if (lost) lose_track();
-  return lost || ended > 0;
+  return lost || undurable;
 }
 
 Micros OutboxWatch::next_work() const {

@@ -13,7 +13,8 @@ shmem_startup_hook_type previous_startup = nullptr;
 struct NoteHeader {
   Micros from;
   TransactionId xid;
-  std::uint32_t tenant_size;
+  std::uint16_t tenant_size;
+  bool durable;
 };
 
 std::size_t memory_size() { return sizeof(Shared) + max_worker_processes * sizeof(Slot); }
@@ -118,8 +119,8 @@ void Slot::wake() const {
   if (Latch* target = latch) SetLatch(target);
 }
 
-void Slot::add_note(TransactionId xid, Micros from, std::string_view tenant) {
-  const NoteHeader header{from, xid, static_cast<std::uint32_t>(tenant.size())};
+void Slot::add_note(TransactionId xid, bool durable, Micros from, std::string_view tenant) {
+  const NoteHeader header{from, xid, static_cast<std::uint16_t>(tenant.size()), durable};
   SpinLockAcquire(&mutex_);
   const std::size_t end = note_bytes_ + sizeof header + tenant.size();
   if (end <= notes_.size()) {
@@ -142,7 +143,10 @@ bool Slot::take_notes(std::vector<Note>& notes) {
   for (std::size_t offset = 0; offset < size;) {
     NoteHeader header{};
     std::memcpy(&header, &copy[offset], sizeof header);
-    notes.push_back({header.xid, header.from, {copy.data() + offset + sizeof header, header.tenant_size}});
+    notes.push_back({header.xid,
+                     header.durable,
+                     header.from,
+                     {copy.data() + offset + sizeof header, header.tenant_size}});
     offset += sizeof header + header.tenant_size;
   }
   return !lost;

@@ -1,6 +1,7 @@
 #include "pg/signals.h"
 
 #include "pg/change_gate.h"
+#include "pg/durability.h"
 #include "pg/guard.h"
 #include "pg/shared.h"
 
@@ -25,8 +26,10 @@ void announce() {
   if (published->empty() || xid == InvalidTransactionId) return;
   Slot* slot = find_slot(MyDatabaseId);
   if (slot == nullptr || !slot->listening) return;
-  if (published->size() > kMaxNotedTenants) return slot->add_note(xid, kLongAgo, "");
-  for (const auto& [tenant, due] : *published) slot->add_note(xid, due, tenant);
+  // A wait for the standby can be cancelled, and the commit shows all the same.
+  const bool durable = synchronous_commit != SYNCHRONOUS_COMMIT_OFF && !has_synchronous_standby();
+  if (published->size() > kMaxNotedTenants) return slot->add_note(xid, durable, kLongAgo, "");
+  for (const auto& [tenant, due] : *published) slot->add_note(xid, durable, due, tenant);
 }
 
 void begin_change() {

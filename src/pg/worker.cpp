@@ -180,8 +180,9 @@ void Worker::relay(Transaction& transaction) {
     return transaction.commit();
   }
   undurable_ = false;
-  // The longer a disk or a standby takes, the more each wait must cover.
-  const int scale = static_cast<int>(std::min<Micros>(1 + (clock() - started) / (4 * kMillisecond), 16));
+  // The longer a standby takes, the more each wait must cover.
+  const Micros waited = has_synchronous_standby() ? clock() - started : 0;
+  const int scale = static_cast<int>(std::min<Micros>(1 + waited / (8 * kMillisecond), 16));
   const bool streaming = started - relayed_at_ < kRelayGap;
   const bool full = relay_.run(transaction, scale, stamp());
   relayed_at_ = clock();
