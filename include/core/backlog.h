@@ -42,11 +42,13 @@ class Backlog {
 
   // When reading the lane may find something.
   [[nodiscard]] Micros next_due(Lane lane) const;
-  [[nodiscard]] std::size_t ready(Lane lane) const { return of(lane).ready.size(); }
+  [[nodiscard]] std::size_t ready(Lane lane) const {
+    return rows_ ? rows_->ready[static_cast<std::size_t>(lane)].size() : 0;
+  }
   // Whether a new row would be the next to read.
   [[nodiscard]] bool at_end() const { return of(Lane::kFirst).next_due == kNever; }
   // Ready, in flight, or waiting to be recorded.
-  [[nodiscard]] std::size_t held() const { return held_.size(); }
+  [[nodiscard]] std::size_t held() const { return rows_ ? rows_->held.size() : 0; }
 
   void read(QueueReader& reader, const std::string& subscription, Lane lane, Micros now, const Admit& admit);
   // A row that has just been stored in the first lane.
@@ -63,7 +65,6 @@ class Backlog {
 
  private:
   struct LaneState {
-    std::list<Delivery> ready;
     Position from;
     Micros next_due = kLongAgo;
   };
@@ -72,6 +73,17 @@ class Backlog {
     Micros from;
   };
 
+  // Made when the first row is seen, since most subscriptions are idle.
+  struct Rows {
+    std::array<std::list<Delivery>, kLanes.size()> ready;
+    std::unordered_set<Micros> held;
+    std::unordered_map<std::int64_t, Micros> heads;  // the scan has passed over these keys' later rows
+    std::list<FreedKey> freed;
+  };
+
+  Rows& rows();
+  std::list<Delivery>& ready_in(Lane lane) { return rows().ready[static_cast<std::size_t>(lane)]; }
+  [[nodiscard]] bool has_freed_keys() const { return rows_ && !rows_->freed.empty(); }
   LaneState& of(Lane lane) { return lanes_[static_cast<std::size_t>(lane)]; }
   [[nodiscard]] const LaneState& of(Lane lane) const { return lanes_[static_cast<std::size_t>(lane)]; }
   [[nodiscard]] bool heads_key(const Delivery& delivery) const;
@@ -81,10 +93,8 @@ class Backlog {
   void rewind(Lane lane, Micros due, Micros event_at);
 
   std::array<LaneState, kLanes.size()> lanes_;
-  std::unordered_set<Micros> held_;
+  std::unique_ptr<Rows> rows_;
   bool ordered_ = false;
-  std::unordered_map<std::int64_t, Micros> heads_;  // the scan has passed over these keys' later rows
-  std::list<FreedKey> freed_;
 };
 
 }  // namespace webhooks

@@ -83,7 +83,8 @@ struct Flow {
   Backlog backlog;
   Micros limited_until = kLongAgo;  // as last reported
 
-  std::shared_ptr<Route> route;
+  std::string host;
+  std::shared_ptr<Route> route;  // to no host until it has something to send, since most flows are idle
   int in_flight = 0;
   std::int64_t bytes = 0;
   double window = kFirstWindow;  // the concurrency earned

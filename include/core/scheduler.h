@@ -61,6 +61,8 @@ class Scheduler {
   // Whether the tenant's next events can wait a moment. At full speed, making deliveries just as they are
   // needed spares reading them back.
   [[nodiscard]] bool is_supplied(const std::string& tenant, Micros now) const;
+  // Whether the tenant has requests out and hears nothing, so that more deliveries would only wait.
+  [[nodiscard]] bool is_unanswered(const std::string& tenant, Micros now) const;
   [[nodiscard]] bool wants_rows() const { return read_ahead_.has_wants(); }
   void read(QueueReader& reader, Micros now);
 
@@ -90,6 +92,8 @@ class Scheduler {
   using TenantPtr = std::shared_ptr<Tenant>;
 
   TenantPtr& tenant_named(const std::string& name);
+  const std::shared_ptr<Host>& host_named(const std::string& name);
+  std::shared_ptr<Route> route_of(const TenantPtr& tenant, const std::shared_ptr<Host>& host);
   Micros opens_at(const Flow& flow, Lane lane, Micros now);
   static std::optional<Lane> ready_lane(const Flow& flow);
   std::optional<Lane> next_lane(const Flow& flow, Micros now);

@@ -37,6 +37,12 @@ bool Scheduler::is_supplied(const std::string& name, Micros now) const {
          now - tenant.offered_at < 100 * kMillisecond;
 }
 
+bool Scheduler::is_unanswered(const std::string& name, Micros now) const {
+  const auto known = tenants_.find(name);
+  return known != tenants_.end() && known->second->in_flight > 0 &&
+         now - known->second->answered_at > kSecond;
+}
+
 std::shared_ptr<Train> Scheduler::form_train(const Dispatch& first) {
   const Flow& flow = *first.flow;
   const Route& route = *first.route;

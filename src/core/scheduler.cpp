@@ -93,6 +93,25 @@ Scheduler::TenantPtr& Scheduler::tenant_named(const std::string& name) {
   return tenant;
 }
 
+const std::shared_ptr<Host>& Scheduler::host_named(const std::string& name) {
+  auto& host = hosts_[name];
+  if (!host) {
+    host = std::make_shared<Host>();
+    host->number = hosts_.size();
+  }
+  return host;
+}
+
+std::shared_ptr<Route> Scheduler::route_of(const TenantPtr& tenant, const std::shared_ptr<Host>& host) {
+  auto& route = routes_[{tenant.get(), host.get()}];
+  if (!route) {
+    route = std::make_shared<Route>();
+    route->tenant = tenant;
+    route->host = host;
+  }
+  return route;
+}
+
 void Scheduler::configure(const std::string& name, const TenantLimits& limits, Micros now) {
   const TenantPtr& tenant = tenant_named(name);
   if (tenant->limits.rate != limits.rate && std::exchange(tenant->limited_until, kLongAgo) > now) {
@@ -104,20 +123,12 @@ void Scheduler::configure(const std::string& name, const TenantLimits& limits, M
 
 void Scheduler::configure(const FlowPtr& flow, const std::string& tenant_name, const std::string& host_name,
                           const FlowLimits& limits, Micros now) {
-  const TenantPtr& tenant = tenant_named(tenant_name);
-  auto& host = hosts_[host_name];
-  if (!host) {
-    host = std::make_shared<Host>();
-    host->number = hosts_.size();
-  }
-  auto& route = routes_[{tenant.get(), host.get()}];
-  if (!route) {
-    route = std::make_shared<Route>();
-    route->tenant = tenant;
-    route->host = host;
-  }
   leave_line(*flow);
-  if (std::exchange(flow->route, route) != route) flow->window = Flow::kFirstWindow;
+  if (!flow->route || flow->host != host_name) {
+    flow->host = host_name;
+    flow->route = route_of(tenant_named(tenant_name), nullptr);
+    flow->window = Flow::kFirstWindow;
+  }
   const bool same_rate =
       flow->limits.rate == limits.rate && flow->limits.rate_per_type == limits.rate_per_type;
   if (!same_rate && std::exchange(flow->limited_until, kLongAgo) > now) limited_flows.push_back(flow);
@@ -197,6 +208,7 @@ void Scheduler::review(const FlowPtr& flow, Micros now) {
   if (!next_lane(*flow, now)) {
     leave_line(*flow);
   } else if (flow->line == nullptr) {
+    if (!flow->route->host) flow->route = route_of(flow->route->tenant, host_named(flow->host));
     join(flow, flow->tenant().ready, flow->tenant().ready.end());
   }
   review(flow->route->tenant, now);

@@ -105,6 +105,10 @@ bool Relay::run(Transaction& transaction, int scale, Micros now) {
     // A turn that did nothing has met locked rows.
     if (rest.unfanned && rules_.fan_out)
       rest.until = now + (batch.turn_left == granted ? 100 * kMillisecond : 0);
+    // A backlog for receivers that hang is not worth a whole core and the disk.
+    if (batch.turn_left <= 0 && scheduler_.is_unanswered(rest.turn.tenant, now)) {
+      rest.until = std::max(rest.until, now + 40 * kMillisecond);
+    }
     left -= granted - batch.turn_left + 1;
   }
   if (!rests.empty()) transaction.flush(event::kTable);

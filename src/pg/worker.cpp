@@ -1,6 +1,8 @@
 #include "pg/worker.h"
 
+#include <malloc.h>
 #include "pg/change_gate.h"
+
 #include "pg/durability.h"
 #include "pg/policies.h"
 
@@ -148,12 +150,14 @@ void Worker::apply_changes(Transaction& transaction) {
   }
   if (!loaded_ && mode.active) dispatcher_.restore_bookings();
   loaded_ |= mode.active;
+  const bool bulk = ids.size() > 1000 || reloaded_;
   catalog_.load(std::move(ids), now);
   const bool switched = mode.active != mode_.active || mode.require_allowlist != mode_.require_allowlist;
   if (mode.active && switched) catalog_.load_all(now);
   if (kinds.contains("tenants")) catalog_.load_tenants(now);
   relay_.configure(mode.relay, now);
   transaction.commit();
+  if (bulk) malloc_trim(0);  // what reading them took lies scattered among the subscriptions
   mode_ = mode;
   reloaded_ = false;
 
