@@ -7,6 +7,7 @@ namespace webhooks::pg {
 namespace {
 
 constexpr int kSweepStep = 2000;  // index entries
+constexpr Micros kHeadStart = 50 * kMillisecond;
 constexpr std::size_t kNotCounted = SIZE_MAX;
 
 bool is_running(TransactionId xid, Snapshot snapshot) {
@@ -55,7 +56,10 @@ bool OutboxWatch::catch_up(Snapshot snapshot, Micros now) {
     if (is_running(note.xid, snapshot)) return false;
     undurable |= !note.durable;
     lost |= note.tenant.empty();
-    if (!note.tenant.empty()) wake(note.tenant, {note.from, kLongAgo}, std::max(note.from, now));
+    if (note.tenant.empty()) return true;
+    // A tenant that had nothing waiting need not sit out a whole round of those with a backlog.
+    const Micros lead = note.from <= now && !cursors_.contains(note.tenant) ? kHeadStart : 0;
+    wake(note.tenant, {note.from, kLongAgo}, std::max(note.from, now) - lead);
     return true;
   });
   if (lost) lose_track();
