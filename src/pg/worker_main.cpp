@@ -86,6 +86,8 @@ void work(Oid database) {
   slot->no_extension = installation.oid == InvalidOid;
   if (slot->no_extension) return;
   if (installation.version != WEBHOOKS_VERSION) return wait_for_update(*slot, installation);
+  // A new background worker ignores SIGHUP until it has its handler, so it may have missed a reload.
+  call([] { ProcessConfigFile(PGC_SIGHUP); });
   // Never destroyed: exit need not free a hundred thousand subscriptions one by one.
   static auto* const worker = new Worker(*slot, std::move(installation));
   worker->run();
