@@ -169,7 +169,7 @@ def test_delivery_goes_on_while_clean_up_fails(db, receiver):
     db.publish()
     db.wait_drained()
     db.cluster.set({"webhooks.delivery_retention": "500 ms"})
-    assert "no room" in db.wait("SELECT detail FROM webhooks.readiness() WHERE name = 'cleanup' AND NOT ok")
+    db.wait("SELECT detail LIKE '%no room%' FROM webhooks.readiness() WHERE name = 'cleanup' AND NOT ok")
     db.publish()
     receiver.wait(2)
 

@@ -155,7 +155,7 @@ def test_readiness_tells_of_an_unusable_proxy_setting(db, receiver):
     db.execute("INSERT INTO webhooks.egress_profiles (name, tenants, proxy) VALUES ('p', '{*}', %s)", receiver.origin)
     db.subscribe(receiver.url, egress_profile="p")
     db.publish()
-    assert "proxy" in db.wait("SELECT detail FROM webhooks.readiness() WHERE name = 'sender' AND NOT ok")
+    db.wait("SELECT detail LIKE '%proxy%' FROM webhooks.readiness() WHERE name = 'sender' AND NOT ok")
     db.execute("UPDATE webhooks.egress_profiles SET proxy = NULL")
     assert db.wait_deliveries("succeeded")[0].attempts == 1
     db.wait("SELECT bool_and(ok) FROM webhooks.readiness()")

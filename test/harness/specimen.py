@@ -37,6 +37,7 @@ class Specimen:
         db.execute("SELECT webhooks.set_headers(%s, %s)", self.subscription.id, {"Authorization": "Bearer kept"})
         for event_id in ("sent", "sent", "dead", "retrying"):
             db.publish(id=event_id, payload='{"z": 1,  "a": "\\u0000é"}')
+            db.wait_deliveries("succeeded")  # A success that came last would clear failing_since.
         db.wait("SELECT sum(value) = 3 FROM webhooks._stat WHERE span = 'total' AND name = 'attempts'")
 
         for control, event_id, table in [("delivery", "queued", "_queue WHERE lane = 'f'"),
