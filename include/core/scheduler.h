@@ -21,7 +21,8 @@ struct Limits {
 // Deliveries that the sender sends one after the other, so that they need one slot between them.
 struct Train {
   std::uint64_t id;
-  int room;  // for more followers
+  int room;                 // for more followers
+  std::optional<std::size_t> sender = {};  // the one that has its first delivery
 };
 
 // A delivery whose turn has come. It holds its slots until answered() or put_back().

@@ -6,9 +6,11 @@
 
 namespace webhooks::pg {
 
-// The worker's sender processes, among which hosts are split. One that dies is replaced. A host that was
-// in flight at two deaths is a suspect: suspects go one at a time through a sender of their own, so that
-// a third death has one culprit and no bystander.
+// The worker's sender processes, among which hosts are split. A host that is served at full speed is shared
+// among them, and a lone sender gets a second for as long as that lasts.
+//
+// One that dies is replaced. A host that was in flight at two deaths is a suspect: suspects go one at a time
+// through a sender of their own, so that a third death has one culprit and no bystander.
 class Senders {
  public:
   // Gets each attempt back, and whether its sender was lost. A bystander's failure is kLocal.
@@ -37,9 +39,13 @@ class Senders {
     std::unordered_map<std::uint64_t, AttemptPtr> in_flight;
     Micros started_at = kLongAgo;
     Micros restart_at = kLongAgo;
+
+    [[nodiscard]] bool greeted() const { return link && link->hello(); }
   };
 
   Process& isolation() { return processes_.back(); }
+  [[nodiscard]] std::span<Process> in_service(Micros now);
+  Process& choose(const Attempt& attempt);
   void start(Process& process, Micros now);
   void lose(Process& process, const std::string& cause, Micros now);
 
@@ -48,6 +54,7 @@ class Senders {
   Configure configure_;
   std::array<Process, kMaxSenders + 1> processes_;
   std::uint64_t last_id_ = 0;
+  Micros shared_at_ = kLongAgo;  // when a host was last worth sharing
   Micros checked_at_ = kLongAgo;
   int restarts_ = 0;
   std::string problem_;

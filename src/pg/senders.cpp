@@ -5,6 +5,8 @@ namespace webhooks::pg {
 namespace {
 
 constexpr int kStrikes = 2;
+constexpr int kWorthSharing = 16;  // slots of one host; with fewer, a second set of connections does not pay
+constexpr Micros kReliefStay = kMinute;  // as long as its idle connections last
 constexpr Micros kGrace = 10 * kSecond;  // past a request's own deadline, its sender is taken to hang
 
 Host& host_of(const Attempt& attempt) { return *attempt.dispatch.route->host; }
@@ -31,7 +33,7 @@ void Senders::start(Process& process, Micros now) {
 }
 
 void Senders::lose(Process& process, const std::string& cause, Micros now) {
-  const bool greeted = process.link && process.link->hello();
+  const bool greeted = process.greeted();
   process.link.reset();
   process.restart_at = process.started_at + (greeted ? kSecond / 10 : kSecond);
   restarts_ += greeted ? 1 : 0;
@@ -60,7 +62,7 @@ Micros Senders::tend(Micros now) {
       if (mute || std::ranges::any_of(process.in_flight, is_overdue))
         lose(process, "it stopped answering", now);
     }
-    if (&process >= &processes_[count_]) {
+    if (&process >= std::to_address(in_service(now).end())) {
       if (process.in_flight.empty() && (check || &process != &isolation())) process.link.reset();
       continue;
     }
@@ -71,9 +73,7 @@ Micros Senders::tend(Micros now) {
 }
 
 bool Senders::ready() const {
-  return count_ > 0 && std::ranges::all_of(std::span(processes_).first(count_), [](const Process& process) {
-           return process.link && process.link->hello();
-         });
+  return count_ > 0 && std::ranges::all_of(std::span(processes_).first(count_), &Process::greeted);
 }
 
 bool Senders::admits(const Attempt& attempt, Micros now) {
@@ -84,9 +84,29 @@ bool Senders::admits(const Attempt& attempt, Micros now) {
          (process.in_flight.empty() || &host_of(*process.in_flight.begin()->second) == &host_of(attempt));
 }
 
+std::span<Senders::Process> Senders::in_service(Micros now) {
+  return std::span(processes_).first(count_ == 1 && now < shared_at_ + kReliefStay ? 2 : count_);
+}
+
+Senders::Process& Senders::choose(const Attempt& attempt) {
+  const Host& host = host_of(attempt);
+  if (host.strikes >= kStrikes) return isolation();
+  Process* chosen = &processes_[host.number % count_];
+  Train* train = attempt.dispatch.train.get();
+  if (train == nullptr) return *chosen;
+  if (train->sender) return processes_[*train->sender];
+  if (host.in_flight >= kWorthSharing) {
+    shared_at_ = attempt.started_at;
+    for (Process& other : in_service(shared_at_)) {
+      if (other.greeted() && other.in_flight.size() < chosen->in_flight.size()) chosen = &other;
+    }
+  }
+  train->sender = chosen - processes_.data();
+  return *chosen;
+}
+
 void Senders::send(AttemptPtr attempt, Request request) {
-  const Host& host = host_of(*attempt);
-  Process& process = host.strikes >= kStrikes ? isolation() : processes_[host.number % count_];
+  Process& process = choose(*attempt);
   request.id = ++last_id_;
   process.link->send(request);
   process.in_flight.emplace(request.id, std::move(attempt));
