@@ -68,6 +68,7 @@ void set_limits() {
   // Handing each large body back to the kernel costs more than encrypting it. The sweep trims instead.
   mallopt(M_MMAP_THRESHOLD, 8 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  mallopt(M_MXFAST, 0);  // every request takes large buffers, and each would merge the fast bins again
 #endif
 }
 
