@@ -100,7 +100,14 @@ ALTER TABLE webhooks.outbox SET (autovacuum_vacuum_scale_factor = 0.05, autovacu
 ALTER TABLE webhooks._queue SET (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_threshold = 10000,
                                  autovacuum_vacuum_cost_limit = 2000);
 
--- A payload that fits in a page is stored as it is, and a larger one costs its publisher less with lz4.
+-- These keys seldom repeat, so looking for repeats before each page split would be wasted.
+ALTER INDEX webhooks._outbox_due SET (deduplicate_items = off);
+ALTER INDEX webhooks._event_tenant SET (deduplicate_items = off);
+ALTER INDEX webhooks._queue_subscription SET (deduplicate_items = off);
+ALTER INDEX webhooks._history_delivery SET (deduplicate_items = off);
+ALTER INDEX webhooks._history_subscription SET (deduplicate_items = off);
+
+-- A payload that fits in a page is published as it is, and a larger one costs its publisher less with lz4.
 DO $$
 DECLARE
     store text;

@@ -40,6 +40,8 @@ extern "C" {
 #include <access/relscan.h>
 #include <access/table.h>
 #include <access/tableam.h>
+#include <access/toast_compression.h>
+#include <access/toast_internals.h>
 #include <access/xact.h>
 #include <access/xlog.h>
 #include <access/xlog_internal.h>

@@ -65,6 +65,9 @@ class Table {
             StrategyNumber bound = BTGreaterEqualStrategyNumber);
   std::optional<Tuple> fetch(RowId row);
 
+  // The server compresses only what would not fit in a page. With lz4, less to write pays for the work.
+  [[nodiscard]] Value compressed(int column, Value value) const;
+
   // Rows are written by flush(), which returns where each went. It calls `breathe` between rows.
   void insert(Values columns);
   std::vector<RowId> flush(const std::function<void()>& breathe);

@@ -252,7 +252,7 @@ void Relay::relay_row(Batch& batch, Rest& rest, const Tuple& row) {
   events.insert({to_value(event.at), row.value(outbox::kCreatedAt), row.value(outbox::kDeliverAt),
                  to_value(progress.queued), row.value(outbox::kId), row.value(outbox::kTenant),
                  row.value(outbox::kType), row.value(outbox::kVersion), row.value(outbox::kOrderingKey),
-                 row.value(outbox::kSubject), payload});
+                 row.value(outbox::kSubject), events.compressed(event::kPayload, payload)});
   batch.fan_out.stats.add(tenant, Count::kEvents);
   if (progress.resume_after) {
     static Query postpone("INSERT INTO webhooks._fanout VALUES ($1, $2, $3)");

@@ -5,6 +5,7 @@ namespace webhooks::pg {
 namespace {
 
 constexpr std::size_t kMaxColumns = 24;
+constexpr std::size_t kLeastCompressed = 512;  // bytes
 RowId row_id(const ItemPointerData& tid) {
   return RowId{ItemPointerGetBlockNumberNoCheck(&tid)} << 16 | ItemPointerGetOffsetNumberNoCheck(&tid);
 }
@@ -167,6 +168,16 @@ void Table::index(TupleTableSlot* slot) {
     );
     ResetPerTupleExprContext(executor_);
   });
+}
+
+Value Table::compressed(int column, Value value) const {
+  const char method = TupleDescAttr(shape_, column - 1)->attcompression;
+  const auto* stored = reinterpret_cast<varlena*>(DatumGetPointer(value.datum));
+  if (method != TOAST_LZ4_COMPRESSION || VARATT_IS_EXTENDED(stored) || VARSIZE(stored) < kLeastCompressed) {
+    return value;
+  }
+  const Datum smaller = call([&] { return toast_compress_datum(value.datum, method); });
+  return smaller == 0 ? value : Value{value.type, smaller};
 }
 
 void Table::insert(Values columns) { inserts_.push_back(form(columns)); }
