@@ -16,9 +16,10 @@ CREATE INDEX _outbox_due ON webhooks.outbox (tenant, greatest(created_at, delive
 
 -- Checks a row and tells the worker of it. It raises by itself, as a failed CHECK or NOT NULL would log
 -- the row; it is no trigger, as a trigger makes COPY insert row by row.
-CREATE FUNCTION webhooks._admit(webhooks.outbox) RETURNS boolean
-    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_admit';
-ALTER TABLE webhooks.outbox ADD CONSTRAINT valid_event CHECK (webhooks._admit(outbox));
+CREATE FUNCTION webhooks._admit(text, text, text, json, text, text, text, timestamptz, timestamptz) RETURNS boolean
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_admit';
+ALTER TABLE webhooks.outbox ADD CONSTRAINT valid_event CHECK (
+    webhooks._admit(id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at));
 COMMENT ON TABLE webhooks.outbox IS 'Insert an event here; it is sent if its transaction commits';
 
 CREATE TABLE webhooks._event (

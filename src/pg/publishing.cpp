@@ -43,43 +43,36 @@ void check_own_event(std::string_view type, Datum payload) {
   }
 }
 
-void admit(HeapTupleHeader header, TupleDesc shape) {
-  HeapTupleData tuple{};
-  tuple.t_len = HeapTupleHeaderGetDatumLength(header);
-  tuple.t_data = header;
-  std::array<Datum, outbox::kCreatedAt + 1> values{};
-  std::array<bool, outbox::kCreatedAt + 1> nulls{};
-  if (shape->natts != outbox::kCreatedAt)
-    throw Refusal("webhooks.outbox has been altered", "Restore its columns.");
-  heap_deform_tuple(&tuple, shape, &values[1], &nulls[1]);
-
+void admit(const NullableDatum* columns) {
+  const auto is_null = [&](int column) { return columns[column - 1].isnull; };
+  const auto value = [&](int column) { return columns[column - 1].value; };
   static constexpr std::array kNames{"",        "id",           "tenant",  "type",       "payload",
                                      "version", "ordering_key", "subject", "deliver_at", "created_at"};
   for (const int column : {outbox::kId, outbox::kTenant, outbox::kType, outbox::kPayload, outbox::kVersion,
                            outbox::kCreatedAt}) {
-    require(kNames[column], nulls[column]);
+    require(kNames[column], is_null(column));
   }
   for (const int column :
        {outbox::kId, outbox::kTenant, outbox::kVersion, outbox::kOrderingKey, outbox::kSubject}) {
     // An empty key or subject is none, as CSV files and forms mean it.
-    if (nulls[column] || (column >= outbox::kOrderingKey && bytes_of(values[column]).empty())) continue;
-    check_text(kNames[column], bytes_of(values[column]));
+    if (is_null(column) || (column >= outbox::kOrderingKey && bytes_of(value(column)).empty())) continue;
+    check_text(kNames[column], bytes_of(value(column)));
   }
-  for (const int column : {outbox::kId, outbox::kVersion, outbox::kPayload}) check_encoding(values[column]);
-  const std::string_view type = bytes_of(values[outbox::kType]);
-  const std::string_view tenant = bytes_of(values[outbox::kTenant]);
+  for (const int column : {outbox::kId, outbox::kVersion, outbox::kPayload}) check_encoding(value(column));
+  const std::string_view type = bytes_of(value(outbox::kType));
+  const std::string_view tenant = bytes_of(value(outbox::kTenant));
   check_type(type);
 
-  const Micros created_at = DatumGetTimestampTz(values[outbox::kCreatedAt]);
+  const Micros created_at = DatumGetTimestampTz(value(outbox::kCreatedAt));
   const Micros deliver_at =
-      nulls[outbox::kDeliverAt] ? created_at : DatumGetTimestampTz(values[outbox::kDeliverAt]);
+      is_null(outbox::kDeliverAt) ? created_at : DatumGetTimestampTz(value(outbox::kDeliverAt));
   if (TIMESTAMP_NOT_FINITE(deliver_at) || TIMESTAMP_NOT_FINITE(created_at)) {
     throw Error(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE, "deliver_at must be finite",
                 "Give a time, or leave it out.");
   }
   // A row that brings its own time comes from a dump or from the worker, and today's limits must not lose it.
   if (created_at == last_stamp || !call([] { return superuser(); })) {
-    check_own_event(type, values[outbox::kPayload]);
+    check_own_event(type, value(outbox::kPayload));
     if (tenant == kSystemTenant || tenant == "*") {
       throw Error(ERRCODE_RESERVED_NAME, "the tenant \"" + std::string(tenant) + "\" is reserved",
                   "Publish for another tenant.");
@@ -96,17 +89,7 @@ std::int64_t payload_size(Datum payload) {
 }
 
 WEBHOOKS_FUNCTION(admit) {
-  HeapTupleHeader row = call([&] {
-    HeapTupleHeader header = PG_GETARG_HEAPTUPLEHEADER(0);
-    if (fcinfo->flinfo->fn_extra == nullptr) {
-      MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-      fcinfo->flinfo->fn_extra =
-          lookup_rowtype_tupdesc_copy(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
-      MemoryContextSwitchTo(caller);
-    }
-    return header;
-  });
-  admit(row, static_cast<TupleDesc>(fcinfo->flinfo->fn_extra));
+  admit(fcinfo->args);
   PG_RETURN_BOOL(true);
 }
 
