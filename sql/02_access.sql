@@ -7,6 +7,21 @@ CREATE FUNCTION webhooks._sees(tenant text) RETURNS boolean
 CREATE FUNCTION webhooks._require_tenant(tenant text) RETURNS void
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_require_tenant';
 
+-- The tenants that the caller sees, or null for all. Naming one leaves that one at most.
+CREATE FUNCTION webhooks._own_tenants(named text) RETURNS text[]
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF named IS NOT NULL THEN
+        RETURN ARRAY(SELECT named WHERE webhooks._sees(named));
+    ELSIF webhooks._sees(NULL) THEN
+        RETURN NULL;
+    END IF;
+    RETURN ARRAY(SELECT tenant FROM (SELECT tenant FROM webhooks._tenant_grant
+                                     UNION SELECT current_setting('webhooks.tenant')) candidates
+                 WHERE webhooks._sees(tenant));
+END
+$$;
+
 -- Refuses a confined role, and a transaction narrowed by webhooks.tenant.
 CREATE FUNCTION webhooks._require_global() RETURNS void
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_require_global';
@@ -14,6 +29,16 @@ CREATE FUNCTION webhooks._require_global() RETURNS void
 -- Looks at the role alone, so a narrowed transaction can still read what is global.
 CREATE FUNCTION webhooks._unconfined() RETURNS boolean
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_unconfined';
+
+-- A regrole that reads an unknown name as no role. One that a dump names but the server lacks would otherwise
+-- fail the whole table of grants, and leave every other role unconfined.
+CREATE TYPE webhooks._role;
+CREATE FUNCTION webhooks._role_in(cstring) RETURNS webhooks._role
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_role_in';
+CREATE FUNCTION webhooks._role_out(webhooks._role) RETURNS cstring LANGUAGE internal STABLE STRICT AS 'regroleout';
+CREATE TYPE webhooks._role (INPUT = webhooks._role_in, OUTPUT = webhooks._role_out, LIKE = oid);
+CREATE CAST (webhooks._role AS oid) WITHOUT FUNCTION AS IMPLICIT;
+CREATE CAST (regrole AS webhooks._role) WITHOUT FUNCTION AS ASSIGNMENT;
 
 -- The role that current_user names outside any definer function.
 CREATE FUNCTION webhooks._caller() RETURNS text LANGUAGE sql STABLE

@@ -1,5 +1,5 @@
--- The worker reads and writes outbox, _event, _fanout, _queue and _history by column number:
--- include/pg/tables.h mirrors their columns and indexes.
+-- The library addresses the columns of outbox, _event, _queue, _history and _tenant_grant by number: see
+-- include/pg/tables.h and src/pg/history.cpp.
 
 CREATE TABLE webhooks.outbox (
     id text COLLATE "C" DEFAULT webhooks._new_id('evt_'),
@@ -27,6 +27,7 @@ CREATE TABLE webhooks._event (
     created_at timestamptz NOT NULL,
     deliver_at timestamptz,
     matched integer,  -- deliveries made by fan-out; null for a test or cancelled event, or once history is pruned
+    test boolean NOT NULL DEFAULT false,  -- or a challenge
     id text COLLATE "C" NOT NULL,
     tenant text COLLATE "C" NOT NULL,
     type text COLLATE "C" NOT NULL,
@@ -92,6 +93,7 @@ CREATE TABLE webhooks._history (
 CREATE INDEX _history_delivery ON webhooks._history (delivery_id);
 CREATE INDEX _history_event ON webhooks._history (event_at);
 CREATE INDEX _history_subscription ON webhooks._history (subscription_id, event_at);
+CREATE INDEX _history_attempt ON webhooks._history (at) WHERE attempt_id IS NOT NULL;
 CREATE INDEX _history_dead ON webhooks._history (event_at) WHERE state = 'dead';
 CREATE INDEX _history_resolved ON webhooks._history (at) WHERE was_dead;
 
@@ -157,6 +159,7 @@ CREATE TABLE webhooks._subscription (
     reset_at timestamptz NOT NULL  -- by resume, retry_now or a new URL
 );
 CREATE INDEX _subscription_tenant ON webhooks._subscription (tenant);
+CREATE INDEX _subscription_ordered ON webhooks._subscription (id) WHERE ordered;
 
 -- The worker's findings about a subscription. Only the worker writes it.
 CREATE TABLE webhooks._health (
@@ -169,7 +172,9 @@ CREATE TABLE webhooks._health (
     failing_since timestamptz,
     breaker_opened_at timestamptz,
     held_until timestamptz,
-    held_for text  -- breaker, retry_after, rate_limit, master_key or sender
+    held_for text,  -- breaker, retry_after or rate_limit
+    fault_until timestamptz,
+    fault text  -- on our side: master_key or sender
 );
 
 CREATE TABLE webhooks._key (
@@ -211,6 +216,10 @@ CREATE TABLE webhooks._tenant_hold (
     held_until timestamptz NOT NULL
 );
 
+-- A tenant with a limit subscribes one transaction at a time. The row is written, not just locked, so
+-- that a transaction whose snapshot would miss another's subscriptions fails to serialize.
+CREATE TABLE webhooks._tenant_lock (tenant text COLLATE "C" PRIMARY KEY);
+
 -- Requests booked against a rate limit before they leave, so that a restart cannot forget them.
 CREATE TABLE webhooks._rate_booking (
     limiter text COLLATE "C" NOT NULL,
@@ -222,10 +231,10 @@ CREATE INDEX _rate_booking_expiry ON webhooks._rate_booking (expires_at);
 
 -- A row with a null tenant confines the role and grants nothing.
 CREATE TABLE webhooks._tenant_grant (
-    role regrole NOT NULL,
-    tenant text COLLATE "C",
-    UNIQUE NULLS NOT DISTINCT (role, tenant)
+    role webhooks._role NOT NULL,
+    tenant text COLLATE "C"
 );
+CREATE UNIQUE INDEX _tenant_grant_role ON webhooks._tenant_grant (role, tenant) NULLS NOT DISTINCT WHERE role <> 0;
 
 -- A control without a row is on.
 CREATE TABLE webhooks._control (
@@ -278,6 +287,7 @@ CREATE TABLE webhooks._notice (
     detail jsonb NOT NULL,  -- of the latest occurrence
     PRIMARY KEY (subscription_id, type)
 );
+CREATE INDEX _notice_turn ON webhooks._notice (quiet_until);
 
 -- What the worker must read again. It deletes the rows as it does.
 CREATE TABLE webhooks._change (

@@ -1,9 +1,5 @@
 -- Creating and importing subscriptions.
 
--- A tenant with a limit subscribes one transaction at a time. The row is written, not just locked, so
--- that a transaction whose snapshot would miss another's subscriptions fails to serialize.
-CREATE TABLE webhooks._tenant_lock (tenant text COLLATE "C" PRIMARY KEY);
-
 -- A count kept until the transaction ends or any part of it rolls back, so an import counts only once.
 CREATE FUNCTION webhooks._recall_count(tenant text) RETURNS bigint
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_recall_count';

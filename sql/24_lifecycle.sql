@@ -70,20 +70,14 @@ CREATE FUNCTION webhooks.unsubscribe(subscription_id text, reason text DEFAULT N
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     s webhooks._subscription := webhooks._lock_subscription(subscription_id);
-    discarded bigint := 0;
-    batch text[];
+    owed refcursor;
+    discarded bigint;
 BEGIN
     DELETE FROM webhooks._key k WHERE k.subscription_id = s.id;
     DELETE FROM webhooks._subscription t WHERE t.id = s.id;
-    -- In batches, as one array cannot hold any backlog.
-    FOR batch IN
-        SELECT array_agg(id)
-        FROM (SELECT q.id, row_number() OVER () / 10000 AS part
-              FROM webhooks._queue q WHERE q.subscription_id = s.id) numbered
-        GROUP BY part
-    LOOP
-        discarded := discarded + webhooks._discard(batch);
-    END LOOP;
+    OPEN owed FOR
+        SELECT q.id, q.event_at, q.subscription_id, NULL::text FROM webhooks._queue q WHERE q.subscription_id = s.id;
+    discarded := webhooks._apply('discard', owed);
     PERFORM webhooks._acted('unsubscribe', s, reason, jsonb_build_object('origin', s.origin, 'discarded', discarded));
 END
 $$;
@@ -97,8 +91,8 @@ DECLARE
     event_id text := webhooks._new_id('evt_');
     delivery_id text := webhooks._delivery_id(at, s.tenant, event_id, s.id);
 BEGIN
-    INSERT INTO webhooks._event (at, created_at, id, tenant, type, version, payload)
-    VALUES (at, at, event_id, s.tenant, type, '1', payload);
+    INSERT INTO webhooks._event (at, created_at, id, tenant, type, version, payload, test)
+    VALUES (at, at, event_id, s.tenant, type, '1', payload, true);
     INSERT INTO webhooks._queue (event_at, due, lane, subscription_id, id) VALUES (at, at, 't', s.id, delivery_id);
     RETURN delivery_id;
 END

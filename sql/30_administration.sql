@@ -73,7 +73,7 @@ CREATE FUNCTION webhooks.activate() RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM webhooks._require_global();
-    IF NOT coalesce((SELECT bool_and(a.identity = webhooks._identity()) FROM webhooks._activation a), false) THEN
+    IF NOT (SELECT active FROM webhooks._worker_mode) THEN
         DELETE FROM webhooks._activation;
         INSERT INTO webhooks._activation (identity, activated_at) VALUES (webhooks._identity(), webhooks._stamp());
         PERFORM webhooks._audit('activate', NULL, NULL), webhooks._changed('activation');

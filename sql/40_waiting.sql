@@ -27,9 +27,7 @@ SELECT s.id, s.tenant, s.ordered, s.state, s.state_reason, s.failing_since, s.br
        CASE WHEN pace.until > statement_timestamp() THEN s.held_for
             WHEN h.held_until > statement_timestamp() THEN 'rate_limit'
        END AS slowed,
-       -- The worker renews the hold for a fault just after it ends.
-       CASE WHEN s.held_for IN ('master_key', 'sender') AND s.held_until > statement_timestamp() - interval '2 seconds'
-            THEN s.held_for END AS fault,
+       s.fault,
        greatest(s.resumed_at, pace.until, h.held_until) AS released_at
 FROM webhooks._subscription_state s
 LEFT JOIN webhooks.tenants t ON t.tenant = s.tenant

@@ -26,10 +26,10 @@ END;
 
 CREATE FUNCTION webhooks._selected_deliveries(s webhooks._selector)
     RETURNS TABLE (id text, event_at timestamptz, subscription_id text, lane "char", tenant text, erased boolean,
-                   fanned_out boolean)
+                   test boolean)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT d.id, d.event_at, d.subscription_id, d.lane, e.tenant, e.payload IS NULL, e.matched IS NOT NULL
+    SELECT d.id, d.event_at, d.subscription_id, d.lane, e.tenant, e.payload IS NULL, e.test
     FROM webhooks._delivery d
     JOIN webhooks._selected_events(s) e ON e.at = d.event_at
     WHERE d.state IS NOT NULL
@@ -125,17 +125,14 @@ CREATE FUNCTION webhooks._take_turn(tenant text) RETURNS void
 DECLARE
     every_tenant integer := 'webhooks._queue'::regclass::oid::integer;
     one_tenant integer := 'webhooks.tenants'::regclass::oid::integer;
+    tenants text[] := webhooks._own_tenants(tenant);
 BEGIN
-    IF tenant IS NULL AND webhooks._sees(NULL) THEN
+    IF tenants IS NULL THEN
         PERFORM pg_advisory_xact_lock(every_tenant, 0);
         RETURN;
     END IF;
     PERFORM pg_advisory_xact_lock_shared(every_tenant, 0);
     PERFORM pg_advisory_xact_lock(one_tenant, key)
-    FROM (SELECT hashtext(tenant) WHERE tenant IS NOT NULL
-          UNION
-          SELECT hashtext(g.tenant) FROM webhooks._tenant_grant g
-          WHERE _take_turn.tenant IS NULL AND webhooks._sees(g.tenant)
-          ORDER BY 1) keys (key);
+    FROM (SELECT DISTINCT hashtext(t) FROM unnest(tenants) t ORDER BY 1) keys (key);
 END
 $$;

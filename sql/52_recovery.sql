@@ -31,7 +31,7 @@ BEGIN
         WHERE NOT d.erased
               AND CASE WHEN s.delivery_id IS NOT NULL THEN d.lane = 'd' OR d.lane IS NULL
                        -- Old tests and challenges are not wanted in bulk.
-                       WHEN include = 'all' THEN d.lane = 'd' OR d.lane IS NULL AND d.fanned_out
+                       WHEN include = 'all' THEN d.lane = 'd' OR d.lane IS NULL AND NOT d.test
                        ELSE d.lane = 'd' AND include = 'dead' END
         UNION ALL
         SELECT webhooks._delivery_id(e.created_at, e.tenant, e.id, x.id), e.at, x.id, 'missing'

@@ -1,23 +1,36 @@
 -- How much waits and for how long. All of it is read from the tables, so it is right without a worker.
 
--- One pass over _queue, counted by all that _hold looks at. Only `ordered` subscriptions have rows that follow.
-CREATE FUNCTION webhooks._queue_summary(ordered text[])
+-- The queue of these subscriptions, or of all for a null, counted by all that _hold looks at. Only `ordered`
+-- subscriptions have rows that follow.
+CREATE FUNCTION webhooks._queue_summary(ordered text[], subscriptions text[])
     RETURNS TABLE (subscription_id text, lane "char", deferred boolean, limited boolean, follows boolean,
                    deliveries bigint, oldest_due timestamptz)
-    LANGUAGE c STABLE STRICT ROWS 100 AS 'MODULE_PATHNAME', 'webhooks_queue_summary';
-CREATE INDEX _subscription_ordered ON webhooks._subscription (id) WHERE ordered;
+    LANGUAGE c STABLE ROWS 100 AS 'MODULE_PATHNAME', 'webhooks_queue_summary';
 
--- What the caller's tenants have waiting. Pinned to plain index scans, which skip what the relay has
--- deleted from the outbox.
-CREATE FUNCTION webhooks._backlog()
+-- What the caller's tenants, or the one named, have waiting. Pinned to plain index scans, which skip what the
+-- relay has deleted from the outbox.
+CREATE FUNCTION webhooks._backlog(named text)
     RETURNS TABLE (tenant text, waiting_on text, events bigint, scheduled bigint, pending bigint, held bigint,
                    dead bigint, oldest_age interval)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
     SET enable_seqscan = off SET enable_bitmapscan = off SET max_parallel_workers_per_gather = 0 ROWS 100 AS $$
+DECLARE
+    wanted text[] := webhooks._own_tenants(named);
+    subscriptions text[];
+    ordered_ones text[];
 BEGIN
+    IF wanted IS NULL THEN
+        ordered_ones := ARRAY(SELECT id FROM webhooks._subscription WHERE ordered);
+    ELSE
+        SELECT coalesce(array_agg(id), '{}'), array_agg(id) FILTER (WHERE ordered) INTO subscriptions, ordered_ones
+        FROM webhooks._subscription s WHERE s.tenant = ANY (wanted);
+    END IF;
+
     RETURN QUERY
     SELECT u.tenant, NULL, u.events, u.scheduled, 0::bigint, 0::bigint, 0::bigint, webhooks._age(u.ready_at)
-    FROM webhooks._unqueued u WHERE webhooks._sees(u.tenant);
+    FROM (SELECT * FROM webhooks._unqueued WHERE wanted IS NULL
+          UNION ALL
+          SELECT * FROM webhooks._unqueued own WHERE own.tenant = ANY (wanted)) u;
 
     RETURN QUERY
     SELECT g.tenant,
@@ -27,11 +40,10 @@ BEGIN
            coalesce(sum(q.deliveries) FILTER (WHERE q.lane <> 'd' AND hold IS NOT NULL), 0)::bigint,
            coalesce(sum(q.deliveries) FILTER (WHERE q.lane = 'd'), 0)::bigint,
            webhooks._age(min(greatest(q.oldest_due, g.released_at)) FILTER (WHERE q.lane <> 'd' AND hold IS NULL))
-    FROM webhooks._queue_summary(ARRAY(SELECT id FROM webhooks._subscription WHERE ordered)) q
+    FROM webhooks._queue_summary(ordered_ones, subscriptions) q
     JOIN webhooks._gate g ON g.id = q.subscription_id
     CROSS JOIN LATERAL (SELECT webhooks._hold(q.lane, q.deferred, q.limited, q.follows, g.barred, g.stopped,
                                               g.slowed) AS hold OFFSET 0) rule
-    WHERE webhooks._sees(g.tenant)
     GROUP BY 1, 2;
 END
 $$;
@@ -43,7 +55,7 @@ SELECT coalesce(sum(events), 0)::bigint AS outbox_depth, coalesce(sum(pending), 
        coalesce(jsonb_object_agg(waiting_on, pending) FILTER (WHERE waiting_on IS NOT NULL), '{}') AS waiting_on
 FROM (SELECT waiting_on, sum(events) AS events, sum(scheduled) AS scheduled, sum(pending) AS pending,
              sum(held) AS held, sum(dead) AS dead, max(oldest_age) AS oldest_age
-      FROM webhooks._backlog() GROUP BY waiting_on) by_reason;
+      FROM webhooks._backlog(NULL) GROUP BY waiting_on) by_reason;
 COMMENT ON VIEW webhooks.queue_health IS
     'One row on the caller''s tenants: what waits, how much of it is held, and the age of the oldest late work.';
 
@@ -90,28 +102,47 @@ WHERE span = 'hour' AND tenant <> '' AND webhooks._sees(tenant)
 GROUP BY start, tenant;
 COMMENT ON VIEW webhooks.stats IS 'Counts by hour and tenant, kept for webhooks.stats_retention.';
 
-CREATE VIEW webhooks.tenant_health WITH (security_barrier) AS
-SELECT work.tenant, coalesce(t.enabled, (SELECT enabled FROM webhooks._tenant_defaults)) AS enabled,
-       work.subscriptions, work.inactive_subscriptions, work.open_breakers, work.outbox_depth, work.pending,
-       work.held, work.dead, work.oldest_age, day.*
-FROM (SELECT tenant, count(state) AS subscriptions,
-             count(*) FILTER (WHERE state <> 'active') AS inactive_subscriptions,
-             count(breaker_opened_at) AS open_breakers, sum(events)::bigint AS outbox_depth,
-             sum(pending)::bigint AS pending, sum(held)::bigint AS held, sum(dead)::bigint AS dead,
-             max(oldest_age) AS oldest_age
-      FROM (SELECT tenant, NULL AS state, NULL AS breaker_opened_at, events, pending, held, dead, oldest_age
-            FROM webhooks._backlog()
-            UNION ALL
-            SELECT tenant, state, breaker_opened_at, 0, 0, 0, 0, '0'
-            FROM webhooks._subscription_state WHERE webhooks._sees(tenant)) parts
-      GROUP BY tenant) work
-LEFT JOIN webhooks.tenants t ON t.tenant = work.tenant
-CROSS JOIN LATERAL (
-    SELECT coalesce(sum(value) FILTER (WHERE name = 'attempts'), 0)::bigint AS attempts_24h,
-           coalesce(sum(value) FILTER (WHERE name = 'succeeded'), 0)::bigint AS succeeded_24h
-    FROM webhooks._stat s
-    WHERE s.span = 'hour' AND s.tenant = work.tenant
-          AND s.start = ANY (ARRAY(SELECT date_trunc('hour', statement_timestamp(), 'UTC') - n * interval '1 hour'
-                                   FROM generate_series(0, 23) n))) day;
+CREATE FUNCTION webhooks._tenant_filter(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_tenant_filter';
+
+-- The planner fills in `named` from a WHERE on the tenant.
+CREATE FUNCTION webhooks._tenant_health(named text)
+    RETURNS TABLE (tenant text, enabled boolean, subscriptions bigint, inactive_subscriptions bigint,
+                   open_breakers bigint, outbox_depth bigint, pending bigint, held bigint, dead bigint,
+                   oldest_age interval, attempts_24h bigint, succeeded_24h bigint)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+    SUPPORT webhooks._tenant_filter ROWS 100 AS $$
+#variable_conflict use_column
+DECLARE
+    wanted text[] := webhooks._own_tenants(named);
+    hours timestamptz[] := ARRAY(SELECT date_trunc('hour', statement_timestamp(), 'UTC') - n * interval '1 hour'
+                                 FROM generate_series(0, 23) n);
+BEGIN
+    RETURN QUERY
+    SELECT work.tenant, t.enabled, work.subscriptions, work.inactive_subscriptions, work.open_breakers,
+           work.outbox_depth, work.pending, work.held, work.dead, work.oldest_age, day.*
+    FROM (SELECT tenant, count(state) AS subscriptions,
+                 count(*) FILTER (WHERE state <> 'active') AS inactive_subscriptions,
+                 count(breaker_opened_at) AS open_breakers, sum(events)::bigint AS outbox_depth,
+                 sum(pending)::bigint AS pending, sum(held)::bigint AS held, sum(dead)::bigint AS dead,
+                 max(oldest_age) AS oldest_age
+          FROM (SELECT tenant, NULL AS state, NULL AS breaker_opened_at, events, pending, held, dead, oldest_age
+                FROM webhooks._backlog(named)
+                UNION ALL
+                SELECT tenant, state, breaker_opened_at, 0, 0, 0, 0, '0' FROM webhooks._subscription_state
+                WHERE wanted IS NULL
+                UNION ALL
+                SELECT tenant, state, breaker_opened_at, 0, 0, 0, 0, '0' FROM webhooks._subscription_state
+                WHERE tenant = ANY (wanted)) parts
+          GROUP BY tenant) work
+    CROSS JOIN LATERAL webhooks._tenant_settings(work.tenant) t
+    CROSS JOIN LATERAL (
+        SELECT coalesce(sum(value) FILTER (WHERE name = 'attempts'), 0)::bigint,
+               coalesce(sum(value) FILTER (WHERE name = 'succeeded'), 0)::bigint
+        FROM webhooks._stat s WHERE s.span = 'hour' AND s.tenant = work.tenant AND s.start = ANY (hours)) day;
+END
+$$;
+
+CREATE VIEW webhooks.tenant_health WITH (security_barrier) AS SELECT * FROM webhooks._tenant_health(NULL);
 COMMENT ON VIEW webhooks.tenant_health IS
     'The backlog and the last day''s traffic of each tenant with subscriptions or work.';

@@ -58,7 +58,7 @@ BEGIN
     SELECT count(*) FILTER (WHERE g.fault = 'master_key'), count(*) FILTER (WHERE g.fault = 'sender')
     INTO keyless, unsendable
     FROM webhooks._health h JOIN webhooks._gate g ON g.id = h.subscription_id
-    WHERE h.held_for IN ('master_key', 'sender');
+    WHERE h.fault IS NOT NULL;
     RETURN QUERY
     SELECT checks.name, trouble IS NULL, coalesce(trouble, fine)
     FROM (VALUES

@@ -45,7 +45,7 @@ SELECT s.id, s.tenant, s.created_at,
        s.url,
        -- No profile has this name, so the sender refuses what a withdrawn grant no longer allows.
        CASE WHEN s.egress_profile IS NULL
-                 OR (SELECT p.tenants && ARRAY[s.tenant COLLATE "default", '*'] FROM webhooks.egress_profiles p
+                 OR (SELECT webhooks._opens_to(p, s.tenant) FROM webhooks.egress_profiles p
                      WHERE p.name = s.egress_profile)
             THEN s.egress_profile ELSE s.egress_profile || ' (not granted)' END AS profile,
        array_to_string(s.allowed_networks, ',') AS allowed_networks, s.header_prefix, s.headers, s.scheme,
@@ -98,14 +98,17 @@ END
 $$;
 
 CREATE FUNCTION webhooks._save_health(id text, resumed timestamptz, disabled text, reset timestamptz,
-                                      failing timestamptz, breaker timestamptz, until timestamptz, hold text)
+                                      failing timestamptz, breaker timestamptz, until timestamptz, hold text,
+                                      mended timestamptz, broken text)
     RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO webhooks._health (subscription_id, reset_at, failing_since, breaker_opened_at, held_until, held_for)
-    VALUES (id, reset, failing, breaker, until, CASE WHEN until IS NOT NULL THEN hold END)
+    INSERT INTO webhooks._health (subscription_id, reset_at, failing_since, breaker_opened_at, held_until, held_for,
+                                  fault_until, fault)
+    VALUES (id, reset, failing, breaker, until, CASE WHEN until IS NOT NULL THEN hold END,
+            mended, CASE WHEN mended IS NOT NULL THEN broken END)
     ON CONFLICT (subscription_id) DO UPDATE
-    SET (reset_at, failing_since, breaker_opened_at, held_until, held_for) =
-        (reset, failing, breaker, until, excluded.held_for);
+    SET (reset_at, failing_since, breaker_opened_at, held_until, held_for, fault_until, fault) =
+        (reset, failing, breaker, until, excluded.held_for, mended, excluded.fault);
     UPDATE webhooks._health SET (disabled_for, disabled_at, disabled_reason) = (resumed, clock_timestamp(), disabled)
     WHERE subscription_id = id AND disabled IS NOT NULL AND disabled_for IS DISTINCT FROM resumed;
     IF FOUND THEN
@@ -141,11 +144,11 @@ BEGIN
 END
 $$;
 
--- A spot check of the newest events. webhooks.reconcile looks at all of them.
-CREATE FUNCTION webhooks._check_recent(since timestamptz) RETURNS timestamptz LANGUAGE plpgsql AS $$
+-- A spot check of the newest events, once a minute. webhooks.reconcile looks at all of them.
+CREATE FUNCTION webhooks._check_recent(timestamptz) RETURNS timestamptz LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM webhooks._count(array_agg(tenant), array_agg('lost'::text), array_agg(1::bigint))
-    FROM webhooks._lost(greatest(since, now() - interval '5 minutes',
+    FROM webhooks._lost(greatest(now() - interval '1 minute',
                                  (SELECT restored_before FROM webhooks._worker_mode),
                                  (SELECT at FROM webhooks._event ORDER BY at DESC OFFSET 1000 LIMIT 1),
                                  (SELECT event_at FROM webhooks._history ORDER BY event_at DESC OFFSET 1000 LIMIT 1),

@@ -2,9 +2,8 @@
 -- cannot flood, as one type about one subscription is published once a minute at most, with a count, and
 -- no more than ten go out a second.
 
-CREATE INDEX _notice_turn ON webhooks._notice (quiet_until);
-
-CREATE FUNCTION webhooks._notice(what text, subscription text, about jsonb, times bigint DEFAULT 1) RETURNS void
+CREATE FUNCTION webhooks._notice(what text, subscription text, delivery text, error text, reason text,
+                                 times bigint DEFAULT 1) RETURNS void
     LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM webhooks._subscription WHERE tenant = 'webhooks.system') THEN
@@ -12,7 +11,8 @@ BEGIN
     END IF;
     INSERT INTO webhooks._notice AS n (subscription_id, type, occurrences, noted_at, quiet_until, detail)
     SELECT s.id, 'webhooks.' || what, times, clock_timestamp(), clock_timestamp(),
-           jsonb_strip_nulls(about) || jsonb_build_object('subscription_id', s.id, 'tenant', s.tenant)
+           jsonb_strip_nulls(jsonb_build_object('subscription_id', s.id, 'tenant', s.tenant, 'delivery_id', delivery,
+                                                'error', error, 'reason', reason))
     FROM webhooks._subscription s
     WHERE s.id = subscription AND s.tenant <> 'webhooks.system'
     ON CONFLICT (subscription_id, type) DO UPDATE
@@ -20,14 +20,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhooks._publish_notices(noted_since timestamptz) RETURNS timestamptz LANGUAGE plpgsql AS $$
+CREATE FUNCTION webhooks._publish_notices(timestamptz) RETURNS timestamptz LANGUAGE plpgsql AS $$
 DECLARE
     due webhooks._notice;
 BEGIN
     DELETE FROM webhooks._notice WHERE occurrences = 0 AND quiet_until < now();
     FOR due IN
         SELECT * FROM webhooks._notice n
-        WHERE quiet_until < now() AND noted_at >= noted_since
+        WHERE quiet_until < now()
           -- The last word on a breaker must be its state.
           AND NOT EXISTS (SELECT FROM webhooks._notice earlier
                           WHERE earlier.subscription_id = n.subscription_id AND earlier.noted_at < n.noted_at

@@ -1,5 +1,6 @@
 -- Expiry and retention. Each function does a bounded part of a pass, and returns where to go on, or null
--- at the end. None waits for a row lock.
+-- at the end. Locked rows are left for the next pass. A part that must mark an event under an open erase
+-- gives up after lock_timeout, and is tried again.
 
 CREATE FUNCTION webhooks._expire(start timestamptz) RETURNS timestamptz LANGUAGE plpgsql AS $$
 DECLARE
@@ -31,8 +32,7 @@ BEGIN
     LOOP
         PERFORM webhooks._changed('subscription', expired.subscription_id);
         PERFORM webhooks._count(array_fill(expired.tenant, '{2}'), '{dead,expired}', array_fill(expired.deliveries, '{2}'));
-        PERFORM webhooks._notice('delivery.dead', expired.subscription_id,
-                                 jsonb_build_object('delivery_id', expired.last_id, 'error', 'expired'),
+        PERFORM webhooks._notice('delivery.dead', expired.subscription_id, expired.last_id, 'expired', NULL,
                                  expired.deliveries);
     END LOOP;
     PERFORM webhooks._discard(ARRAY(
@@ -128,16 +128,17 @@ DECLARE
 BEGIN
     FOR kind IN
         SELECT * FROM (VALUES
-            ('_audit', 'at', webhooks._cutoff('audit_retention')),
-            ('_stat', 'span = ''hour'' AND start', webhooks._cutoff('stats_retention') - interval '1 hour'),
-            ('_stat', 'span = ''minute'' AND start', now() - interval '1 day'),
-            ('_repeat', 'at', webhooks._cutoff('delivery_retention')),
-            ('_rate_booking', 'expires_at', now() - interval '1 minute'),
-            ('_tenant_hold', 'held_until', now()),
-            ('_key', 'expires_at', now())) k (name, age, cutoff)
+            ('_audit', 'true', 'at', webhooks._cutoff('audit_retention')),
+            ('_stat', 'span = ''hour''', 'start', webhooks._cutoff('stats_retention') - interval '1 hour'),
+            ('_stat', 'span = ''minute''', 'start', now() - interval '1 day'),
+            ('_repeat', 'true', 'at', webhooks._cutoff('delivery_retention')),
+            ('_rate_booking', 'true', 'expires_at', now() - interval '1 minute'),
+            ('_tenant_hold', 'true', 'held_until', now()),
+            ('_key', 'true', 'expires_at', now())) k (name, part, age, cutoff)
     LOOP
         EXECUTE format('DELETE FROM webhooks.%I WHERE ctid = ANY (ARRAY(SELECT ctid FROM webhooks.%1$I
-                        WHERE %s < $1 AND %2$s >= $2 LIMIT 1000 FOR UPDATE SKIP LOCKED))', kind.name, kind.age)
+                        WHERE %s AND %I < $1 AND %3$I >= $2 LIMIT 1000 FOR UPDATE SKIP LOCKED))',
+                       kind.name, kind.part, kind.age)
         USING kind.cutoff, greatest(start, (SELECT restored_before FROM webhooks._worker_mode));
         GET DIAGNOSTICS purged = ROW_COUNT;
         more := more OR purged = 1000;

@@ -49,6 +49,7 @@ LOOK_UPS = [
 ]
 OTHER_READS = [
     "attempts WHERE delivery_id = {delivery}",
+    "attempts ORDER BY started_at DESC LIMIT 50",
     "events WHERE id = {event}",
     "subscription_health WHERE subscription_id = {subscription}",
     "tenant_health WHERE tenant = 'past0'",
@@ -106,6 +107,7 @@ def time_calls(stage: Stage, large: Database, small: Database) -> Iterator[Resul
         yield timed(source, under(10))
         yield timed(source, under(10), confined=True)
     yield from map(timed, OTHER_READS)
+    yield timed("queue_health", confined=True)
     for name, kind in large.rows(PUBLIC):
         target = under(100) if name in HEALTH else None
         if kind == "view":

@@ -2,6 +2,7 @@
 
 // What an answer does to its delivery and its subscription.
 
+#include <algorithm>
 #include <random>
 #include <string>
 #include <vector>
@@ -21,20 +22,25 @@ struct RetryRules {
 // The wait after the given failed attempt, counted from 1.
 Micros backoff(const RetryRules& rules, int attempt, std::mt19937_64& random);
 
-// The last two are faults on our side, which hold test deliveries as well.
-enum class Hold : std::uint8_t { kBreaker, kRetryAfter, kMasterKey, kSender };
+// Because of the receiver. Test deliveries pass these.
+enum class Hold : std::uint8_t { kBreaker, kRetryAfter };
+// On our side. These hold test deliveries as well.
+enum class Fault : std::uint8_t { kMasterKey, kSender };
 
 struct Health {
   Micros failing_since = kNever;
   Micros breaker_opened_at = kNever;
   Micros held_until = kLongAgo;
   Hold held_for = Hold::kBreaker;
+  Micros fault_until = kLongAgo;
+  Fault fault = Fault::kSender;
   std::string disabled_reason;
 
   Micros probe_gap = 0;
   std::vector<Micros> failed_in_a_row;  // distinct deliveries
 
   [[nodiscard]] bool breaker_open() const { return breaker_opened_at != kNever; }
+  [[nodiscard]] Micros opens_at() const { return std::max(held_until, fault_until); }
   void hold(Hold reason, Micros until);
 };
 
@@ -48,6 +54,15 @@ enum class Fate : std::uint8_t {
   kPutOff,
   kErased,
 };
+
+constexpr bool is_dead(Fate fate) { return fate == Fate::kExhausted || fate == Fate::kTerminal; }
+constexpr bool uses_attempt(Fate fate) {
+  return fate == Fate::kSucceeded || fate == Fate::kRetry || is_dead(fate);
+}
+// Whether the delivery is pending no more.
+constexpr bool is_final(Fate fate) {
+  return fate == Fate::kSucceeded || fate == Fate::kErased || is_dead(fate);
+}
 
 enum class Turn : std::uint8_t { kNone, kNoted, kBreakerOpened, kRecovered, kDisabled };
 
@@ -66,5 +81,8 @@ struct Answer {
 
 Judgement judge(const Answer& answer, const RetryRules& rules, Health& health, Micros now,
                 std::mt19937_64& random);
+
+// The row as the judgement leaves it.
+Delivery judged(Delivery delivery, const Judgement& judgement);
 
 }  // namespace webhooks

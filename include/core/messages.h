@@ -14,12 +14,17 @@
 #include <variant>
 #include <vector>
 
+#include "core/refusal.h"
+
 namespace webhooks {
 
 // The descriptor at which the sender finds its end of the pair.
 inline constexpr int kSenderSocket = 0;
 
 inline constexpr std::size_t kMaxUrlSize = 8192;
+inline Refusal url_too_long() {
+  return {"the URL is too long: the limit is 8192 bytes", "Move long values into the payload."};
+}
 
 // The first message in each direction. Its layout never changes, so any two versions can read it.
 struct Hello {

@@ -30,7 +30,7 @@ class RateLimits {
 
   std::vector<Booking> take(Flow& flow, const Delivery& delivery, Micros now);
   void answered(const std::vector<Booking>& bookings, Micros sent_at, Micros now);
-  void restore(const Booking& booking, Micros sent_at, std::int64_t requests);
+  void book(const Booking& booking, Micros sent_at, std::int64_t requests);
   void forget_idle(Micros now);
 
  private:

@@ -21,7 +21,7 @@ struct Limits {
 // Deliveries that the sender sends one after the other, so that they need one slot between them.
 struct Train {
   std::uint64_t id;
-  int room;                 // for more followers
+  int room;                                // for more followers
   std::optional<std::size_t> sender = {};  // the one that has its first delivery
 };
 
@@ -74,9 +74,11 @@ class Scheduler {
   // One more for the train of `last`. Trains form only at full speed, and last a few milliseconds.
   std::optional<Dispatch> follow(const Dispatch& last, Micros now);
 
-  // Frees the slots. The delivery stays held until its flow's Backlog is told that it was recorded.
+  // Frees the slots. The delivery stays held until it is recorded.
   void answered(Dispatch& dispatch, const Result& result, Micros now);
   void free_slots(Dispatch& dispatch, Micros now);
+  // Without a judgement when the row had been discarded or replayed meanwhile.
+  void recorded(const Dispatch& dispatch, const std::optional<Judgement>& judgement, Micros now);
   // Frees the slots and forgets the delivery, which is read again.
   void put_back(Dispatch& dispatch, Micros now);
 

@@ -10,8 +10,8 @@ struct Attempt {
   std::string id;  // empty if no request was made
   std::string key_ids;
   std::string profile;
+  std::string challenged_url;  // empty for any other event
   unsigned revision = 0;
-  bool challenge = false;
   Micros started_at = 0;
   Micros timeout = 0;
   Result result;

@@ -77,7 +77,7 @@ class Catalog {
   std::vector<std::string> reload(std::vector<std::string> ids, Micros now);
   bool read_subscription(Row& row, const std::string& id, Micros now);
   void unindex(const SubscriptionPtr& subscription);
-  void end_hold(const SubscriptionPtr& subscription);
+  void end_fault(const SubscriptionPtr& subscription);
   void remove(std::string_view id, Micros now);
 
   Scheduler& scheduler_;

@@ -7,8 +7,6 @@
 #include <span>
 #include <string_view>
 
-#include "core/time.h"
-
 namespace webhooks::pg {
 
 // A child process in its own group, joined to us by a socket that never blocks and by nothing else.
@@ -34,8 +32,5 @@ class Child {
   pid_t pid_ = 0;
   int socket_ = -1;
 };
-
-// For a backend: sleeps until the socket is readable, or writable if that is wanted, and serves interrupts.
-void wait_for_socket(int socket, bool writing, Micros timeout);
 
 }  // namespace webhooks::pg

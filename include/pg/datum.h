@@ -42,6 +42,8 @@ Value to_value(const std::optional<T>& value) {
 
 // The bytes of a text, json or bytea.
 std::string_view bytes_of(Datum datum);
+// The size of a json value's text, without reading it from TOAST.
+std::int64_t payload_size(Datum payload);
 // An array's elements that are not null.
 std::vector<Datum> elements_of(Datum array);
 std::string_view to_utf8(std::string_view text);
@@ -64,6 +66,10 @@ T from_datum(Datum datum) {
 template <class T>
 T argument(FunctionCallInfo fcinfo, int index) {
   return PG_ARGISNULL(index) ? T{} : from_datum<T>(PG_GETARG_DATUM(index));
+}
+
+inline std::string_view text_at(FunctionCallInfo fcinfo, int index) {
+  return argument<std::string_view>(fcinfo, index);
 }
 
 // The result of a SQL-callable function with OUT parameters.

@@ -29,7 +29,7 @@ class Dispatcher {
   const Dispatch* send(AttemptPtr attempt);
   void answered(AttemptPtr attempt, bool sender_lost);
   void settle_unsent(AttemptPtr attempt, Judgement judgement);
-  void hold(Attempt& attempt, Hold reason, Micros delay);
+  void hold(Attempt& attempt, Fault fault, Micros delay);
 
   Scheduler& scheduler_;
   MasterKeys& keys_;

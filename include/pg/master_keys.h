@@ -12,7 +12,6 @@ class MasterKeys {
   // True when the keys have changed.
   bool tend(Micros now);
   [[nodiscard]] Micros next_wakeup() const { return read_at_; }
-  [[nodiscard]] bool is_reading() const { return reading_.has_value(); }
   [[nodiscard]] const std::string& problem() const { return problem_; }
 
   // Null if one of its secrets does not open.

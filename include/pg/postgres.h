@@ -50,6 +50,7 @@ extern "C" {
 #include <catalog/pg_constraint.h>
 #include <catalog/pg_database.h>
 #include <catalog/pg_extension.h>
+#include <catalog/pg_operator.h>
 #include <catalog/pg_trigger.h>
 #include <catalog/pg_type.h>
 #include <commands/dbcommands.h>
@@ -63,7 +64,15 @@ extern "C" {
 #include <funcapi.h>
 #include <mb/pg_wchar.h>
 #include <miscadmin.h>
+#include <nodes/makefuncs.h>
+#include <nodes/nodeFuncs.h>
+#include <nodes/pathnodes.h>
+#include <nodes/supportnodes.h>
+#include <optimizer/clauses.h>
+#include <optimizer/optimizer.h>
+#include <parser/parse_clause.h>
 #include <parser/parse_coerce.h>
+#include <parser/parsetree.h>
 #include <pgstat.h>
 #include <postmaster/bgworker.h>
 #include <postmaster/interrupt.h>

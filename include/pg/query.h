@@ -29,15 +29,15 @@ class Query {
  public:
   constexpr explicit Query(const char* sql) : sql_(sql) {}
 
-  // Returns the number of rows processed. What `visit` borrows from a row ends with the call.
+  // What `visit` borrows from a row ends with the call.
   template <class... Args>
-  std::uint64_t each(const std::function<void(Row&)>& visit, const Args&... args) {
-    return execute(std::array<Value, sizeof...(Args)>{to_value(args)...}, visit);
+  void each(const std::function<void(Row&)>& visit, const Args&... args) {
+    execute(std::array<Value, sizeof...(Args)>{to_value(args)...}, visit);
   }
 
   template <class... Args>
-  std::uint64_t run(const Args&... args) {
-    return each({}, args...);
+  void run(const Args&... args) {
+    each({}, args...);
   }
 
   // The first column of the last row; T{} for a null or no row.
@@ -49,7 +49,7 @@ class Query {
   }
 
  private:
-  std::uint64_t execute(std::span<const Value> args, const std::function<void(Row&)>& visit);
+  void execute(std::span<const Value> args, const std::function<void(Row&)>& visit);
 
   const char* sql_;
   SPIPlanPtr plan_ = nullptr;

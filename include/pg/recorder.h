@@ -25,7 +25,6 @@ class Recorder {
 
   static Stored store(Transaction& transaction, const Attempt& attempt);
   void count(const Attempt& attempt, Stored stored);
-  void release(const Attempt& attempt, Stored stored, Micros now);
 
   Scheduler& scheduler_;
   Stats& stats_;

@@ -33,6 +33,8 @@ inline constexpr int kMaxSenders = 16;
 extern Settings settings;
 
 void define_settings();
+// For a background worker. True if it has read the configuration again.
+bool reload_if_asked();
 
 std::vector<std::uint16_t> allowed_ports();
 std::string dns_servers();  // comma-separated

@@ -99,7 +99,6 @@ Shared& shared();
 std::span<Slot> slots();
 Slot* find_slot(Oid database);
 Counters& counters_of(Oid database);
-bool is_evicted(Oid database);
 void wake_launcher();
 
 // The time, but unique and rising across the cluster, so that it orders events.

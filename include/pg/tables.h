@@ -1,10 +1,13 @@
 #pragma once
 
-// The tables that the worker uses directly, as sql/10_tables.sql defines them.
+// The tables that the library uses directly, as sql/10_tables.sql defines them.
 
-#include <string_view>
+#include "pg/postgres.h"
 
 namespace webhooks::pg {
+
+// A table or an index of the extension. It raises the server's kind of error.
+Oid relation_named(const char* name);
 
 namespace outbox {
 enum Column { kId = 1, kTenant, kType, kPayload, kVersion, kOrderingKey, kSubject, kDeliverAt, kCreatedAt };
@@ -18,6 +21,7 @@ enum Column {
   kCreatedAt,
   kDeliverAt,
   kMatched,
+  kTest,
   kId,
   kTenant,
   kType,
@@ -46,6 +50,16 @@ enum Column {
   kLastStatus,
   kLastError
 };
+// The columns up to kSubscriptionId. None is ever null, so they lie in a tuple as they do here.
+struct Head {
+  TimestampTz event_at;
+  TimestampTz due;
+  char lane;
+  bool limited;
+  int16 spent;
+  int32 attempts;
+  varlena subscription_id;
+};
 inline constexpr const char* kTable = "_queue";
 inline constexpr const char* kById = "_queue_id";
 inline constexpr const char* kBySubscription = "_queue_subscription";  // subscription_id, event_at
@@ -54,6 +68,11 @@ inline constexpr const char* kByOrder = "_queue_order";                // subscr
 inline constexpr std::string_view kLaneCodes = "frpt";                 // by Lane
 inline constexpr char kDead = 'd';
 }  // namespace queue
+
+namespace tenant_grant {
+enum Column { kRole = 1, kTenant };
+inline constexpr const char* kTable = "_tenant_grant";
+}  // namespace tenant_grant
 
 namespace history {
 inline constexpr const char* kTable = "_history";

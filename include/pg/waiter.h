@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/time.h"
 #include "pg/guard.h"
 #include "pg/sender_link.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "core/encoding.h"
 #include "core/refusal.h"
 
 namespace webhooks {
@@ -25,7 +26,6 @@ void check_characters(std::string_view name, std::string_view text, const char* 
 }  // namespace
 
 void check_text(std::string_view name, std::string_view value) {
-  const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7f; };
   if (value.empty())
     throw Refusal(std::string(name) + " is empty", "Give it 1 to 255 bytes, or leave it out.");
   if (value.size() > kMaxText) {

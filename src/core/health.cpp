@@ -107,4 +107,14 @@ Judgement judge(const Answer& answer, const RetryRules& rules, Health& health, M
   return judgement;
 }
 
+Delivery judged(Delivery delivery, const Judgement& judgement) {
+  const int used = uses_attempt(judgement.fate) ? 1 : 0;
+  if (used > 0 || delivery.lane == Lane::kFirst) delivery.lane = Lane::kRetry;
+  delivery.due = judgement.due;
+  delivery.limited = judgement.fate == Fate::kPutOff;
+  delivery.attempts += used;
+  delivery.spent += used;
+  return delivery;
+}
+
 }  // namespace webhooks

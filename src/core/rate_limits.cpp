@@ -60,7 +60,7 @@ std::vector<Booking> RateLimits::take(Flow& flow, const Delivery& delivery, Micr
   const bool connects = !bookings.empty() && needs_connection(flow, now);
   for (Booking& booking : bookings) {
     if (connects) booking.lag = Rate::kLongestTransit - booking.rate.transit();
-    restore(booking, now + booking.lag, 1);
+    book(booking, now + booking.lag, 1);
   }
   return bookings;
 }
@@ -71,7 +71,7 @@ void RateLimits::answered(const std::vector<Booking>& bookings, Micros sent_at, 
   }
 }
 
-void RateLimits::restore(const Booking& booking, Micros sent_at, std::int64_t requests) {
+void RateLimits::book(const Booking& booking, Micros sent_at, std::int64_t requests) {
   windows_[booking.limiter].take(booking.rate, sent_at, requests);
 }
 

@@ -157,9 +157,9 @@ void Scheduler::forget_idle(Micros now) {
 Micros Scheduler::opens_at(const Flow& flow, Lane lane, Micros now) {
   const Health& health = flow.health;
   if (flow.gone) return kNever;
-  if (lane == Lane::kTest) return health.held_for >= Hold::kMasterKey ? health.held_until : now;
+  if (lane == Lane::kTest) return health.fault_until;
   if (!flow.limits.active || !health.disabled_reason.empty()) return kNever;
-  return std::max(health.held_until, rates_.opens_at(flow, now));
+  return std::max(health.opens_at(), rates_.opens_at(flow, now));
 }
 
 std::optional<Lane> Scheduler::next_lane(const Flow& flow, Micros now) {
@@ -200,7 +200,7 @@ void Scheduler::review(const FlowPtr& flow, Micros now) {
       wakeup = std::min(wakeup, due);
     } else if (due != kNever || flow->backlog.ready(lane) > 0) {
       wakeup = std::min(wakeup, opens);
-      if (opens != kNever && opens > flow->health.held_until) report_limited(limited_flows, flow, opens);
+      if (opens != kNever && opens > flow->health.opens_at()) report_limited(limited_flows, flow, opens);
     }
   }
   set_timer(flow_timers_, flow, wakeup);
@@ -398,6 +398,20 @@ void Scheduler::free_slots(Dispatch& dispatch, Micros now) {
   starved_retry_at_ = now;
   mark_freed(route.host);
   if (flow.line == &route.tenant->crowded && !flow.stalled) leave_line(flow);  // it holds less now
+  review(dispatch.flow, now);
+}
+
+void Scheduler::recorded(const Dispatch& dispatch, const std::optional<Judgement>& judgement, Micros now) {
+  const Delivery& delivery = dispatch.delivery;
+  Backlog& backlog = dispatch.flow->backlog;
+  if (!judgement) {
+    backlog.finished(delivery);
+    backlog.moved(delivery, Lane::kReplay, kLongAgo);  // a replay was passed over while this was held
+  } else if (is_final(judgement->fate)) {
+    backlog.finished(delivery);
+  } else {
+    backlog.moved(delivery, judged(delivery, *judgement).lane, judgement->due);
+  }
   review(dispatch.flow, now);
 }
 

@@ -5,6 +5,7 @@
 
 #include "pg/datum.h"
 #include "pg/settings.h"
+#include "pg/tables.h"
 
 namespace webhooks::pg {
 
@@ -56,16 +57,17 @@ Grants read_grants(Cache& cache, Oid role) {
   if (call([&] { return superuser_arg(role); })) return grants;
 
   Relation table = call([&] {
-    cache.table = get_relname_relid("_tenant_grant", get_namespace_oid("webhooks", false));
+    cache.table = relation_named(tenant_grant::kTable);
     return table_open(cache.table, AccessShareLock);
   });
   SysScanDesc scan = call([&] { return systable_beginscan(table, InvalidOid, false, nullptr, 0, nullptr); });
   while (HeapTuple row = call([&] { return systable_getnext(scan); })) {
     bool null = false;
-    const Oid grantee = DatumGetObjectId(heap_getattr(row, 1, RelationGetDescr(table), &null));
+    const Oid grantee =
+        DatumGetObjectId(heap_getattr(row, tenant_grant::kRole, RelationGetDescr(table), &null));
     if (!call([&] { return is_member_of_role_nosuper(role, grantee); })) continue;
     grants.confined = true;
-    const Datum tenant = heap_getattr(row, 2, RelationGetDescr(table), &null);
+    const Datum tenant = heap_getattr(row, tenant_grant::kTenant, RelationGetDescr(table), &null);
     if (!null) grants.tenants.emplace(bytes_of(tenant));
   }
   call([&] {
@@ -137,7 +139,7 @@ void require_tenant(std::string_view tenant) {
 
 WEBHOOKS_FUNCTION(sees) {
   if (PG_ARGISNULL(0)) return BoolGetDatum(!narrowed() && unconfined());
-  const auto tenant = argument<std::string_view>(fcinfo, 0);
+  const auto tenant = text_at(fcinfo, 0);
   return BoolGetDatum(!narrowed_away_from(tenant) && granted(tenant));
 }
 
@@ -145,7 +147,7 @@ WEBHOOKS_FUNCTION(require_tenant) {
   if (PG_ARGISNULL(0)) {
     require_global();
   } else {
-    require_tenant(argument<std::string_view>(fcinfo, 0));
+    require_tenant(text_at(fcinfo, 0));
   }
   PG_RETURN_VOID();
 }
@@ -156,6 +158,20 @@ WEBHOOKS_FUNCTION(require_global) {
 }
 
 WEBHOOKS_FUNCTION(unconfined) { return BoolGetDatum(unconfined()); }
+
+WEBHOOKS_FUNCTION(role_in) {
+  const std::string name = PG_GETARG_CSTRING(0);
+  const Oid role = call([&] {
+    List* parts = NIL;
+    const bool plain = SplitIdentifierString(pstrdup(name.c_str()), '.', &parts) && list_length(parts) == 1;
+    return plain ? get_role_oid(static_cast<char*>(linitial(parts)), true) : InvalidOid;
+  });
+  if (role == InvalidOid) {
+    report(WARNING, "role " + name + " does not exist, so its confinement to tenants is not restored",
+           "If you create it, call webhooks.grant_tenant before you give it any right.");
+  }
+  return ObjectIdGetDatum(role);
+}
 
 WEBHOOKS_FUNCTION(grants_changed) {
   if (!CALLED_AS_TRIGGER(fcinfo)) throw std::logic_error("_grants_changed is a trigger");

@@ -4,6 +4,7 @@
 
 #include "core/crypto.h"
 #include "core/encoding.h"
+#include "core/event_type.h"
 #include "pg/capture_plan.h"
 #include "pg/query.h"
 #include "pg/settings.h"
@@ -11,15 +12,13 @@
 namespace webhooks::pg {
 namespace {
 
-constexpr std::size_t kLongestOrderingKey = 255;
-
 struct Change {
   std::string_view operation;  // in upper case, as receivers of Supabase's webhooks expect it
   HeapTuple row;               // null for a delete
   HeapTuple old_row;           // null for an insert
 };
 
-struct Event {
+struct RowEvent {
   std::string tenant;
   std::string type;
   std::string payload;
@@ -27,13 +26,13 @@ struct Event {
 };
 
 // Writes one table's changes as events. It can run users' casts and output functions.
-class Recorder {
+class ChangeWriter {
  public:
-  Recorder(const CapturePlan& plan, TupleDesc shape) : plan_(plan), shape_(shape) {}
+  ChangeWriter(const CapturePlan& plan, TupleDesc shape) : plan_(plan), shape_(shape) {}
 
-  [[nodiscard]] std::vector<Event> events(const Change& change) const {
+  [[nodiscard]] std::vector<RowEvent> events(const Change& change) const {
     std::string tenant = tenant_of(change.row != nullptr ? change.row : change.old_row);
-    std::vector<Event> events;
+    std::vector<RowEvent> events;
     if (change.row != nullptr && change.old_row != nullptr) {
       // A row that moves must not show either tenant the other's version of it.
       if (std::string old_tenant = tenant_of(change.old_row); old_tenant != tenant) {
@@ -47,7 +46,7 @@ class Recorder {
   }
 
  private:
-  [[nodiscard]] Event event(std::string tenant, const Change& change) const {
+  [[nodiscard]] RowEvent event(std::string tenant, const Change& change) const {
     return {std::move(tenant), plan_.type_stem + lower_case(change.operation), payload(change),
             ordering_key(change.row != nullptr ? change.row : change.old_row)};
   }
@@ -128,7 +127,7 @@ class Recorder {
     std::string key = plan_.key_stem;
     key += json(row, plan_.key);
     const auto is_plain = [](char c) { return c >= ' ' && c <= '~'; };
-    if (key.size() <= kLongestOrderingKey && std::ranges::all_of(key, is_plain)) return key;
+    if (key.size() <= kMaxText && std::ranges::all_of(key, is_plain)) return key;
     std::string hash;
     append_hex(hash, view(sha256({key})));
     return hash;
@@ -139,7 +138,7 @@ class Recorder {
 };
 
 // If anything below fails, the rollback restores the settings and the user.
-std::vector<Event> record_change(const CapturePlan& plan, const TriggerData& trigger) {
+std::vector<RowEvent> record_change(const CapturePlan& plan, const TriggerData& trigger) {
   Change change{"UPDATE", trigger.tg_newtuple, trigger.tg_trigtuple};
   if (TRIGGER_FIRED_BY_INSERT(trigger.tg_event)) change = {"INSERT", trigger.tg_trigtuple, nullptr};
   if (TRIGGER_FIRED_BY_DELETE(trigger.tg_event)) change = {"DELETE", nullptr, trigger.tg_trigtuple};
@@ -152,13 +151,13 @@ std::vector<Event> record_change(const CapturePlan& plan, const TriggerData& tri
     }
     return nested;
   });
-  std::vector<Event> events = Recorder(plan, trigger.tg_relation->rd_att).events(change);
+  std::vector<RowEvent> events = ChangeWriter(plan, trigger.tg_relation->rd_att).events(change);
   call([&] { AtEOXact_GUC(true, level); });
   return events;
 }
 
 // The outbox still holds the calling role to its tenants.
-void publish_as(Oid owner, const Event& event) {
+void publish_as(Oid owner, const RowEvent& event) {
   // It names no operator, function or type, so the writer's search_path cannot reach it.
   static Query insert(
       "INSERT INTO webhooks.outbox (tenant, type, payload, ordering_key) VALUES ($1, $2, $3, $4)");
@@ -181,7 +180,7 @@ WEBHOOKS_FUNCTION(capture) {
   }
   const auto& trigger = *reinterpret_cast<const TriggerData*>(fcinfo->context);
   const std::shared_ptr<const CapturePlan> plan = capture_plan(trigger);
-  for (const Event& event : record_change(*plan, trigger)) publish_as(plan->owner, event);
+  for (const RowEvent& event : record_change(*plan, trigger)) publish_as(plan->owner, event);
   return PointerGetDatum(nullptr);
 }
 

@@ -1,5 +1,7 @@
 #include "pg/capture_plan.h"
 
+#include "pg/tables.h"
+
 #include <cstring>
 #include <utility>
 
@@ -52,8 +54,7 @@ Oid table_created_on(Oid trigger) {
 
 Oid outbox_owner() {
   return call([] {
-    const Oid outbox = get_relname_relid("outbox", get_namespace_oid("webhooks", false));
-    Relation relation = table_open(outbox, AccessShareLock);
+    Relation relation = table_open(relation_named(outbox::kTable), AccessShareLock);
     const Oid owner = relation->rd_rel->relowner;
     table_close(relation, AccessShareLock);
     return owner;

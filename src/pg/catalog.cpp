@@ -7,7 +7,6 @@ namespace webhooks::pg {
 namespace {
 
 constexpr std::size_t kPage = 1000;
-constexpr std::array<std::string_view, 4> kHoldNames{"breaker", "retry_after", "master_key", "sender"};
 
 Target read_target(Row& row) {
   Target target;
@@ -31,7 +30,7 @@ Health read_health(Row& row) {
   health.failing_since = row.next(kNever);
   health.breaker_opened_at = row.next(kNever);
   const Micros held_until = row.next(kLongAgo);
-  // Faults on our side show again by themselves, and so do rate limits.
+  // A rate limit shows again by itself.
   const std::string_view held_for = row.next<std::string_view>();
   for (const Hold hold : {Hold::kBreaker, Hold::kRetryAfter}) {
     if (held_for == hold_name(hold)) health.hold(hold, held_until);
@@ -41,7 +40,7 @@ Health read_health(Row& row) {
 
 }  // namespace
 
-std::string_view hold_name(Hold hold) { return kHoldNames[static_cast<std::size_t>(hold)]; }
+std::string_view hold_name(Hold hold) { return hold == Hold::kBreaker ? "breaker" : "retry_after"; }
 
 void Catalog::load_all(Micros now) {
   static Query stored("SELECT id FROM webhooks._subscription");
@@ -157,7 +156,7 @@ bool Catalog::read_subscription(Row& row, const std::string& id, Micros now) {
     s.target = std::move(target);
     ++s.revision;
     s.signer.reset();
-    if (s.health.held_for >= Hold::kMasterKey) end_hold(subscription);
+    end_fault(subscription);
   }
 
   scheduler_.configure(subscription, tenant, origin, limits, now);
@@ -211,9 +210,9 @@ int Catalog::weight_of(std::string_view tenant) const {
   return audience == audiences_.end() ? 1 : audience->second.weight;
 }
 
-// The views go on showing a hold until its end is saved.
-void Catalog::end_hold(const SubscriptionPtr& subscription) {
-  if (std::exchange(subscription->health.held_until, kLongAgo) != kLongAgo) {
+// The views go on showing a fault until its end is saved.
+void Catalog::end_fault(const SubscriptionPtr& subscription) {
+  if (std::exchange(subscription->health.fault_until, kLongAgo) != kLongAgo) {
     scheduler_.limited_flows.push_back(subscription);
   }
 }
@@ -221,8 +220,8 @@ void Catalog::end_hold(const SubscriptionPtr& subscription) {
 void Catalog::forget_signers(Micros now) {
   for (const auto& subscription : all_) {
     subscription->signer.reset();
-    if (subscription->health.held_for != Hold::kMasterKey) continue;
-    end_hold(subscription);
+    if (subscription->health.fault != Fault::kMasterKey) continue;
+    end_fault(subscription);
     scheduler_.review(subscription, now);
   }
 }

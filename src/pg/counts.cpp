@@ -29,7 +29,7 @@ Counts& counts() {
 }  // namespace
 
 WEBHOOKS_FUNCTION(recall_count) {
-  const auto found = counts().find(argument<std::string_view>(fcinfo, 0));
+  const auto found = counts().find(text_at(fcinfo, 0));
   if (found == counts().end()) PG_RETURN_NULL();
   return Int64GetDatum(found->second);
 }

@@ -38,6 +38,10 @@ std::string_view bytes_of(Datum datum) {
   return {VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value)};
 }
 
+std::int64_t payload_size(Datum payload) {
+  return static_cast<std::int64_t>(toast_raw_datum_size(payload)) - VARHDRSZ;
+}
+
 std::vector<Datum> elements_of(Datum array) {
   Datum* values = nullptr;
   bool* nulls = nullptr;

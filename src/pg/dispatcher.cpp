@@ -48,11 +48,11 @@ const Dispatch* Dispatcher::send(AttemptPtr attempt) {
   Subscription& subscription = attempt->subscription();
   Signer* signer = keys_.signer_of(subscription, now_);
   if (signer == nullptr) {
-    hold(*attempt, Hold::kMasterKey, kMinute);  // new keys end the hold early
+    hold(*attempt, Fault::kMasterKey, kMinute);  // new keys end the hold early
     return nullptr;
   }
   if (!senders_.admits(*attempt, now_)) {
-    hold(*attempt, Hold::kSender, kSecond / 4);
+    hold(*attempt, Fault::kSender, kSecond / 4);
     return nullptr;
   }
 
@@ -63,7 +63,7 @@ const Dispatch* Dispatcher::send(AttemptPtr attempt) {
   attempt->id = new_id("att_", now_);
   attempt->profile = target.profile;
   attempt->revision = subscription.revision;
-  attempt->challenge = envelope->type() == "webhooks.challenge";
+  if (envelope->type() == "webhooks.challenge") attempt->challenged_url = target.url;
   attempt->started_at = now_;
   attempt->timeout = subscription.timeout;
   const std::string_view body = envelope->body(target.envelope);
@@ -80,7 +80,7 @@ void Dispatcher::answered(AttemptPtr attempt, bool sender_lost) {
   Dispatch& dispatch = attempt->dispatch;
   if (attempt->result.failure == Failure::kUnsent) return scheduler_.put_back(dispatch, now_);
   if (attempt->result.failure == Failure::kLocal) {
-    return sender_lost ? scheduler_.put_back(dispatch, now_) : hold(*attempt, Hold::kSender, kSecond);
+    return sender_lost ? scheduler_.put_back(dispatch, now_) : hold(*attempt, Fault::kSender, kSecond);
   }
   Subscription& subscription = attempt->subscription();
   const Answer answer{dispatch.delivery, attempt->result, dispatch.probe,
@@ -99,10 +99,10 @@ void Dispatcher::settle_unsent(AttemptPtr attempt, Judgement judgement) {
 }
 
 // A fault on our side uses no attempt.
-void Dispatcher::hold(Attempt& attempt, Hold reason, Micros delay) {
+void Dispatcher::hold(Attempt& attempt, Fault fault, Micros delay) {
   Health& health = attempt.subscription().health;
-  health.held_until = std::max(health.held_until, now_ + delay);
-  health.held_for = reason;
+  health.fault_until = now_ + delay;
+  health.fault = fault;
   recorder_.note_health(attempt.dispatch.flow, now_);
   scheduler_.put_back(attempt.dispatch, now_);
 }
@@ -131,7 +131,7 @@ void Dispatcher::restore_bookings() {
     auto limiter = row.next<std::string>();
     const auto at = row.next<Micros>();
     const int requests = row.next<int>();
-    scheduler_.rates().restore({std::move(limiter), {1, row.next<Micros>() - at}}, at, requests);
+    scheduler_.rates().book({std::move(limiter), {1, row.next<Micros>() - at}}, at, requests);
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include "core/ids.h"
 #include "pg/filter.h"
-#include "pg/publishing.h"
+#include "pg/findings.h"
 #include "pg/tables.h"
 
 namespace webhooks::pg {
@@ -79,12 +79,9 @@ FanOut::Progress FanOut::run(const std::string& tenant, const Event& event, std:
 void FanOut::store() {
   if (made_.empty()) return;
   const auto rows = transaction_.flush(queue::kTable);
-  static Query notice(
-      "SELECT webhooks._notice('delivery.dead', $1, "
-      "jsonb_build_object('delivery_id', $2, 'error', 'filter'))");
   for (std::size_t i = 0; i < rows.size(); ++i) {
     made_[i].delivery.row = rows[i];
-    if (made_[i].dead) notice.run(made_[i].subscription->id, made_[i].delivery.id);
+    if (made_[i].dead) notice("delivery.dead", made_[i].subscription->id, made_[i].delivery.id, "filter");
   }
 }
 

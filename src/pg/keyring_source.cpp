@@ -6,6 +6,7 @@
 #include "pg/files.h"
 #include "pg/guard.h"
 #include "pg/settings.h"
+#include "pg/sleep.h"
 
 namespace webhooks::pg {
 
@@ -69,7 +70,7 @@ Keyring current_keyring(bool fresh) {
   if (!fresh && settings.keyring_command[0] != '\0' && read_at > std::max(PgReloadTime, now - kMinute)) {
     return *cached;
   }
-  for (KeyringReading reading;; wait_for_socket(PGINVALID_SOCKET, false, 2 * kMillisecond)) {
+  for (KeyringReading reading;; nap(2 * kMillisecond)) {
     if (auto keyring = reading.poll()) {
       read_at = now;
       return *cached = *keyring;

@@ -1,7 +1,9 @@
 #include "pg/launcher.h"
 
+#include "pg/eviction.h"
 #include "pg/guard.h"
 #include "pg/shared.h"
+#include "pg/sleep.h"
 
 namespace webhooks::pg {
 
@@ -128,17 +130,8 @@ void run_launcher() {
   Launcher launcher;
   for (;;) {
     const Micros now = GetCurrentTimestamp();
-    const Micros nap = launcher.tend(now) - now;
-    call([&] {
-      WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap / kMillisecond,
-                PG_WAIT_EXTENSION);
-      ResetLatch(MyLatch);
-      CHECK_FOR_INTERRUPTS();
-      if (ConfigReloadPending != 0) {
-        ConfigReloadPending = 0;
-        ProcessConfigFile(PGC_SIGHUP);
-      }
-    });
+    nap(launcher.tend(now) - now);
+    reload_if_asked();
   }
 }
 

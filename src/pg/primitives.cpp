@@ -8,14 +8,6 @@
 
 namespace webhooks::pg {
 
-namespace {
-
-std::string_view text_at(FunctionCallInfo fcinfo, int index) {
-  return argument<std::string_view>(fcinfo, index);
-}
-
-}  // namespace
-
 WEBHOOKS_FUNCTION(install) {
   note_installed();
   PG_RETURN_VOID();

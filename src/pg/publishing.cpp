@@ -1,7 +1,5 @@
 // What runs in a publisher's transaction.
 
-#include "pg/publishing.h"
-
 #include "core/event_type.h"
 #include "core/ids.h"
 #include "core/refusal.h"
@@ -84,10 +82,6 @@ void admit(const NullableDatum* columns) {
 
 }  // namespace
 
-std::int64_t payload_size(Datum payload) {
-  return static_cast<std::int64_t>(toast_raw_datum_size(payload)) - VARHDRSZ;
-}
-
 WEBHOOKS_FUNCTION(admit) {
   admit(fcinfo->args);
   PG_RETURN_BOOL(true);
@@ -96,17 +90,15 @@ WEBHOOKS_FUNCTION(admit) {
 WEBHOOKS_FUNCTION(check_event) {
   require("type", PG_ARGISNULL(0));
   require("payload", PG_ARGISNULL(1));
-  check_type(argument<std::string_view>(fcinfo, 0));
-  check_own_event(argument<std::string_view>(fcinfo, 0), PG_GETARG_DATUM(1));
+  check_type(text_at(fcinfo, 0));
+  check_own_event(text_at(fcinfo, 0), PG_GETARG_DATUM(1));
   check_encoding(PG_GETARG_DATUM(1));
   PG_RETURN_VOID();
 }
 
 WEBHOOKS_FUNCTION(stamp) { PG_RETURN_TIMESTAMPTZ(last_stamp = stamp()); }
 
-WEBHOOKS_FUNCTION(new_id) {
-  return to_value(new_id(argument<std::string_view>(fcinfo, 0), GetCurrentTimestamp())).datum;
-}
+WEBHOOKS_FUNCTION(new_id) { return to_value(new_id(text_at(fcinfo, 0), GetCurrentTimestamp())).datum; }
 
 WEBHOOKS_FUNCTION(default_tenant) { return to_value(default_tenant()).datum; }
 

@@ -2,7 +2,7 @@
 
 namespace webhooks::pg {
 
-std::uint64_t Query::execute(std::span<const Value> args, const std::function<void(Row&)>& visit) {
+void Query::execute(std::span<const Value> args, const std::function<void(Row&)>& visit) {
   std::vector<Oid> types;
   std::vector<Datum> values;
   std::string nulls;
@@ -28,7 +28,6 @@ std::uint64_t Query::execute(std::span<const Value> args, const std::function<vo
     visit(row);
   }
   call([] { SPI_finish(); });
-  return count;
 }
 
 }  // namespace webhooks::pg

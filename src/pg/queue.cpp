@@ -1,6 +1,5 @@
 #include "pg/queue.h"
 
-#include "pg/publishing.h"
 #include "pg/tables.h"
 
 namespace webhooks::pg {

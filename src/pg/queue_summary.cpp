@@ -2,21 +2,10 @@
 // and an aggregate in SQL takes several times as long as this one pass.
 
 #include "pg/datum.h"
+#include "pg/tables.h"
 
 namespace webhooks::pg {
 namespace {
-
-// The leading columns of _queue. None is ever null, so they lie in a tuple as they do here.
-struct Columns {
-  TimestampTz event_at;
-  TimestampTz due;
-  char lane;
-  bool limited;
-  int16 spent;
-  int32 attempts;
-  varlena subscription_id;
-};
-constexpr AttrNumber kOrderKey = 9;
 
 // All that _hold needs to know of a row.
 struct Kind {
@@ -34,17 +23,17 @@ struct Group {
   TimestampTz oldest_due;
 };
 
-struct Row {
+struct Owed {
   Kind kind;
   TimestampTz event_at;
   TimestampTz due;
 };
 
-class Backlog {
+class Tally {
  public:
   bool ordered = false;
 
-  void add(const Row& row) {
+  void add(const Owed& row) {
     auto group = std::ranges::find(groups_, row.kind, &Group::kind);
     if (group == groups_.end()) group = groups_.insert(group, {row.kind, 0, row.due});
     ++group->rows;
@@ -52,7 +41,7 @@ class Backlog {
   }
 
   // Rows come in no order, so the earliest of each key is kept back until the end.
-  void add(Row row, int64 order_key) {
+  void add(Owed row, int64 order_key) {
     auto [head, first] = heads_.try_emplace(order_key, row);
     if (first) return;
     if (row.event_at < head->second.event_at) std::swap(row, head->second);
@@ -68,37 +57,52 @@ class Backlog {
 
  private:
   std::vector<Group> groups_;
-  std::unordered_map<int64, Row> heads_;
+  std::unordered_map<int64, Owed> heads_;
 };
 
 class Summary {
  public:
   // The map alone would take half of the scan's time. Ids mostly differ at their end.
-  Backlog& of(std::string_view subscription) {
+  Tally& of(std::string_view subscription) {
     std::uint64_t tail = subscription.size();
     if (subscription.size() >= sizeof tail) memcpy(&tail, subscription.end() - sizeof tail, sizeof tail);
     Entry*& entry = recent_[(tail * 0x9E3779B97F4A7C15) >> (64 - kRecentBits)];
     if (entry == nullptr || entry->first != subscription) {
-      entry = &*backlogs_.try_emplace(name_.assign(subscription)).first;
+      entry = &*tallies_.try_emplace(name_.assign(subscription)).first;
     }
     return entry->second;
   }
 
-  void scan() {
+  void scan_all() {
     call([&] {
-      Relation queue =
-          table_open(get_relname_relid("_queue", get_namespace_oid("webhooks", false)), AccessShareLock);
-      TableScanDesc rows = table_beginscan(queue, GetActiveSnapshot(), 0, nullptr);
-      while (HeapTuple tuple = heap_getnext(rows, ForwardScanDirection)) add(tuple, RelationGetDescr(queue));
+      Relation table = table_open(relation_named(queue::kTable), AccessShareLock);
+      TableScanDesc rows = table_beginscan(table, GetActiveSnapshot(), 0, nullptr);
+      while (HeapTuple tuple = heap_getnext(rows, ForwardScanDirection)) add(tuple, RelationGetDescr(table));
       table_endscan(rows);
-      table_close(queue, NoLock);
+      table_close(table, NoLock);
+    });
+  }
+
+  void scan(Datum subscription) {
+    call([&] {
+      Relation table = table_open(relation_named(queue::kTable), AccessShareLock);
+      ScanKeyData key;
+      ScanKeyInit(&key, queue::kSubscriptionId, BTEqualStrategyNumber, F_TEXTEQ, subscription);
+      SysScanDesc rows = systable_beginscan(table, relation_named(queue::kBySubscription), true,
+                                            GetActiveSnapshot(), 1, &key);
+      while (HeapTuple tuple = systable_getnext(rows)) {
+        CHECK_FOR_INTERRUPTS();
+        add(tuple, RelationGetDescr(table));
+      }
+      systable_endscan(rows);
+      table_close(table, NoLock);
     });
   }
 
   void write(const ReturnSetInfo* result) {
-    for (auto& [name, backlog] : backlogs_) {
+    for (auto& [name, tally] : tallies_) {
       const Datum subscription = to_value(std::string_view(name)).datum;
-      for (const auto& [kind, rows, oldest_due] : backlog.finish()) {
+      for (const auto& [kind, rows, oldest_due] : tally.finish()) {
         std::array values{subscription,
                           CharGetDatum(kind.lane),
                           BoolGetDatum(kind.deferred),
@@ -114,24 +118,24 @@ class Summary {
 
  private:
   void add(HeapTuple tuple, TupleDesc shape) {
-    const auto* columns = reinterpret_cast<const Columns*>(GETSTRUCT(tuple));
-    const Row row{
+    const auto* columns = reinterpret_cast<const queue::Head*>(GETSTRUCT(tuple));
+    const Owed row{
         {columns->lane, columns->due > now_, columns->limited, false}, columns->event_at, columns->due};
-    Backlog& backlog = of(bytes_of(PointerGetDatum(&columns->subscription_id)));
+    Tally& tally = of(bytes_of(PointerGetDatum(&columns->subscription_id)));
     bool keyless = true;
-    const Datum key = backlog.ordered ? heap_getattr(tuple, kOrderKey, shape, &keyless) : 0;
+    const Datum key = tally.ordered ? heap_getattr(tuple, queue::kOrderKey, shape, &keyless) : 0;
     if (keyless) {
-      backlog.add(row);
+      tally.add(row);
     } else {
-      backlog.add(row, DatumGetInt64(key));
+      tally.add(row, DatumGetInt64(key));
     }
   }
 
-  using Entry = std::pair<const std::string, Backlog>;
+  using Entry = std::pair<const std::string, Tally>;
   static constexpr int kRecentBits = 14;
 
   TimestampTz now_ = GetCurrentStatementStartTimestamp();
-  std::unordered_map<std::string, Backlog> backlogs_;
+  std::unordered_map<std::string, Tally> tallies_;
   std::vector<Entry*> recent_{1U << kRecentBits, nullptr};
   std::string name_;
 };
@@ -143,7 +147,8 @@ WEBHOOKS_FUNCTION(queue_summary) {
   for (const auto subscription : argument<std::vector<std::string_view>>(fcinfo, 0)) {
     summary.of(subscription).ordered = true;
   }
-  summary.scan();
+  if (PG_ARGISNULL(1)) summary.scan_all();
+  for (const Datum subscription : argument<std::vector<Datum>>(fcinfo, 1)) summary.scan(subscription);
   call([&] { InitMaterializedSRF(fcinfo, 0); });
   summary.write(reinterpret_cast<ReturnSetInfo*>(fcinfo->resultinfo));
   return 0;

@@ -1,5 +1,6 @@
 #include "pg/recorder.h"
 
+#include "pg/findings.h"
 #include "pg/history.h"
 #include "pg/queue.h"
 #include "pg/tables.h"
@@ -11,9 +12,6 @@ namespace {
 constexpr std::size_t kBatch = 512;
 constexpr Micros kGap = 10 * kMillisecond;  // between small batches
 
-bool is_dead(Fate fate) { return fate == Fate::kExhausted || fate == Fate::kTerminal; }
-bool uses_attempt(Fate fate) { return fate == Fate::kSucceeded || fate == Fate::kRetry || is_dead(fate); }
-
 // Empty while the delivery stays in the queue.
 std::string_view final_state(const Attempt& attempt) {
   const Fate fate = attempt.judgement.fate;
@@ -24,18 +22,6 @@ std::string_view final_state(const Attempt& attempt) {
 
 bool becomes_dead_letter(const Attempt& attempt) {
   return is_dead(attempt.judgement.fate) && final_state(attempt).empty();
-}
-
-// The row as the judgement leaves it.
-Delivery judged(const Attempt& attempt) {
-  Delivery next = attempt.dispatch.delivery;
-  const Fate fate = attempt.judgement.fate;
-  if (uses_attempt(fate) || next.lane == Lane::kFirst) next.lane = Lane::kRetry;
-  next.due = attempt.judgement.due;
-  next.limited = fate == Fate::kPutOff;
-  next.attempts += uses_attempt(fate) ? 1 : 0;
-  next.spent += uses_attempt(fate) ? 1 : 0;
-  return next;
 }
 
 // Its row, unless a user has discarded or replayed it since it was read.
@@ -81,7 +67,7 @@ Recorder::Stored Recorder::store(Transaction& transaction, const Attempt& attemp
   if (const auto row = find_row(table, attempt); row && !state.empty()) {
     write = table.remove(row->id());
   } else if (row) {
-    const Delivery next = judged(attempt);
+    const Delivery next = judged(attempt.dispatch.delivery, attempt.judgement);
     QueueRow update{next, attempt.subscription().id, becomes_dead_letter(attempt),
                     row->value(queue::kLastStatus), row->value(queue::kLastError)};
     if (sent) {
@@ -135,7 +121,8 @@ void Recorder::run(Transaction& transaction, Micros now) {
       retry_locked_at_ = std::min(retry_locked_at_, now + 100 * kMillisecond);
     } else {
       count(*attempt, how);
-      release(*attempt, how, now);
+      const auto judgement = how == Stored::kAsJudged ? std::optional(attempt->judgement) : std::nullopt;
+      scheduler_.recorded(attempt->dispatch, judgement, now);
     }
   }
   due_at_ = kNever;
@@ -158,20 +145,6 @@ void Recorder::count(const Attempt& attempt, Stored stored) {
     stats_.add_latency(attempt.started_at + attempt.result.duration_us -
                        attempt.dispatch.delivery.published_at);
   }
-}
-
-void Recorder::release(const Attempt& attempt, Stored stored, Micros now) {
-  const Delivery& delivery = attempt.dispatch.delivery;
-  Backlog& backlog = attempt.dispatch.flow->backlog;
-  if (stored == Stored::kLogOnly) {
-    backlog.finished(delivery);
-    backlog.moved(delivery, Lane::kReplay, kLongAgo);  // a replay was passed over while this was held
-  } else if (is_dead(attempt.judgement.fate) || !final_state(attempt).empty()) {
-    backlog.finished(delivery);
-  } else {
-    backlog.moved(delivery, judged(attempt).lane, attempt.judgement.due);
-  }
-  scheduler_.review(attempt.dispatch.flow, now);
 }
 
 }  // namespace webhooks::pg

@@ -1,6 +1,5 @@
 #include "pg/relay.h"
 
-#include "pg/publishing.h"
 #include "pg/tables.h"
 
 namespace webhooks::pg {
@@ -15,15 +14,13 @@ constexpr int kBytesPerUnit = 8192;
 // Whether any transaction, even an open one, has stored this event.
 bool is_stored_by_anyone(Datum id, Datum tenant) {
   return call([&] {
-    const Oid schema = get_namespace_oid("webhooks", false);
-    Relation table = table_open(get_relname_relid(event::kTable, schema), AccessShareLock);
+    Relation table = table_open(relation_named(event::kTable), AccessShareLock);
     std::array<ScanKeyData, 2> keys;
     ScanKeyInit(keys.data(), event::kId, BTEqualStrategyNumber, F_TEXTEQ, id);
     ScanKeyInit(&keys[1], event::kTenant, BTEqualStrategyNumber, F_TEXTEQ, tenant);
     SnapshotData dirty;
     InitDirtySnapshot(dirty);
-    SysScanDesc scan =
-        systable_beginscan(table, get_relname_relid(event::kById, schema), true, &dirty, 2, keys.data());
+    SysScanDesc scan = systable_beginscan(table, relation_named(event::kById), true, &dirty, 2, keys.data());
     const bool found = systable_getnext(scan) != nullptr;
     systable_endscan(scan);
     table_close(table, NoLock);
@@ -38,9 +35,9 @@ struct Relay::Batch {
   FanOut fan_out;
   int turn_left = 0;
   int repeats = 0;
-  std::unordered_set<std::string> ids;   // of this turn's events, which no scan sees yet
-  std::string unused_from;               // no stored event has an id from this one
-  std::optional<std::string> unused_to;  // up to this one, or to the end
+  std::unordered_set<std::string> ids{};     // of this turn's events, which no scan sees yet
+  std::string unused_from{};                 // no stored event has an id from this one
+  std::optional<std::string> unused_to{""};  // up to this one, or to the end; at first the range is empty
 
   // Ids mostly rise, so one look at the index clears all that fall before its next entry.
   bool is_indexed(const Tuple& row) {
@@ -88,7 +85,7 @@ bool Relay::run(Transaction& transaction, int scale, Micros now) {
   const int size = careful_ > 0 ? 1 : kBatch * scale;
   suspect_.reset();
   end_detours(now);
-  Batch batch{transaction, FanOut(transaction, catalog_, now - rules_.retention), 0, 0, {}, {}, ""};
+  Batch batch{transaction, FanOut(transaction, catalog_, now - rules_.retention)};
   auto turns = watch_.turns(now, size);
   std::vector<Rest> rests;
   int left = size;
@@ -250,9 +247,10 @@ void Relay::relay_row(Batch& batch, Rest& rest, const Tuple& row) {
   if (rules_.fan_out) progress = batch.fan_out.run(tenant, event, "", std::max(batch.turn_left, kTurn));
   batch.turn_left -= std::max(progress.examined - 1, 0);
   events.insert({to_value(event.at), row.value(outbox::kCreatedAt), row.value(outbox::kDeliverAt),
-                 to_value(progress.queued), row.value(outbox::kId), row.value(outbox::kTenant),
-                 row.value(outbox::kType), row.value(outbox::kVersion), row.value(outbox::kOrderingKey),
-                 row.value(outbox::kSubject), events.compressed(event::kPayload, payload)});
+                 to_value(progress.queued), to_value(false), row.value(outbox::kId),
+                 row.value(outbox::kTenant), row.value(outbox::kType), row.value(outbox::kVersion),
+                 row.value(outbox::kOrderingKey), row.value(outbox::kSubject),
+                 events.compressed(event::kPayload, payload)});
   batch.fan_out.stats.add(tenant, Count::kEvents);
   if (progress.resume_after) {
     static Query postpone("INSERT INTO webhooks._fanout VALUES ($1, $2, $3)");

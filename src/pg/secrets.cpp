@@ -16,10 +16,6 @@ namespace {
 constexpr std::size_t kMaxHeaders = 32;
 constexpr std::size_t kMaxHeaderBytes = 16384;
 
-std::string_view text_at(FunctionCallInfo fcinfo, int index) {
-  return argument<std::string_view>(fcinfo, index);
-}
-
 // The arguments (sealed, subscription_id, key_id) name a key, or without a key_id the headers.
 std::string context_of(FunctionCallInfo fcinfo) {
   return PG_ARGISNULL(2) ? headers_context(text_at(fcinfo, 1))

@@ -152,6 +152,13 @@ void define_settings() {
   MarkGUCPrefixReserved("webhooks");
 }
 
+bool reload_if_asked() {
+  if (ConfigReloadPending == 0) return false;
+  ConfigReloadPending = 0;
+  call([] { ProcessConfigFile(PGC_SIGHUP); });
+  return true;
+}
+
 std::vector<std::uint16_t> allowed_ports() {
   std::vector<std::uint16_t> ports;
   std::ranges::transform(list_items(settings.allowed_ports), std::back_inserter(ports), port_of);

@@ -64,11 +64,6 @@ Slot* find_slot(Oid database) {
 
 Counters& counters_of(Oid database) { return shared().counters[database % shared().counters.size()]; }
 
-bool is_evicted(Oid database) {
-  return std::ranges::any_of(shared().evictions,
-                             [&](const Eviction& eviction) { return eviction.database == database; });
-}
-
 void wake_launcher() {
   if (Latch* latch = shared().launcher) SetLatch(latch);
 }

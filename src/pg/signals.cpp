@@ -2,6 +2,7 @@
 
 #include "pg/change_gate.h"
 #include "pg/durability.h"
+#include "pg/eviction.h"
 #include "pg/guard.h"
 #include "pg/shared.h"
 
@@ -16,7 +17,6 @@ std::map<std::string, Micros, std::less<>>* published = nullptr;
 bool changed = false;
 bool changing = false;
 bool installed = false;
-bool evicting = false;
 
 ProcessUtility_hook_type previous_utility = nullptr;
 
@@ -52,15 +52,8 @@ void end_transaction() {
   published->clear();
   end_change();
   if (installed) ++counters_of(MyDatabaseId).installs;
-  if (evicting) {
-    for (Eviction& eviction : shared().evictions) {
-      if (eviction.pid != MyProcPid) continue;
-      eviction.database = InvalidOid;
-      eviction.pid = 0;
-    }
-  }
-  if (installed || evicting) wake_launcher();
-  changed = installed = evicting = false;
+  if (end_evictions() || installed) wake_launcher();
+  changed = installed = false;
 }
 
 void on_transaction(XactEvent event, void* /*arg*/) {
@@ -75,65 +68,20 @@ void on_transaction(XactEvent event, void* /*arg*/) {
     end_transaction();
 }
 
-void evict(Oid database) {
-  for (Eviction& eviction : shared().evictions) {
-    int vacant = 0;
-    if (!eviction.pid.compare_exchange_strong(vacant, MyProcPid)) continue;
-    eviction.database = database;
-    evicting = true;
-    if (const Slot* slot = find_slot(database)) slot->wake();
-    return;
-  }
-}
-
-// Only for those whose command may succeed: others must not be able to stop the worker.
-void evict(const char* name, bool as_template = false) {
-  const Oid database = get_database_oid(name, true);
-  HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
-  if (tuple == nullptr) return;
-  const auto* row = reinterpret_cast<Form_pg_database>(GETSTRUCT(tuple));
-  const bool entitled = has_privs_of_role(GetUserId(), row->datdba) || (as_template && row->datistemplate);
-  ReleaseSysCache(tuple);
-  if (entitled) evict(database);
-}
-
-const char* option_named(const List* options, const char* name, const char* otherwise) {
-  for (int i = 0; i < list_length(options); ++i) {
-    auto* option = list_nth_node(DefElem, options, i);
-    if (std::strcmp(option->defname, name) == 0 && option->arg != nullptr) return defGetString(option);
-  }
-  return otherwise;
-}
-
-// These commands need a database without connections, or tables that change under nobody.
-void step_aside_for(Node* statement) {
-  if (IsA(statement, DropdbStmt)) {
-    evict(castNode(DropdbStmt, statement)->dbname);
-  } else if (IsA(statement, CreatedbStmt)) {
-    evict(option_named(castNode(CreatedbStmt, statement)->options, "template", "template1"), true);
-  } else if (IsA(statement, RenameStmt)) {
-    const auto* rename = castNode(RenameStmt, statement);
-    if (rename->renameType == OBJECT_DATABASE) evict(rename->subname);
-  } else if (IsA(statement, AlterDatabaseStmt)) {
-    const auto* alter = castNode(AlterDatabaseStmt, statement);
-    if (option_named(alter->options, "tablespace", nullptr) != nullptr) evict(alter->dbname);
-  } else if (IsA(statement, AlterExtensionStmt)) {
-    if (std::strcmp(castNode(AlterExtensionStmt, statement)->extname, "webhooks") != 0 || !superuser())
-      return;
-    evict(MyDatabaseId);
-    installed = true;
-  } else if (IsA(statement, DropStmt)) {
-    // The worker looks for its extension whenever it looks for changes.
-    const ObjectType kind = castNode(DropStmt, statement)->removeType;
-    changed |= kind == OBJECT_EXTENSION || kind == OBJECT_SCHEMA;
-  }
+// The worker looks for its extension whenever it looks for changes.
+bool may_drop_extension(Node* statement) {
+  if (!IsA(statement, DropStmt)) return false;
+  const ObjectType kind = castNode(DropStmt, statement)->removeType;
+  return kind == OBJECT_EXTENSION || kind == OBJECT_SCHEMA;
 }
 
 void on_utility(PlannedStmt* plan, const char* text, bool read_only, ProcessUtilityContext context,
                 ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
                 QueryCompletion* completion) {
   Node* statement = plan->utilityStmt;
-  step_aside_for(statement);
+  evict_for(statement);
+  installed |= alters_extension(statement);
+  changed |= may_drop_extension(statement);
   // No callback runs for the prepared transaction itself, and it may have done anything.
   if (IsA(statement, TransactionStmt) &&
       castNode(TransactionStmt, statement)->kind == TRANS_STMT_COMMIT_PREPARED) {

@@ -1,5 +1,7 @@
 #include "pg/table.h"
 
+#include "pg/tables.h"
+
 namespace webhooks::pg {
 
 namespace {
@@ -14,13 +16,6 @@ ItemPointerData tid_of(RowId row) {
   ItemPointerData tid;
   ItemPointerSet(&tid, static_cast<BlockNumber>(row >> 16), static_cast<OffsetNumber>(row));
   return tid;
-}
-
-Oid relation_named(const char* name) {
-  const Oid oid = get_relname_relid(name, get_namespace_oid("webhooks", false));
-  if (oid == InvalidOid)
-    ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("webhooks.%s is missing", name));
-  return oid;
 }
 
 void set_key(ScanKeyData& key, Relation index, int position, StrategyNumber strategy, Datum value,
@@ -42,6 +37,13 @@ Write write_of(TM_Result result) {
 }
 
 }  // namespace
+
+Oid relation_named(const char* name) {
+  const Oid oid = get_relname_relid(name, get_namespace_oid("webhooks", false));
+  if (oid == InvalidOid)
+    ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("webhooks.%s is missing", name));
+  return oid;
+}
 
 RowId Tuple::id() const { return row_id(slot_->tts_tid); }
 

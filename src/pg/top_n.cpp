@@ -5,20 +5,11 @@
 
 #include "pg/guard.h"
 
-extern "C" {
-#include <nodes/makefuncs.h>
-#include <nodes/pathnodes.h>
-#include <nodes/supportnodes.h>
-#include <optimizer/optimizer.h>
-#include <parser/parse_clause.h>
-#include <parser/parsetree.h>
-}
-
 namespace webhooks::pg {
 namespace {
 
 // Whether each row that the query reads is a row of its result.
-bool keeps_rows(const Query* query) {
+bool keeps_rows(const ::Query* query) {
   return query->commandType == CMD_SELECT && !query->hasAggs && !query->hasWindowFuncs &&
          !query->hasTargetSRFs && query->groupClause == NIL && query->groupingSets == NIL &&
          query->havingQual == nullptr && query->distinctClause == NIL && query->setOperations == nullptr &&
@@ -49,7 +40,7 @@ std::optional<int64> constant_count(const Node* node) {
 }
 
 // LIMIT plus OFFSET.
-std::optional<int64> rows_wanted(const Query* query) {
+std::optional<int64> rows_wanted(const ::Query* query) {
   const auto limit = constant_count(query->limitCount);
   const auto offset = query->limitOffset == nullptr ? 0 : constant_count(query->limitOffset);
   if (!limit || !offset || query->limitOption == LIMIT_OPTION_WITH_TIES) return std::nullopt;
@@ -57,8 +48,8 @@ std::optional<int64> rows_wanted(const Query* query) {
 }
 
 // The view's column that an ORDER BY item names, or null for an expression.
-TargetEntry* sorted_column(SortGroupClause* item, const Query* outer, const RelOptInfo* view,
-                           const Query* inner) {
+TargetEntry* sorted_column(SortGroupClause* item, const ::Query* outer, const RelOptInfo* view,
+                           const ::Query* inner) {
   const Node* key = get_sortgroupclause_expr(item, outer->targetList);
   if (!IsA(key, Var)) return nullptr;
   const auto* column = reinterpret_cast<const Var*>(key);
@@ -69,8 +60,8 @@ TargetEntry* sorted_column(SortGroupClause* item, const Query* outer, const RelO
 void push_down(const PlannerInfo* root) {
   const RelOptInfo* view = sole_view(root);
   if (view == nullptr) return;
-  const Query* outer = root->parent_root->parse;
-  Query* inner = root->parse;
+  const ::Query* outer = root->parent_root->parse;
+  ::Query* inner = root->parse;
   const auto rows = rows_wanted(outer);
   if (!rows || outer->sortClause == NIL || !keeps_rows(outer) || !keeps_rows(inner) ||
       inner->sortClause != NIL || inner->limitCount != nullptr || inner->limitOffset != nullptr) {

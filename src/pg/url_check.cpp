@@ -5,6 +5,7 @@
 #include "pg/datum.h"
 #include "pg/policies.h"
 #include "pg/sender_link.h"
+#include "pg/sleep.h"
 
 namespace webhooks::pg {
 
@@ -71,11 +72,11 @@ Verdict check_url(const Check& check) {
 }  // namespace
 
 WEBHOOKS_FUNCTION(verdict) {
-  const auto url = argument<std::string_view>(fcinfo, 0);
+  const auto url = text_at(fcinfo, 0);
   Verdict verdict;
   if (url.size() > kLongestUrlSent) {
-    verdict.reason = "the URL is longer than 8192 bytes";
-    verdict.hint = "Shorten it.";
+    verdict.reason = url_too_long().what();
+    verdict.hint = url_too_long().hint();
   } else {
     verdict = check_url({std::string(to_utf8(url)), argument<std::string>(fcinfo, 1),
                          argument<std::string>(fcinfo, 2), argument<bool>(fcinfo, 3)});

@@ -1,9 +1,10 @@
 #include "pg/worker.h"
 
 #include <malloc.h>
-#include "pg/change_gate.h"
 
+#include "pg/change_gate.h"
 #include "pg/durability.h"
+#include "pg/eviction.h"
 #include "pg/policies.h"
 
 namespace webhooks::pg {
@@ -243,9 +244,7 @@ void Worker::serve_signals() {
     roll_back();  // a cancel that found no statement
   }
   leaving_ |= is_evicted(MyDatabaseId);
-  if (ConfigReloadPending == 0) return;
-  ConfigReloadPending = 0;
-  call([] { ProcessConfigFile(PGC_SIGHUP); });
+  if (!reload_if_asked()) return;
   reloaded_ = true;
   keys_.read_again();
   chores_.hurry();

@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include "pg/eviction.h"
+#include "pg/sleep.h"
 #include "pg/worker.h"
 
 namespace webhooks::pg {
@@ -61,7 +63,7 @@ void wait_for_update(Slot& slot, const Installation& installation) {
   while (!is_evicted(MyDatabaseId) && look(false) == installation) {
     status.heartbeat_at = GetCurrentTimestamp();
     slot.set_status(status);
-    wait_for_socket(PGINVALID_SOCKET, false, kSecond);
+    nap(kSecond);
   }
 }
 

@@ -157,9 +157,7 @@ bool Resolver::open_channel() {
   };
   if (ares_init_options(&channel_, &options, mask) != ARES_SUCCESS) return false;
 
-  std::string list = servers_;
-  std::erase_if(list, [](unsigned char c) { return c <= ' '; });
-  if (list.empty() || ares_set_servers_ports_csv(channel_, list.c_str()) == ARES_SUCCESS) return true;
+  if (servers_.empty() || ares_set_servers_ports_csv(channel_, servers_.c_str()) == ARES_SUCCESS) return true;
   ares_destroy(std::exchange(channel_, nullptr));
   return false;
 }

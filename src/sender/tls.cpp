@@ -61,7 +61,7 @@ std::optional<TlsSettings> TlsSettings::load(const Policy& policy) {
     settings.chain_ = read_certificates(reader_of(policy.client_cert_pem));
     if (!settings.chain_) return std::nullopt;
     settings.certificate_.reset(sk_X509_shift(settings.chain_.get()));
-    const Bio key = reader_of(policy.client_key_pem.empty() ? policy.client_cert_pem : policy.client_key_pem);
+    const Bio key = reader_of(policy.client_key_pem);
     settings.key_.reset(PEM_read_bio_PrivateKey(key.get(), nullptr, no_passphrase, nullptr));
     if (!settings.key_ || X509_check_private_key(settings.certificate_.get(), settings.key_.get()) != 1) {
       return std::nullopt;

@@ -34,9 +34,7 @@ std::string_view trim_pasted(std::string_view text) {
 }
 
 void check_size(std::string_view url) {
-  if (url.size() > kMaxUrlSize) {
-    throw Refusal("the URL is too long: the limit is 8192 bytes", "Move long values into the payload.");
-  }
+  if (url.size() > kMaxUrlSize) throw url_too_long();
 }
 
 // Parsers disagree about these, and libcurl would hide some of them.

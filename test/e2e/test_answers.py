@@ -79,6 +79,22 @@ def test_back_off_and_retry_after(db, make_receiver):
         assert cases[name][1] - 1 <= delay <= cases[name][2] + 3, name
 
 
+def test_a_fault_of_ours_leaves_a_retry_after_as_it_was(db, make_receiver):
+    receiver = make_receiver(Reply(503, {"Retry-After": "3600"}), 200)
+    id = db.subscribe(receiver.url).id
+    db.publish()
+    held_until = db.wait("SELECT held_until FROM webhooks.subscription_health")
+    sender_is_ready = "SELECT ok = %s FROM webhooks.readiness() WHERE name = 'sender'"
+
+    db.cluster.set({"webhooks.proxy": "socks5://127.0.0.1:1"})
+    db.execute("SELECT webhooks.send_test(%s)", id)
+    db.wait(sender_is_ready, False)
+    db.cluster.set({"webhooks.proxy": None})
+    db.wait_deliveries("succeeded")
+    db.wait(sender_is_ready, True)
+    assert db.row("SELECT waiting_on, held_until FROM webhooks.subscription_health") == ("retry_after", held_until)
+
+
 def test_failures_without_an_answer_are_retried(db, dns, make_receiver):
     dns.set("failing.test", "SERVFAIL")
     urls = {"dns": "https://failing.test/", "connect": f"https://127.0.0.1:{free_port()}/",

@@ -33,6 +33,17 @@ def test_only_an_answered_challenge_verifies(db, make_receiver, verifiers):
     db.wait(STATE + " WHERE state = 'active'")
 
 
+def test_a_challenge_counts_though_headers_and_keys_change_while_it_is_out(db, make_receiver):
+    receiver = make_receiver(Reply(hang=True))
+    id = db.subscribe(receiver.url, verify=True).id
+    receiver.wait()
+    db.execute("SELECT webhooks.set_headers(%s, %s), webhooks.rotate(%s)", id, {"X-Team": "a"}, id)
+    db.wait("SELECT NOT EXISTS (TABLE webhooks._change)")
+    receiver.release()
+    db.wait_deliveries("succeeded")
+    assert db.value(STATE) == "active"
+
+
 def test_an_answer_from_the_old_url_does_not_verify_the_new_one(db, make_receiver):
     db.cluster.set({"webhooks.require_verification": True})
     old, new = make_receiver(Reply(hang=True)), make_receiver(500)

@@ -45,9 +45,9 @@ SELECT is(shown('TABLE waits', change), ROW(reasons, total, 1)::text, change) FR
     ($$INSERT INTO _tenant_hold VALUES ('a', now() + '1 hour')$$, 'rate_limit rate_limit backoff -', '(4,3,1,0)'),
     ($$UPDATE _queue SET limited = true, due = now() + '1 hour' WHERE order_key = 7$$,
      'rate_limit rate_limit backoff -', '(4,3,1,0)'),
-    ($$UPDATE _health SET held_for = 'master_key', held_until = now() + '1 hour'$$,
+    ($$UPDATE _health SET fault = 'master_key', fault_until = now() + '1 hour'$$,
      'master_key master_key backoff master_key', '(4,1,1,2)'),
-    ($$UPDATE _health SET held_for = 'sender', held_until = now() - interval '1 minute'$$, '- - backoff -', '(4,1,1,2)'),
+    ($$UPDATE _health SET fault = 'sender', fault_until = now() - interval '1 minute'$$, '- - backoff -', '(4,1,1,2)'),
     ($$SELECT set_control('delivery', false)$$, 'delivery_control delivery_control backoff delivery_control', '(4,1,1,2)'),
     ($$UPDATE _activation SET identity = 'elsewhere'$$, 'activation activation backoff activation', '(4,1,1,2)')
 ) cases (change, reasons, total);
@@ -69,6 +69,31 @@ SELECT is(shown('SELECT attempts, succeeded, dead FROM stats ORDER BY hour DESC 
 SELECT is(shown('SELECT tenant, subscriptions, outbox_depth, pending, attempts_24h FROM tenant_health ORDER BY 1'),
           '(a,1,0,4,7) (b,1,1,0,0) (c,0,1,0,0)', 'tenant_health has a tenant with only events too');
 
+SELECT is(shown('SELECT tenant, pending FROM tenant_health WHERE ' || condition || ' ORDER BY 1'), expected, condition)
+FROM (VALUES ($$tenant = 'a'$$, '(a,4)'), ($$pending = 0 AND 'c' = tenant$$, '(c,0)'), ($$tenant = 'none'$$, ''),
+             ($$tenant = 'a' OR tenant = 'b'$$, '(a,4) (b,0)'), ($$NOT tenant = 'a'$$, '(b,0) (c,0)'),
+             ($$tenant = (SELECT 'b')$$, '(b,0)'), ($$tenant = NULLIF(current_user, current_user)$$, '')
+) cases (condition, expected);
+SELECT is(shown($$SELECT h.pending FROM unnest('{a,b}'::text[]) t,
+                         LATERAL (SELECT * FROM tenant_health WHERE tenant = t OFFSET 0) h$$), '(4) (0)',
+          'the tenant may come from another table');
+CREATE FUNCTION queue_rows_read(query text) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    so_far text := 'SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = ''_queue''';
+    before bigint;
+    after bigint;
+BEGIN
+    EXECUTE so_far INTO before;
+    PERFORM shown(query);
+    EXECUTE so_far INTO after;
+    RETURN after - before;
+END
+$$;
+SELECT is(ARRAY[queue_rows_read('TABLE tenant_health'), queue_rows_read($$SELECT * FROM tenant_health WHERE tenant = 'b'$$)],
+          '{5,0}', 'one tenant''s health reads no other''s deliveries');
+SELECT is(shown($$SELECT * FROM tenant_health WHERE tenant = 'a'$$, 'SET LOCAL ROLE regress_tenant_b'), '',
+          'naming a tenant does not lift a confinement');
+SELECT is(shown('TABLE totals', $$SET LOCAL webhooks.tenant = 'a'$$), '(0,4,1,1,2)', 'a narrowed transaction counts one tenant');
 SELECT is(shown($$SELECT outbox_depth, pending, oldest_age FROM queue_health$$, 'SET LOCAL ROLE regress_tenant_b'),
           '(1,0,00:00:00)', 'a confined role sees its own totals');
 SELECT is(shown($$SELECT tenant FROM tenant_health UNION SELECT tenant FROM subscription_health

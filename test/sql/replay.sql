@@ -77,6 +77,9 @@ SELECT is(shown($$SELECT attempts FROM deliveries WHERE event_id = 'dead1' AND s
                 $$SELECT discard(event_id => 'dead1'); SELECT replay(dlv('dead1', 'sub_a'))$$),
           '(2)', 'a discarded delivery comes back with its attempts');
 
+SELECT is(replayed($$event_id => 'done', include => 'all'$$, $$SELECT _mark_pruned(ARRAY[created('done')])$$), '(done:sub_a)',
+          'a finished delivery is found after retention has taken another of its event');
+
 DELETE FROM _change;
 SELECT is(replay(tenant => 'a', include => 'all', dry_run => true), 5::bigint, 'a dry run counts');
 SELECT is(replay(tenant => 'a', include => 'all', reason => 'ticket 7'), 5::bigint, 'what the call then queues');

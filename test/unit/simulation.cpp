@@ -95,7 +95,7 @@ void Simulation::restart() {
   trains_.clear();
   scheduler_ = std::make_unique<Scheduler>(now);
   set(limits_);
-  for (const auto& [booking, at] : bookings_) scheduler_->rates().restore(booking, at, 1);
+  for (const auto& [booking, at] : bookings_) scheduler_->rates().book(booking, at, 1);
   for (Endpoint& endpoint : endpoints) {
     const FlowPtr old = std::exchange(endpoint.flow, std::make_shared<Flow>());
     endpoint.flow->id = endpoint.id;
@@ -292,26 +292,18 @@ void Simulation::record(Endpoint& endpoint, const Flight& flight, Judgement judg
   later(kMillisecond, [this, &endpoint, flight, judgement] {
     const Delivery& delivery = flight->delivery;
     const Fate fate = judgement.fate;
-    Backlog& backlog = endpoint.flow->backlog;
     const auto stored = queue.rows(endpoint.id).find(delivery.event_at);
     if (stored == queue.rows(endpoint.id).end() || stored->second.replayed_at != delivery.replayed_at) {
-      backlog.finished(delivery);
-      backlog.moved(delivery, Lane::kReplay, kLongAgo);
-    } else if (fate == Fate::kSucceeded || fate == Fate::kExhausted || fate == Fate::kTerminal) {
-      if (fate == Fate::kSucceeded) ++endpoint.delivered;
-      if (fate != Fate::kSucceeded) endpoint.dead.push_back(stored->second);
-      queue.erase(endpoint.id, delivery.event_at);
-      backlog.finished(delivery);
-    } else {
-      Delivery row = stored->second;
-      if (fate == Fate::kRetry || row.lane == Lane::kFirst) row.lane = Lane::kRetry;
-      row.spent += fate == Fate::kRetry ? 1 : 0;
-      row.limited = fate == Fate::kPutOff;
-      row.due = judgement.due;
-      queue.put(endpoint.id, row);
-      backlog.moved(delivery, row.lane, row.due);
+      return scheduler_->recorded(*flight, std::nullopt, now);
     }
-    scheduler_->review(endpoint.flow, now);
+    if (fate == Fate::kSucceeded) ++endpoint.delivered;
+    if (is_dead(fate)) endpoint.dead.push_back(stored->second);
+    if (is_final(fate)) {
+      queue.erase(endpoint.id, delivery.event_at);
+    } else {
+      queue.put(endpoint.id, judged(stored->second, judgement));
+    }
+    scheduler_->recorded(*flight, judgement, now);
   });
 }
 

@@ -17,7 +17,7 @@ PUBLIC_DATA = ("outbox", "events", "deliveries", "dead_letters", "attempts", "su
 # These depend on timing, and two loads can agree on them by chance.
 UNSTEADY = re.compile(r"_stat\.|deliveries\.waiting_on")
 
-# What pg_dump does not show. The worker addresses columns by number.
+# What pg_dump does not show. The library addresses columns by number.
 UNSEEN_SCHEMA = """
     SELECT 'member ' || pg_describe_object(classid, objid, objsubid) FROM pg_depend
     WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'webhooks')
@@ -27,7 +27,7 @@ UNSEEN_SCHEMA = """
     FROM pg_extension, unnest(extconfig, extcondition) u (member, condition) WHERE extname = 'webhooks'
     UNION ALL
     SELECT format('column %s of %s is %s', attnum, attrelid::regclass, attname) FROM pg_attribute
-    WHERE attnum > 0 AND attrelid::regclass::text ~ '^webhooks.(outbox|_event|_fanout|_queue|_history)$'
+    WHERE attnum > 0 AND attrelid::regclass::text ~ '^webhooks.(outbox|_event|_queue|_history|_tenant_grant)$'
     ORDER BY 1"""
 
 
