@@ -48,7 +48,7 @@ CREATE FUNCTION webhooks._hold(lane "char", deferred boolean, limited boolean, f
                     CASE WHEN lane <> 't' THEN slowed END);
 
 CREATE VIEW webhooks._owed AS
-SELECT q.id, q.subscription_id, q.lane = 'd' AS dead, g.fault, greatest(q.due, g.released_at) AS ready_at,
+SELECT q.id, g.fault,
        webhooks._hold(q.lane, q.due > statement_timestamp(), q.limited,
                       g.ordered AND EXISTS (SELECT FROM webhooks._queue head
                                             WHERE head.subscription_id = q.subscription_id

@@ -7,6 +7,21 @@ CREATE FUNCTION webhooks._queue_summary(ordered text[], subscriptions text[])
                    deliveries bigint, oldest_due timestamptz)
     LANGUAGE c STABLE ROWS 100 AS 'MODULE_PATHNAME', 'webhooks_queue_summary';
 
+CREATE FUNCTION webhooks._counted(ordered_ones text[], subscriptions text[])
+    RETURNS TABLE (tenant text, waiting_on text, pending bigint, held bigint, dead bigint, late_since timestamptz)
+    LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT g.tenant, CASE WHEN q.lane <> 'd' THEN coalesce(hold, g.fault, (SELECT webhooks._stall('delivery'))) END,
+           CASE WHEN q.lane <> 'd' THEN q.deliveries ELSE 0 END,
+           CASE WHEN q.lane <> 'd' AND hold IS NOT NULL THEN q.deliveries ELSE 0 END,
+           CASE WHEN q.lane = 'd' THEN q.deliveries ELSE 0 END,
+           CASE WHEN q.lane <> 'd' AND hold IS NULL THEN greatest(q.oldest_due, g.released_at) END
+    FROM webhooks._queue_summary(ordered_ones, subscriptions) q
+    JOIN webhooks._gate g ON g.id = q.subscription_id
+    CROSS JOIN LATERAL (SELECT webhooks._hold(q.lane, q.deferred, q.limited, q.follows, g.barred, g.stopped,
+                                              g.slowed) AS hold OFFSET 0) rule;
+END;
+
 -- What the caller's tenants, or the one named, have waiting. Pinned to plain index scans, which skip what the
 -- relay has deleted from the outbox.
 CREATE FUNCTION webhooks._backlog(named text)
@@ -33,17 +48,9 @@ BEGIN
           SELECT * FROM webhooks._unqueued own WHERE own.tenant = ANY (wanted)) u;
 
     RETURN QUERY
-    SELECT g.tenant,
-           CASE WHEN q.lane <> 'd' THEN coalesce(hold, g.fault, (SELECT webhooks._stall('delivery'))) END,
-           0::bigint, 0::bigint,
-           coalesce(sum(q.deliveries) FILTER (WHERE q.lane <> 'd'), 0)::bigint,
-           coalesce(sum(q.deliveries) FILTER (WHERE q.lane <> 'd' AND hold IS NOT NULL), 0)::bigint,
-           coalesce(sum(q.deliveries) FILTER (WHERE q.lane = 'd'), 0)::bigint,
-           webhooks._age(min(greatest(q.oldest_due, g.released_at)) FILTER (WHERE q.lane <> 'd' AND hold IS NULL))
-    FROM webhooks._queue_summary(ordered_ones, subscriptions) q
-    JOIN webhooks._gate g ON g.id = q.subscription_id
-    CROSS JOIN LATERAL (SELECT webhooks._hold(q.lane, q.deferred, q.limited, q.follows, g.barred, g.stopped,
-                                              g.slowed) AS hold OFFSET 0) rule
+    SELECT c.tenant, c.waiting_on, 0::bigint, 0::bigint, sum(c.pending)::bigint, sum(c.held)::bigint,
+           sum(c.dead)::bigint, webhooks._age(min(c.late_since))
+    FROM webhooks._counted(ordered_ones, subscriptions) c
     GROUP BY 1, 2;
 END
 $$;
@@ -59,20 +66,31 @@ FROM (SELECT waiting_on, sum(events) AS events, sum(scheduled) AS scheduled, sum
 COMMENT ON VIEW webhooks.queue_health IS
     'One row on the caller''s tenants: what waits, how much of it is held, and the age of the oldest late work.';
 
+-- Counted inside the view, a large queue would make the planner spend longer on compiling than on counting.
+CREATE FUNCTION webhooks._subscription_backlog(subscription text)
+    RETURNS TABLE (pending bigint, held bigint, dead bigint, late_since timestamptz)
+    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+    SET enable_hashjoin = off SET enable_mergejoin = off SET plan_cache_mode = force_generic_plan ROWS 1 AS $$
+BEGIN
+    RETURN QUERY
+    SELECT sum(c.pending)::bigint, sum(c.held)::bigint, sum(c.dead)::bigint, min(c.late_since)
+    FROM webhooks._subscription s, webhooks._counted(CASE WHEN s.ordered THEN ARRAY[s.id] END, ARRAY[s.id]) c
+    WHERE s.id = subscription AND webhooks._sees(s.tenant);
+END
+$$;
+
 CREATE VIEW webhooks.subscription_health WITH (security_barrier) AS
 SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
        coalesce(g.barred, g.stopped, g.slowed, g.fault) AS waiting_on,
-       owed.pending, owed.held, owed.dead, webhooks._age(owed.ready_at) AS oldest_age,
+       coalesce(owed.pending, 0) AS pending, coalesce(owed.held, 0) AS held, coalesce(owed.dead, 0) AS dead,
+       webhooks._age(owed.late_since) AS oldest_age,
        g.failing_since, g.breaker_opened_at,
        CASE WHEN g.held_until > statement_timestamp() THEN g.held_until END AS held_until,
        latest.at AS last_attempt_at, latest.status::integer AS last_status, latest.error AS last_error
 FROM webhooks._gate g
-CROSS JOIN LATERAL (
-    SELECT count(*) FILTER (WHERE NOT o.dead) AS pending,
-           count(o.hold) FILTER (WHERE NOT o.dead) AS held,
-           count(*) FILTER (WHERE o.dead) AS dead,
-           min(o.ready_at) FILTER (WHERE NOT o.dead AND o.hold IS NULL) AS ready_at
-    FROM webhooks._owed o WHERE o.subscription_id = g.id) owed
+LEFT JOIN LATERAL (
+    SELECT * FROM webhooks._subscription_backlog(g.id)
+    WHERE EXISTS (SELECT FROM webhooks._queue q WHERE q.subscription_id = g.id) OFFSET 0) owed ON true
 LEFT JOIN LATERAL (
     -- History is indexed by event, so this is the latest try at one of the newest events.
     SELECT * FROM (SELECT h.at, h.status, h.error FROM webhooks._history h

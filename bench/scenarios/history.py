@@ -51,6 +51,7 @@ def _used_database(stage: Stage, work: Workload, attempts: int) -> Extension:
     db.wait("SELECT NOT EXISTS (SELECT FROM webhooks.outbox UNION ALL SELECT FROM webhooks._fanout)",
             timeout=300)
     db.execute("ANALYZE")
+    db.restart_worker()  # whose memory would otherwise show the making of all this
     return past
 
 

@@ -62,11 +62,12 @@ class Tally {
 
 class Summary {
  public:
+  explicit Summary(bool whole) : recent_(whole ? 1U << kRecentBits : 1, nullptr) {}
   // The map alone would take half of the scan's time. Ids mostly differ at their end.
   Tally& of(std::string_view subscription) {
     std::uint64_t tail = subscription.size();
     if (subscription.size() >= sizeof tail) memcpy(&tail, subscription.end() - sizeof tail, sizeof tail);
-    Entry*& entry = recent_[(tail * 0x9E3779B97F4A7C15) >> (64 - kRecentBits)];
+    Entry*& entry = recent_[(tail * 0x9E3779B97F4A7C15) >> (64 - kRecentBits) & (recent_.size() - 1)];
     if (entry == nullptr || entry->first != subscription) {
       entry = &*tallies_.try_emplace(name_.assign(subscription)).first;
     }
@@ -136,18 +137,19 @@ class Summary {
 
   TimestampTz now_ = GetCurrentStatementStartTimestamp();
   std::unordered_map<std::string, Tally> tallies_;
-  std::vector<Entry*> recent_{1U << kRecentBits, nullptr};
+  std::vector<Entry*> recent_;
   std::string name_;
 };
 
 }  // namespace
 
 WEBHOOKS_FUNCTION(queue_summary) {
-  Summary summary;
+  const bool whole = PG_ARGISNULL(1);
+  Summary summary(whole);
   for (const auto subscription : argument<std::vector<std::string_view>>(fcinfo, 0)) {
     summary.of(subscription).ordered = true;
   }
-  if (PG_ARGISNULL(1)) summary.scan_all();
+  if (whole) summary.scan_all();
   for (const Datum subscription : argument<std::vector<Datum>>(fcinfo, 1)) summary.scan(subscription);
   call([&] { InitMaterializedSRF(fcinfo, 0); });
   summary.write(reinterpret_cast<ReturnSetInfo*>(fcinfo->resultinfo));

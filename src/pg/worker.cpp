@@ -256,7 +256,10 @@ void Worker::publish_status(Micros now) {
     call([] { pgstat_report_stat(true); });
     if (!mode_.active && settings.enabled) changes_seen_.reset();  // a restore may be under way
   }
-  if (tidied_at_ + kMinute <= now) scheduler_.forget_idle(tidied_at_ = now);
+  if (tidied_at_ + kMinute <= now) {
+    scheduler_.forget_idle(tidied_at_ = now);
+    malloc_trim(0);  // or the process would stay as large as its busiest moment made it
+  }
 
   WorkerStatus status{};
   status.pid = MyProcPid;
