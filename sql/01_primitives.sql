@@ -16,6 +16,17 @@ CREATE FUNCTION webhooks._delivery_id(event_created_at timestamptz, tenant text,
                                       subscription_id text) RETURNS text
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_delivery_id';
 
+CREATE FUNCTION webhooks._micros(period interval) RETURNS bigint LANGUAGE sql IMMUTABLE
+    RETURN (date_part('epoch', period) * 1e6)::bigint;
+
+-- The microseconds to wait after that many failed attempts, without jitter.
+CREATE FUNCTION webhooks._backoff(base bigint, cap bigint, attempts integer) RETURNS bigint
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_backoff';
+
+-- The upper bounds, in milliseconds, by which the worker counts latencies.
+CREATE FUNCTION webhooks._latency_buckets() RETURNS integer[]
+    LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_latency_buckets';
+
 CREATE FUNCTION webhooks._default_tenant() RETURNS text
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_default_tenant';
 

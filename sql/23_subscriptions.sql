@@ -130,8 +130,8 @@ BEGIN
     IF NEW.retry_base < OLD.retry_base OR NEW.retry_cap < OLD.retry_cap THEN
         -- No retry waits longer than one that failed just now would. A Retry-After still holds the subscription.
         UPDATE webhooks._queue q
-        SET due = least(q.due, clock_timestamp() + make_interval(secs => least(
-            date_part('epoch', NEW.retry_cap), date_part('epoch', NEW.retry_base) * 4 ^ (q.spent - 1))))
+        SET due = least(q.due, clock_timestamp() + interval '1 microsecond' * webhooks._backoff(
+            webhooks._micros(NEW.retry_base), webhooks._micros(NEW.retry_cap), q.spent))
         WHERE q.subscription_id = OLD.id AND q.lane = 'r' AND NOT q.limited;
     END IF;
     PERFORM webhooks._acted('update', NEW, NULL, changes);

@@ -79,7 +79,7 @@ BEGIN
     WITH buckets AS (
         SELECT CASE ms WHEN 'inf' THEN '+Inf' ELSE trim_scale(ms::numeric / 1000)::text END AS le,
                sum(coalesce((totals -> ('latency_le_' || ms))::numeric, 0)) OVER (ORDER BY n) AS successes
-        FROM unnest('{5,25,100,500,2500,10000,60000,600000,inf}'::text[]) WITH ORDINALITY bounds (ms, n)
+        FROM unnest(webhooks._latency_buckets()::text[] || 'inf'::text) WITH ORDINALITY bounds (ms, n)
     )
     SELECT 'delivery_latency_seconds', parts.* FROM (
         SELECT '_bucket', 'le', le, successes FROM buckets

@@ -1,8 +1,5 @@
 -- What the worker reads and calls. Its session pins search_path and the plans.
 
-CREATE FUNCTION webhooks._micros(period interval) RETURNS bigint LANGUAGE sql IMMUTABLE
-    RETURN (date_part('epoch', period) * 1e6)::bigint;
-
 -- Everything before this is past the retention that the setting names. Null for a setting that is off.
 CREATE FUNCTION webhooks._cutoff(setting text) RETURNS timestamptz LANGUAGE sql STABLE
     RETURN now() - nullif(current_setting('webhooks.' || setting), '')::interval;

@@ -19,7 +19,8 @@ struct RetryRules {
   std::vector<int> disable_on;
 };
 
-// The wait after the given failed attempt, counted from 1.
+// The wait after the given failed attempt, counted from 1: as planned, and with jitter.
+Micros planned_backoff(Micros base, Micros cap, int attempt);
 Micros backoff(const RetryRules& rules, int attempt, std::mt19937_64& random);
 
 // Because of the receiver. Test deliveries pass these.

@@ -23,6 +23,8 @@ enum class Count : std::uint8_t {
 // Counts on their way to _stat. Adding them there with each batch would cost more than the batch.
 class Stats {
  public:
+  static constexpr std::array kBucketsMs{5, 25, 100, 500, 2500, 10000, 60000, 600000};
+
   void add(const std::string& tenant, Count what, std::int64_t amount = 1);
   void add_latency(Micros latency);
   void merge(const Stats& other);
@@ -33,8 +35,6 @@ class Stats {
   void store() const;
 
  private:
-  static constexpr std::array kBucketsMs{5, 25, 100, 500, 2500, 10000, 60000, 600000};
-
   std::unordered_map<std::string, std::array<std::int64_t, static_cast<std::size_t>(Count::kProbes) + 1>>
       tenants_;
   std::array<std::int64_t, kBucketsMs.size() + 1> latencies_{};

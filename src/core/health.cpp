@@ -64,9 +64,14 @@ Judgement retry(const Answer& answer, const RetryRules& rules, Micros earliest, 
 
 }  // namespace
 
+Micros planned_backoff(Micros base, Micros cap, int attempt) {
+  return static_cast<Micros>(
+      std::min(static_cast<double>(base) * std::pow(4.0, attempt - 1), static_cast<double>(cap)));
+}
+
 Micros backoff(const RetryRules& rules, int attempt, std::mt19937_64& random) {
   const auto cap = static_cast<double>(rules.cap);
-  const double delay = std::min(static_cast<double>(rules.base) * std::pow(4.0, attempt - 1), cap);
+  const auto delay = static_cast<double>(planned_backoff(rules.base, rules.cap, attempt));
   return static_cast<Micros>(std::uniform_real_distribution(0.8 * delay, std::min(1.2 * delay, cap))(random));
 }
 

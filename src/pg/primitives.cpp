@@ -1,10 +1,12 @@
 // Small functions that the extension's SQL builds on.
 
 #include "core/event_type.h"
+#include "core/health.h"
 #include "core/ids.h"
 #include "pg/datum.h"
 #include "pg/shared.h"
 #include "pg/signals.h"
+#include "pg/stats.h"
 
 namespace webhooks::pg {
 
@@ -29,6 +31,14 @@ WEBHOOKS_FUNCTION(delivery_id) {
   return to_value(delivery_id(PG_GETARG_TIMESTAMPTZ(0), text_at(fcinfo, 1), text_at(fcinfo, 2),
                               text_at(fcinfo, 3)))
       .datum;
+}
+
+WEBHOOKS_FUNCTION(backoff) {
+  PG_RETURN_INT64(planned_backoff(PG_GETARG_INT64(0), PG_GETARG_INT64(1), PG_GETARG_INT32(2)));
+}
+
+WEBHOOKS_FUNCTION(latency_buckets) {
+  return to_value(std::vector(Stats::kBucketsMs.begin(), Stats::kBucketsMs.end())).datum;
 }
 
 WEBHOOKS_FUNCTION(check_text) {
