@@ -191,11 +191,6 @@ class Cluster:
         self.admin.execute(f"CREATE ROLE {name} LOGIN {membership}")
         return name
 
-    def standby(self, settings: Optional[Settings] = None) -> "Cluster":
-        """A streaming standby with the same master key and DNS server."""
-        return Cluster({"webhooks.dns_servers": self.dns.address, **(settings or {})}, bindir=self.bindir,
-                       standby_of=self)
-
     def promote(self) -> None:
         self.admin.execute("SELECT pg_promote()")
 

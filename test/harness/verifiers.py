@@ -2,19 +2,11 @@
 
 import base64
 import json
-import os
 import subprocess
-from typing import Any, Optional
+from typing import Optional
 
 from .receiver import Request
 from .system import TOP
-
-
-def run_node(*arguments: Any, environment: Optional[dict[str, str]] = None) -> str:
-    """Runs Node.js, where require() finds the packages of test/package.json, and returns its output."""
-    env = {**(environment or os.environ), "NODE_PATH": str(TOP / "test/node_modules")}
-    return subprocess.run(["node", *map(str, arguments)], env=env, cwd=TOP / "test", text=True, check=True,
-                          stdout=subprocess.PIPE, timeout=60).stdout
 
 
 class Verifiers:
