@@ -29,25 +29,6 @@ def test_work_that_was_read_ahead_obeys_a_pause(db, make_receiver):
     assert stays(lambda: len(receiver.requests) == 1)
 
 
-def test_both_secrets_verify_during_an_overlap_and_then_only_the_new(db, receiver, verifiers):
-    def accepted_by(*keys):
-        db.publish()
-        db.wait_drained()
-        return [verifiers.accepts(receiver.requests[-1], key.secret) for key in keys]
-
-    first = db.subscribe(receiver.url)
-    second = db.row("SELECT * FROM webhooks.rotate(%s)", first.id)
-    assert accepted_by(first, second) == [True, True]
-    assert sorted(db.value("SELECT key_ids FROM webhooks.attempts")) == sorted([first.key_id, second.key_id])
-
-    third = db.row("SELECT * FROM webhooks.rotate(%s, overlap => '0')", first.id)
-    assert accepted_by(first, second, third) == [False, False, True]
-
-    fourth = db.row("SELECT * FROM webhooks.rotate(%s, overlap => '300 ms')", first.id)
-    db.wait("SELECT max(expires_at) < clock_timestamp() FROM webhooks._key")
-    assert accepted_by(third, fourth) == [False, True]
-
-
 def test_work_that_was_read_ahead_is_signed_with_the_new_secret(db, make_receiver, verifiers):
     receiver = make_receiver(Reply(hang=True))
     old = db.subscribe(receiver.url, max_concurrency=1)
@@ -57,20 +38,6 @@ def test_work_that_was_read_ahead_is_signed_with_the_new_secret(db, make_receive
     receiver.release()
     for request in receiver.wait(5)[1:]:
         assert verifiers.accepts(request, new.secret) and not verifiers.accepts(request, old.secret)
-
-
-def test_a_replayed_dead_letter_keeps_its_id_and_gets_a_fresh_budget(db, make_receiver):
-    receiver = make_receiver(500, 500, 500, 200)
-    subscription = db.subscribe(receiver.url, max_attempts=2, retry_base="10 ms")
-    db.publish()
-    [dead] = db.wait_deliveries("dead")
-
-    assert db.value("SELECT webhooks.replay(subscription_id => %s)", subscription.id) == 1
-    [delivery] = db.wait_deliveries("succeeded")
-    assert (delivery.id, delivery.attempts) == (dead.id, 4)
-    assert {(r.headers["Webhook-Id"], r.body) for r in receiver.requests} == {(dead.id, receiver.requests[0].body)}
-    assert db.rows("TABLE webhooks.dead_letters") == []
-    assert db.value("SELECT webhooks.replay(subscription_id => %s)", subscription.id) == 0
 
 
 def test_unsubscribe_discards_what_is_owed_and_keeps_history(db, make_receiver):

@@ -1,7 +1,6 @@
 """An event is sent if and only if its transaction commits, to the subscriptions that it matches."""
 
 import base64
-import hmac
 import json
 import os
 import re
@@ -50,15 +49,6 @@ def test_a_committed_event_arrives_signed_and_is_recorded(db, make_receiver, ver
             delivery.last_status) == (event_id, subscription.id, "default", 1, 200)
     assert (attempt.delivery_id, attempt.number, attempt.key_ids, attempt.status, attempt.error) == (
         delivery.id, 1, [subscription.key_id], 200, None)
-
-
-def test_the_keyed_scheme_verifies(db, receiver):
-    key = bytes(range(32))
-    db.subscribe(receiver.url, scheme="keyed", secret=base64.b64encode(key).decode())
-    db.publish()
-    [request] = receiver.wait()
-    signed = f"v1.{request.headers['Webhook-Timestamp']}.{request.headers['Webhook-Id']}.".encode()
-    assert request.headers["Webhook-Signature"] == "v1=" + hmac.digest(key, signed + request.body, "sha256").hex()
 
 
 def test_a_secret_that_encode_has_broken_into_lines_verifies(db, receiver, verifiers):

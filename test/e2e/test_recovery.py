@@ -16,9 +16,11 @@ def test_a_replay_keeps_the_id_and_renews_the_budget(db, make_receiver):
     [dead] = db.wait_deliveries("dead")
     assert db.value("SELECT webhooks.replay(%s)", dead.id) == 1
     assert db.wait_deliveries("succeeded")[0].attempts == 4
-    assert {request.headers["webhook-id"] for request in receiver.requests} == {dead.id}
+    assert {(r.headers["webhook-id"], r.body) for r in receiver.requests} == {(dead.id, receiver.requests[0].body)}
     assert len({request.headers["webhook-attempt-id"] for request in receiver.requests}) == 4
     assert db.column("SELECT number FROM webhooks.attempts ORDER BY started_at") == [1, 2, 3, 4]
+    assert db.rows("TABLE webhooks.dead_letters") == []
+    assert db.value("SELECT webhooks.replay(subscription_id => %s)", dead.subscription_id) == 0
 
 
 def test_a_new_subscription_gets_older_events_at_a_rate(db, receiver):

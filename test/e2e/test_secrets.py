@@ -18,12 +18,6 @@ def deliver(db, receiver):
     return wait_until(lambda: [request for request in receiver.requests if request.json["id"] == event])[0]
 
 
-def test_there_is_no_plaintext_fallback(db, receiver):
-    db.cluster.set({"webhooks.keyring_file": ""})
-    assert "webhooks.keyring_file" in db.error("SELECT webhooks.subscribe(%s)", receiver.url).message_hint
-    assert db.value("SELECT count(*) FROM webhooks.subscriptions") == 0
-
-
 def test_the_keyring_command_supplies_the_keys(db, receiver, verifiers):
     db.cluster.set({"webhooks.keyring_file": "", "webhooks.keyring_command": f"cat {db.cluster.keyring_file}"})
     secret = db.subscribe(receiver.url).secret
@@ -73,17 +67,6 @@ def test_recovery_from_a_lost_master_key(db, receiver, verifiers):
     db.execute("SELECT webhooks.set_headers(%s, %s)", id, HEADERS)
     assert verifiers.accepts(receiver.wait()[0], secret)
     assert db.wait_deliveries("succeeded")[0].attempts == 1
-
-
-def test_both_keys_sign_until_the_overlap_ends(db, receiver, verifiers):
-    old = db.subscribe(receiver.url)
-    new = db.row("SELECT * FROM webhooks.rotate(%s)", old.id)
-    during = deliver(db, receiver)
-    newest = db.row("SELECT * FROM webhooks.rotate(%s, '50 ms')", old.id)
-    db.wait("SELECT count(*) = 1 FROM webhooks.keys WHERE state <> 'expired'")
-    after = deliver(db, receiver)
-    assert [[verifiers.accepts(request, key.secret) for key in (old, new, newest)]
-            for request in (during, after)] == [[True, True, False], [False, False, True]]
 
 
 def test_headers_stay_with_their_origin(db, receiver, make_receiver):

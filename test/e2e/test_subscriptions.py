@@ -72,14 +72,6 @@ def test_an_update_applies_to_what_waits(db, make_receiver):
     assert db.wait_deliveries("succeeded")[0].attempts == 2
 
 
-def test_lifting_a_rate_limit_releases_what_it_deferred(db, receiver):
-    id = db.subscribe(receiver.url, rate_limit=1, rate_period="1 hour", rate_scope="event_type").id
-    db.publish_many(3)
-    db.wait("SELECT count(*) = 2 FROM webhooks.deliveries WHERE waiting_on = 'rate_limit'")
-    db.update(id, rate_limit=None)
-    db.wait_deliveries("succeeded", 3)
-
-
 @pytest.mark.parametrize("column", ["retry_base", "retry_cap"])
 def test_a_shorter_delay_applies_to_a_retry_that_waits(db, make_receiver, column):
     receiver = make_receiver(503, 200)

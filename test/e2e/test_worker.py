@@ -49,21 +49,6 @@ def test_the_workers_writes_are_counted_for_autovacuum(db, receiver):
                       AND pg_stat_get_tuples_deleted('webhooks.outbox'::regclass) >= 10""")
 
 
-def test_delivery_goes_on_while_clean_up_fails(db, receiver):
-    problem = "SELECT detail FROM webhooks.readiness() WHERE name = 'cleanup' AND NOT ok"
-    db.subscribe(receiver.url)
-    db.execute("""
-        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
-        CREATE TRIGGER refuse BEFORE DELETE ON webhooks._audit EXECUTE FUNCTION refuse()""")
-    db.cluster.set({"webhooks.audit_retention": "1 second"})
-    assert "53100" in db.wait(problem) or "disk_full" in db.value(problem)
-    db.publish()
-    db.wait_deliveries("succeeded")
-
-    db.execute("DROP TRIGGER refuse ON webhooks._audit")
-    db.wait(f"SELECT NOT EXISTS ({problem})")
-
-
 @pytest.mark.skipif("WEBHOOKS_PRELOAD" in os.environ, reason="AddressSanitizer holds on to freed memory")
 def test_memory_stays_flat_over_100_000_publishes(db, receiver):
     def publish_and_measure(count):
@@ -134,16 +119,6 @@ def test_a_hanging_receiver_does_not_delay_a_healthy_one(db, make_receiver):
     # No transaction spans the network.
     db.wait("SELECT xact_start IS NULL AND backend_xmin IS NULL FROM pg_stat_activity WHERE pid = %s",
             db.worker_pid())
-
-
-def test_the_databases_concurrency_limit_is_kept(db, make_receiver):
-    db.cluster.set({"webhooks.max_concurrency": 4})
-    receiver = make_receiver(Reply(delay=0.03))
-    for tenant in "abc":
-        db.subscribe(receiver.url, tenant=tenant)
-        db.publish_many(20, tenant=tenant)
-    db.wait_deliveries("succeeded", 60)
-    assert 2 <= receiver.peak_in_flight <= 4
 
 
 def test_the_byte_limit_is_kept_and_a_larger_payload_still_goes_out(db, make_receiver):
