@@ -71,10 +71,8 @@ def test_nothing_is_sent_that_the_synchronous_standby_lacks(make_cluster, make_r
         db.execute("COMMIT PREPARED 'p'")
         db.wait("SELECT problem LIKE '%synchronous standby%' FROM webhooks.workers")
         db.execute("SELECT webhooks.send_test(%s)", subscription.id)
-        worker = db.worker_pid()
         assert stays(lambda: "off" not in receiver.event_ids(), 0.5)
-        db.execute("SELECT pg_terminate_backend(%s)", worker)
-        db.worker_pid(other_than=worker)
+        db.restart_worker()
         db.wait("SELECT problem LIKE '%synchronous standby%' FROM webhooks.workers")
 
     standby.promote()

@@ -23,7 +23,7 @@ def test_each_key_keeps_its_order_through_failures_and_a_restart(db, make_receiv
     db.execute("""INSERT INTO webhooks.outbox (type, ordering_key, payload)
                   SELECT 'a', n % 8, json_build_object('key', n % 8, 'n', n) FROM generate_series(0, 399) n""")
     receiver.wait(100)
-    db.execute("SELECT pg_terminate_backend(%s)", db.worker_pid())
+    db.restart_worker()
     db.wait_drained()
     assert accepted == {key: list(range(key, 400, 8)) for key in range(8)}
     assert receiver.peak_in_flight > 1
@@ -102,7 +102,7 @@ def test_a_scheduled_event_survives_a_restart_and_can_be_brought_forward(db, rec
         now = db.value("SELECT now()")
         db.publish(id="soon", deliver_at=now + timedelta(seconds=0.5))
         db.publish(id="tomorrow", deliver_at=now + timedelta(days=1))
-    db.execute("SELECT pg_terminate_backend(%s)", db.worker_pid())
+    db.restart_worker()
     db.wait_deliveries("succeeded")
     assert set(receiver.event_ids()) == {"soon"}
     db.execute("UPDATE webhooks.outbox SET deliver_at = now()")

@@ -24,12 +24,6 @@ def shortest_span(requests, count):
     return min(last - first for first, last in zip(times, times[count:]))
 
 
-def restart_worker(db):
-    pid = db.worker_pid()
-    db.execute("SELECT pg_terminate_backend(%s)", pid)
-    db.worker_pid(other_than=pid)
-
-
 def wait_limited(db, count):
     db.wait("SELECT count(*) = %s FROM webhooks.deliveries WHERE waiting_on = 'rate_limit'", count)
 
@@ -60,7 +54,7 @@ def test_a_restart_allows_no_second_burst(db, make_receiver):
                          **({} if scope == "tenant" else {"rate_scope": scope, **rate}))
             db.publish_many(3, tenant=tenant)
     db.wait_deliveries("succeeded", 18)
-    restart_worker(db)
+    db.restart_worker()
     for tenant in receivers:
         db.publish(tenant=tenant)
 
@@ -116,7 +110,7 @@ def test_retry_after_outlasts_a_restart_but_not_retry_now(db, make_receiver):
     subscription = db.subscribe(receiver.url)
     db.publish()
     db.wait("SELECT attempts = 1 FROM webhooks.deliveries")
-    restart_worker(db)
+    db.restart_worker()
     db.publish()
     assert [delivery.waiting_on for delivery in db.wait_deliveries("pending", 2)] == ["backoff", "retry_after"]
     assert stays(lambda: len(receiver.requests) == 1)

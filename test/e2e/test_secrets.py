@@ -53,9 +53,7 @@ def test_recovery_from_a_lost_master_key(db, receiver, verifiers):
     id = db.subscribe(receiver.url).id
     db.execute("SELECT webhooks.set_headers(%s, %s)", id, HEADERS)
     db.cluster.write_keyring(new_master_key())
-    worker = db.worker_pid()
-    db.execute("SELECT pg_terminate_backend(%s)", worker)
-    db.worker_pid(other_than=worker)
+    db.restart_worker()
     db.publish()
     db.wait("SELECT waiting_on = 'master_key' AND attempts = 0 FROM webhooks.deliveries")
 

@@ -8,10 +8,10 @@ import struct
 import subprocess
 from pathlib import Path
 
-import psutil
 import pytest
 
-from harness import as_server_user, stays
+from harness import stays
+from harness.processes import set_limit
 from sending import Endpoint, outcome
 
 
@@ -55,12 +55,11 @@ def test_a_fatal_signal_becomes_exit_status_1(sender, name):
 
 def running_sender(db, receiver):
     assert outcome(Endpoint(db, receiver.url).send()) == 200
-    [process] = psutil.Process(db.worker_pid()).children()
-    return process
+    return db.sender_pid()
 
 
 def test_the_confinement_that_is_shown_is_in_force(db, receiver):
-    status = Path(f"/proc/{running_sender(db, receiver).pid}/status").read_text()
+    status = Path(f"/proc/{running_sender(db, receiver)}/status").read_text()
     assert "NoNewPrivs:\t1" in status and "Seccomp:\t2" in status
     shown = db.wait("SELECT max(confinement) FROM webhooks.workers")
     assert shown in ("no_new_privs,landlock,seccomp", "no_new_privs,seccomp")
@@ -68,15 +67,10 @@ def test_the_confinement_that_is_shown_is_in_force(db, receiver):
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "a.hooks.test"])
 def test_running_out_of_descriptors_costs_no_attempt(db, make_receiver, host):
-    process, receiver = running_sender(db, make_receiver()), make_receiver(host=host)
+    pid, receiver = running_sender(db, make_receiver()), make_receiver(host=host)
     endpoint = Endpoint(db, receiver.url)
-
-    def set_limit(soft):
-        """As the process's own user, which needs no privilege."""
-        subprocess.run(["prlimit", f"--pid={process.pid}", f"--nofile={soft}:"], check=True, **as_server_user())
-
-    set_limit(3)
+    set_limit(pid, "nofile", 3)
     endpoint.publish()
     assert stays(lambda: receiver.connections == 0)
-    set_limit(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+    set_limit(pid, "nofile", resource.getrlimit(resource.RLIMIT_NOFILE)[0])
     assert [delivery.attempts for delivery in db.wait_deliveries("succeeded", 2)] == [1, 1]

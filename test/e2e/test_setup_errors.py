@@ -30,9 +30,7 @@ def test_a_missing_key_file_holds_deliveries_until_it_is_back(db, receiver):
     assert "absent" in error.message_primary and error.message_hint
 
     # A running worker may still hold the keys that it read before.
-    worker = db.worker_pid()
-    db.execute("SELECT pg_terminate_backend(%s)", worker)
-    db.worker_pid(other_than=worker)
+    db.restart_worker()
     db.publish()
     db.wait_deliveries("pending")
     assert stays(lambda: not receiver.requests)

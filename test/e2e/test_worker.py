@@ -2,10 +2,10 @@
 
 import os
 
-import psutil
 import pytest
 
 from harness import Reply, stays, wait_until
+from harness.processes import memory
 
 
 def test_databases_can_be_dropped_beside_an_idle_worker(cluster, db):
@@ -58,15 +58,14 @@ def test_memory_stays_flat_over_100_000_publishes(db, receiver):
             COMMIT;
         END LOOP; END $$""")
         db.wait_drained(120)
-        worker = psutil.Process(db.worker_pid())
-        processes = [psutil.Process(db.connection.info.backend_pid), worker, *worker.children()]
-        return [usage.rss - usage.shared for usage in map(psutil.Process.memory_info, processes)]
+        return [memory(pid) for pid in pids]
 
     db.subscribe(receiver.url, event_types=["wanted"])
+    pids = db.connection.info.backend_pid, db.worker_pid(), db.sender_pid()
     before = publish_and_measure(20_000)
     after = publish_and_measure(80_000)
     assert len(receiver.requests) == 10_000
-    assert len(after) == 3 and all(end - start < 6 << 20 for start, end in zip(before, after)), (before, after)
+    assert all(end - start < 6 << 20 for start, end in zip(before, after)), (before, after)
 
 
 def test_one_large_insert_has_no_false_timeout_whatever_the_statistics_say(db, receiver):

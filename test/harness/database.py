@@ -148,6 +148,12 @@ class Database(Session):
         """Waits for this database's worker."""
         return self.wait("SELECT pid FROM webhooks._worker() WHERE pid IS DISTINCT FROM %s", other_than)
 
+    def restart_worker(self) -> None:
+        """Terminates the worker and waits for its successor."""
+        old = self.worker_pid()
+        self.execute("SELECT pg_terminate_backend(%s)", old)
+        self.worker_pid(other_than=old)
+
     def sender_pid(self, other_than: Optional[int] = None) -> int:
         """Waits for the worker's first sender."""
         return self.wait("SELECT sender_pids[1] FROM webhooks._worker() WHERE sender_pids[1] IS DISTINCT FROM %s",
