@@ -1,16 +1,19 @@
 """An event is sent if and only if its transaction commits, to the subscriptions that it matches."""
 
 import base64
+import itertools
 import json
 import os
 import re
 import signal
+import time
 from datetime import datetime
+
+import pytest
 
 from harness import wait_until
 
-# Well under the worker's fallback sweep, with room for a busy machine.
-PROMPTLY = 5
+SWEEP_GAP = 1  # seconds, at the least, between the worker's searches for rows that nobody told it of
 
 
 def settled_ids(db, receiver):
@@ -79,7 +82,6 @@ def test_copy_multi_row_inserts_and_triggers_publish(db, receiver):
     with db.connection.cursor().copy("COPY webhooks.outbox (id, type, payload) FROM STDIN") as copy:
         for n in range(100):
             copy.write_row((f"copy{n:03}", "a", "{}"))
-    receiver.wait(100, PROMPTLY)
     db.execute("""
         INSERT INTO webhooks.outbox (id, type, payload) VALUES ('row1', 'a', '1'), ('row2', 'a', '[]'::jsonb);
         CREATE TABLE invoice (id text);
@@ -103,26 +105,66 @@ def test_a_prepared_transaction_sends_when_it_commits(db, receiver):
     other = db.connect()
     other.execute("ROLLBACK PREPARED 'abandoned'")
     other.execute("COMMIT PREPARED 'kept'")
-    receiver.wait(2, PROMPTLY)
+    receiver.wait(2)
     assert receiver.event_ids()[1:] == ["kept"]
 
 
-def test_a_late_commit_is_sent_at_once(db, receiver):
+def test_a_late_commit_is_not_passed_over(db, receiver):
     db.subscribe(receiver.url)
     slow = db.connect()
     with slow.transaction():
         slow.publish(id="first")
         db.publish(id="second")
         db.wait_deliveries("succeeded")
-    receiver.wait(2, PROMPTLY)
+    receiver.wait(2)
     assert receiver.event_ids() == ["second", "first"]
 
 
-def test_an_asynchronous_commit_is_sent(db, receiver):
-    db.subscribe(receiver.url)
+def by_insert(db, other, event_id):
+    db.publish(id=event_id)
+
+
+def by_copy(db, other, event_id):
+    with db.connection.cursor().copy("COPY webhooks.outbox (id, type, payload) FROM STDIN") as copy:
+        copy.write_row((event_id, "a", "{}"))
+
+
+def by_asynchronous_commit(db, other, event_id):
     db.execute("SET synchronous_commit = off")
-    event_id = db.publish()
-    assert receiver.wait(1, PROMPTLY)[0].json["id"] == event_id
+    db.publish(id=event_id)
+
+
+def by_prepared_transaction(db, other, event_id):
+    db.execute("BEGIN")
+    db.publish(id=event_id)
+    db.execute("PREPARE TRANSACTION 'p'")
+    other.execute("COMMIT PREPARED 'p'")
+
+
+def by_late_commit(db, other, event_id):
+    with db.transaction():
+        db.publish(id=event_id)
+        other.wait("SELECT true FROM webhooks.events WHERE id = %s", other.publish())
+
+
+@pytest.mark.parametrize("publish", [by_insert, by_copy, by_asynchronous_commit, by_prepared_transaction,
+                                     by_late_commit])
+def test_a_commit_is_found_without_the_sweep(db, receiver, publish):
+    """One sweep cannot find both an event and one published after its arrival. Any quick pair is proof."""
+    other, numbers = db.connect(), itertools.count()
+
+    def two_arrive_within_one_gap():
+        start = time.monotonic()
+        for event_id in (f"e{next(numbers)}" for _ in range(2)):
+            publish(db, other, event_id)
+            wait_until(lambda: event_id in receiver.event_ids(), what=event_id)
+        return time.monotonic() - start < SWEEP_GAP
+
+    db.subscribe(receiver.url)
+    # A worker that has just started sweeps out of turn.
+    db.publish()
+    db.wait_drained()
+    wait_until(two_arrive_within_one_gap, what="two events in a row between sweeps")
 
 
 def test_fan_out_follows_tenant_and_type(db, receiver):
