@@ -91,7 +91,8 @@ def test_one_servfail_only_delays(db, dns, inside):
     endpoint = Endpoint(db, inside.url, max_attempts=3, retry_base="20 ms")
     dns.set("a.hooks.test", "SERVFAIL", ["127.0.0.1"])
     endpoint.publish()
-    db.wait_deliveries("succeeded")
+    assert db.wait_deliveries("succeeded")[0].attempts == 2
+    assert db.column("SELECT error FROM webhooks.attempts ORDER BY number") == ["dns", None]
 
 
 def test_silent_dns_keeps_to_a_short_timeout(db, dns, inside):

@@ -2,12 +2,14 @@
 
 import json
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import Reply, wait_until
+from harness.waiting import TIMEOUT
 
 SLOW = Reply(delay=0.05)
 
@@ -74,9 +76,10 @@ def test_nor_does_a_stream_of_changes(db, receiver):
         calls = [pool.submit(db.connect().execute, "CALL churn(%s)", db.subscribe(receiver.url).id) for _ in range(4)]
         try:
             db.wait("SELECT count(DISTINCT subscription_id) = 4 FROM webhooks.audit_log WHERE action = 'resume'")
+            deadline = time.monotonic() + TIMEOUT
             for count in range(1, 31):
                 db.publish(tenant="quiet")
-                receiver.wait(count)
+                receiver.wait(count, deadline - time.monotonic())
         finally:
             db.execute("INSERT INTO stop DEFAULT VALUES")
     assert [call.exception() for call in calls] == [None] * 4
