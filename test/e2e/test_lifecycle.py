@@ -100,7 +100,9 @@ def test_a_server_that_is_not_enabled_holds_events_and_loses_none(db, receiver):
     db.subscribe(receiver.url)
     db.worker_pid()
     db.cluster.set({"webhooks.enabled": False})
+    db.wait("SELECT problem LIKE '%is off' FROM webhooks.workers")
     db.publish_many(3)
-    assert stays(lambda: not receiver.requests, 0.5)
+    db.wait_turn()
+    assert (db.value("SELECT count(*) FROM webhooks.outbox"), receiver.requests) == (3, [])
     db.cluster.set({"webhooks.enabled": True})
     assert len(db.wait_deliveries("succeeded", 3)) == len(receiver.requests) == 3

@@ -1,6 +1,6 @@
 """Retention and expiry. A reload starts a pass of each at once."""
 
-from harness import Reply, stays, wait_until
+from harness import Reply, wait_until
 
 BRIEF = "1 ms"
 
@@ -185,7 +185,8 @@ def test_a_server_that_is_not_enabled_purges_nothing(db, receiver):
     db.wait("SELECT count(*) = 2 FROM webhooks.events")
     db.cluster.set({"webhooks.enabled": False, "webhooks.delivery_retention": BRIEF})
     db.wait("SELECT problem LIKE '%is off' FROM webhooks.workers")
-    assert stays(lambda: len(events(db)) == 2 and not db.rows("TABLE webhooks.dead_letters"))
+    db.wait_turn()
+    assert len(events(db)) == 2 and not db.rows("TABLE webhooks.dead_letters")
     db.cluster.set({"webhooks.enabled": None})
     db.wait("SELECT count(*) = 1 FROM webhooks.events")
     db.wait_deliveries("dead")

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from harness import stays
 from harness.processes import set_limit
 from sending import Endpoint, outcome
 
@@ -71,6 +70,7 @@ def test_running_out_of_descriptors_costs_no_attempt(db, make_receiver, host):
     endpoint = Endpoint(db, receiver.url)
     set_limit(pid, "nofile", 3)
     endpoint.publish()
-    assert stays(lambda: receiver.connections == 0)
+    db.wait("SELECT true FROM webhooks.deliveries WHERE waiting_on = 'sender'")
+    assert receiver.connections == 0
     set_limit(pid, "nofile", resource.getrlimit(resource.RLIMIT_NOFILE)[0])
     assert [delivery.attempts for delivery in db.wait_deliveries("succeeded", 2)] == [1, 1]

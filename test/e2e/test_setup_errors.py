@@ -1,7 +1,5 @@
 """Mistakes in setting up get an error that says what to do, and lose nothing."""
 
-from harness import stays
-
 
 def test_a_bad_subscription_is_refused_with_a_hint(db, receiver):
     for arguments, named in [("'hooks.test/in'", "URL"), ("'ftp://hooks.test/'", "HTTPS"),
@@ -32,8 +30,8 @@ def test_a_missing_key_file_holds_deliveries_until_it_is_back(db, receiver):
     # A running worker may still hold the keys that it read before.
     db.restart_worker()
     db.publish()
-    db.wait_deliveries("pending")
-    assert stays(lambda: not receiver.requests)
+    db.wait("SELECT waiting_on = 'master_key' FROM webhooks.deliveries")
+    assert not receiver.requests
     db.cluster.set({"webhooks.keyring_file": None})
     assert db.wait_deliveries("succeeded")[0].attempts == 1
 

@@ -5,7 +5,7 @@ import ssl
 
 import pytest
 
-from harness import Authority, free_port, scratch_dir, stays, write_private
+from harness import Authority, free_port, scratch_dir, write_private
 from sending import Endpoint, add_profile, outcome
 
 
@@ -81,7 +81,8 @@ def test_an_unusable_profile_holds_its_deliveries_until_it_is_mended(db, make_re
     for number, columns in enumerate(faults):
         Endpoint(db, receiver.url, egress_profile=add_profile(db, f"p{number}", **columns)).publish()
     assert outcome(Endpoint(db, make_receiver().url).send()) == 200
-    assert stays(lambda: receiver.connections == 0)
+    db.wait("SELECT count(*) = %s FROM webhooks.deliveries WHERE waiting_on = 'sender'", len(faults))
+    assert receiver.connections == 0
 
     db.execute("UPDATE webhooks.egress_profiles "
                "SET ca_file = NULL, client_cert_file = NULL, client_key_file = NULL, proxy = NULL")

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import Reply, stays, wait_until
+from harness import Reply, wait_until
 from harness.processes import memory
 
 
@@ -36,7 +36,8 @@ def test_a_missing_synchronous_standby_does_not_hold_up_a_fast_stop(private_clus
     private_cluster.set({"synchronous_standby_names": "missing"})
     db.execute("SET synchronous_commit = off")
     db.publish()
-    assert stays(lambda: not receiver.requests, 0.5)
+    db.wait("SELECT problem LIKE '%synchronous standby%' FROM webhooks.workers")
+    assert not receiver.requests
     private_cluster.stop("fast", timeout=10)
     assert "database system is shut down" in private_cluster.log()
 

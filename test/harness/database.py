@@ -148,6 +148,12 @@ class Database(Session):
         """Waits for this database's worker."""
         return self.wait("SELECT pid FROM webhooks._worker() WHERE pid IS DISTINCT FROM %s", other_than)
 
+    def wait_turn(self) -> None:
+        """Waits until the worker has been once through all its work. It beats at the end of each turn."""
+        __tracebackhide__ = True
+        for _ in ("the turn under way", "a whole one"):
+            self.wait("SELECT heartbeat_at > %s FROM webhooks.workers", self.value("SELECT clock_timestamp()"))
+
     def restart_worker(self) -> None:
         """Terminates the worker and waits for its successor."""
         old = self.worker_pid()
