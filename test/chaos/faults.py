@@ -50,15 +50,15 @@ class Faults(Actor):
         super().__init__(stage, "faults")
         self.db, self.cluster, self.sink, self.disk = stage.db, stage.db.cluster, stage.sink, disk
         self.kinds = [
-            Kind("sender killed", lambda: os.kill(self.db.sender_pid(), signal.SIGKILL)),
-            Kind("sender crashed", lambda: os.kill(self.db.sender_pid(), signal.SIGSEGV)),
+            Kind("sender killed", lambda: os.kill(self.any_sender(), signal.SIGKILL)),
+            Kind("sender crashed", lambda: os.kill(self.any_sender(), signal.SIGSEGV)),
             Kind("worker terminated", lambda: self.db.execute("SELECT pg_terminate_backend(%s)", self.db.worker_pid())),
             Kind("worker killed", self.kill_worker, may_restart=True),
             Kind("immediate shutdown", lambda: self.cluster.restart(mode="immediate")),
             Kind("receiver outage", self.stop_receiver),
             Kind("DNS outage", self.stop_dns, may_repeat=False),
             Kind("long lock", self.hold_lock, may_repeat=False),
-            Kind("sender out of descriptors", lambda: self.starve(self.db.sender_pid())),
+            Kind("sender out of descriptors", lambda: self.starve(self.any_sender())),
             Kind("worker out of descriptors", lambda: self.starve(self.db.worker_pid()), may_restart=True),
             *([Kind("full disk", self.fill_disk, may_restart=True)] if disk else []),
         ]
@@ -94,6 +94,11 @@ class Faults(Actor):
 
     def last(self, longest: float = 0.8) -> None:
         time.sleep(self.random.uniform(longest / 2, longest))
+
+    def any_sender(self) -> int:
+        """Draws once however many there are, so that their number does not change the seed's later choices."""
+        pids = self.db.sender_pids()
+        return pids[int(self.random.random() * len(pids))]
 
     def kill_worker(self) -> None:
         crashes = self.cluster.log().count(CRASH)

@@ -1,6 +1,7 @@
 """Runs a steady load with retries, dead letters and changing subscriptions, and checks that nothing grows."""
 
 import argparse
+import contextlib
 import itertools
 import sys
 import time
@@ -52,9 +53,14 @@ def work(db: Database, sink: Sink, rate: int) -> Iterator[None]:
 def sample(db: Database, pids: dict[str, int]) -> Sample:
     size = db.value("""SELECT sum(pg_total_relation_size(oid)) FROM pg_class
                        WHERE relnamespace = 'webhooks'::regnamespace AND relkind = 'r'""")
-    return {**{f"{name} MB": memory(pid) / MEGABYTE for name, pid in pids.items()},
-            **{f"{name} descriptors": descriptors(pid) for name, pid in pids.items()},
-            "disk MB": float(size) / MEGABYTE}
+    levels = {}
+    for unit, measure in [("MB", lambda pid: memory(pid) / MEGABYTE), ("descriptors", descriptors)]:
+        levels.update({f"{name} {unit}": measure(pid) for name, pid in pids.items()})
+        # A second sender comes and goes with the load, so a sum would step up and down. The larger one counts.
+        for pid in db.sender_pids()[1:]:
+            with contextlib.suppress(OSError, IndexError):  # It has just gone.
+                levels[f"sender {unit}"] = max(levels[f"sender {unit}"], measure(pid))
+    return {**levels, "disk MB": float(size) / MEGABYTE}
 
 
 def judge(samples: list[Sample]) -> list[str]:

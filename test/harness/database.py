@@ -160,6 +160,10 @@ class Database(Session):
         self.execute("SELECT pg_terminate_backend(%s)", old)
         self.worker_pid(other_than=old)
 
+    def sender_pids(self) -> list[int]:
+        """Waits for a sender. There is a second for a while after a host was served at full speed."""
+        return self.wait("SELECT sender_pids FROM webhooks._worker()")
+
     def sender_pid(self, other_than: Optional[int] = None) -> int:
         """Waits for the worker's first sender."""
         return self.wait("SELECT sender_pids[1] FROM webhooks._worker() WHERE sender_pids[1] IS DISTINCT FROM %s",
