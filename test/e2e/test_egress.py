@@ -87,12 +87,11 @@ def test_dns_trouble_is_no_violation_and_is_not_remembered(db, dns, inside):
         assert outcome(endpoint.send()) == 200
 
 
-def test_one_servfail_only_delays(db, dns, inside):
-    endpoint = Endpoint(db, inside.url, max_attempts=3, retry_base="20 ms")
+def test_one_servfail_is_asked_again_within_the_attempt(db, dns, inside):
+    endpoint = Endpoint(db, inside.url, resolve=False)
     dns.set("a.hooks.test", "SERVFAIL", ["127.0.0.1"])
-    endpoint.publish()
-    assert db.wait_deliveries("succeeded")[0].attempts == 2
-    assert db.column("SELECT error FROM webhooks.attempts ORDER BY number") == ["dns", None]
+    assert outcome(endpoint.send()) == 200
+    assert dns.queries.count(("a.hooks.test", "A")) >= 2
 
 
 def test_silent_dns_keeps_to_a_short_timeout(db, dns, inside):
