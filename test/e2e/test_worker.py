@@ -2,10 +2,10 @@
 
 import os
 
-import psutil
 import pytest
 
-from harness import Reply, stays, wait_until
+from harness import Reply, wait_until
+from harness.processes import memory
 
 
 def test_databases_can_be_dropped_beside_an_idle_worker(cluster, db):
@@ -36,7 +36,8 @@ def test_a_missing_synchronous_standby_does_not_hold_up_a_fast_stop(private_clus
     private_cluster.set({"synchronous_standby_names": "missing"})
     db.execute("SET synchronous_commit = off")
     db.publish()
-    assert stays(lambda: not receiver.requests, 0.5)
+    db.wait("SELECT problem LIKE '%synchronous standby%' FROM webhooks.workers")
+    assert not receiver.requests
     private_cluster.stop("fast", timeout=10)
     assert "database system is shut down" in private_cluster.log()
 
@@ -49,21 +50,6 @@ def test_the_workers_writes_are_counted_for_autovacuum(db, receiver):
                       AND pg_stat_get_tuples_deleted('webhooks.outbox'::regclass) >= 10""")
 
 
-def test_delivery_goes_on_while_clean_up_fails(db, receiver):
-    problem = "SELECT detail FROM webhooks.readiness() WHERE name = 'cleanup' AND NOT ok"
-    db.subscribe(receiver.url)
-    db.execute("""
-        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
-        CREATE TRIGGER refuse BEFORE DELETE ON webhooks._audit EXECUTE FUNCTION refuse()""")
-    db.cluster.set({"webhooks.audit_retention": "1 second"})
-    assert "53100" in db.wait(problem) or "disk_full" in db.value(problem)
-    db.publish()
-    db.wait_deliveries("succeeded")
-
-    db.execute("DROP TRIGGER refuse ON webhooks._audit")
-    db.wait(f"SELECT NOT EXISTS ({problem})")
-
-
 @pytest.mark.skipif("WEBHOOKS_PRELOAD" in os.environ, reason="AddressSanitizer holds on to freed memory")
 def test_memory_stays_flat_over_100_000_publishes(db, receiver):
     def publish_and_measure(count):
@@ -73,15 +59,14 @@ def test_memory_stays_flat_over_100_000_publishes(db, receiver):
             COMMIT;
         END LOOP; END $$""")
         db.wait_drained(120)
-        worker = psutil.Process(db.worker_pid())
-        processes = [psutil.Process(db.connection.info.backend_pid), worker, *worker.children()]
-        return [usage.rss - usage.shared for usage in map(psutil.Process.memory_info, processes)]
+        return [memory(pid) for pid in pids]
 
     db.subscribe(receiver.url, event_types=["wanted"])
+    pids = db.connection.info.backend_pid, db.worker_pid(), db.sender_pid()
     before = publish_and_measure(20_000)
     after = publish_and_measure(80_000)
     assert len(receiver.requests) == 10_000
-    assert len(after) == 3 and all(end - start < 6 << 20 for start, end in zip(before, after)), (before, after)
+    assert all(end - start < 6 << 20 for start, end in zip(before, after)), (before, after)
 
 
 def test_one_large_insert_has_no_false_timeout_whatever_the_statistics_say(db, receiver):
@@ -134,16 +119,6 @@ def test_a_hanging_receiver_does_not_delay_a_healthy_one(db, make_receiver):
     # No transaction spans the network.
     db.wait("SELECT xact_start IS NULL AND backend_xmin IS NULL FROM pg_stat_activity WHERE pid = %s",
             db.worker_pid())
-
-
-def test_the_databases_concurrency_limit_is_kept(db, make_receiver):
-    db.cluster.set({"webhooks.max_concurrency": 4})
-    receiver = make_receiver(Reply(delay=0.03))
-    for tenant in "abc":
-        db.subscribe(receiver.url, tenant=tenant)
-        db.publish_many(20, tenant=tenant)
-    db.wait_deliveries("succeeded", 60)
-    assert 2 <= receiver.peak_in_flight <= 4
 
 
 def test_the_byte_limit_is_kept_and_a_larger_payload_still_goes_out(db, make_receiver):

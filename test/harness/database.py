@@ -148,6 +148,22 @@ class Database(Session):
         """Waits for this database's worker."""
         return self.wait("SELECT pid FROM webhooks._worker() WHERE pid IS DISTINCT FROM %s", other_than)
 
+    def wait_turn(self) -> None:
+        """Waits until the worker has been once through all its work. It beats at the end of each turn."""
+        __tracebackhide__ = True
+        for _ in ("the turn under way", "a whole one"):
+            self.wait("SELECT heartbeat_at > %s FROM webhooks.workers", self.value("SELECT clock_timestamp()"))
+
+    def restart_worker(self) -> None:
+        """Terminates the worker and waits for its successor."""
+        old = self.worker_pid()
+        self.execute("SELECT pg_terminate_backend(%s)", old)
+        self.worker_pid(other_than=old)
+
+    def sender_pids(self) -> list[int]:
+        """Waits for a sender. There is a second for a while after a host was served at full speed."""
+        return self.wait("SELECT sender_pids FROM webhooks._worker()")
+
     def sender_pid(self, other_than: Optional[int] = None) -> int:
         """Waits for the worker's first sender."""
         return self.wait("SELECT sender_pids[1] FROM webhooks._worker() WHERE sender_pids[1] IS DISTINCT FROM %s",
