@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import psutil
 from harness import wait_until
+from harness.processes import memory
 
 from bench.contenders import Contender, Queue
 from bench.report import Cost
@@ -40,8 +41,7 @@ def cpu_seconds(pids: Sequence[int]) -> float:
 
 
 def _private_megabytes(pids: Sequence[int]) -> float:
-    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
-    return sum(map(int, re.findall(r"RssAnon:\s+(\d+)", statuses))) * 1024 / 1e6
+    return sum(map(memory, pids)) / 1e6
 
 
 def _cpu_by_process(stage: Stage, contender: Contender) -> dict[str, float]:
