@@ -14,10 +14,10 @@ Value inet_value(const std::array<std::uint8_t, 16>& bytes) {
   const bool mapped = IN6_IS_ADDR_V4MAPPED(&address);
   inet_struct value{};
   value.family = mapped ? PGSQL_AF_INET : PGSQL_AF_INET6;
-  value.bits = mapped ? 32 : 128;
-  std::ranges::copy(std::span(bytes).last(value.bits / 8), value.ipaddr);
-  return to_value(
-      std::string_view(reinterpret_cast<char*>(&value), offsetof(inet_struct, ipaddr) + value.bits / 8));
+  const std::size_t size = mapped ? 4 : bytes.size();
+  value.bits = size * 8;
+  std::memcpy(value.ipaddr, bytes.end() - size, size);
+  return to_value(std::string_view(reinterpret_cast<char*>(&value), offsetof(inet_struct, ipaddr) + size));
 }
 
 }  // namespace
