@@ -32,9 +32,24 @@ Node* demanded(Node* condition, int relation) {
              : nullptr;
 }
 
-Node* narrowed(const FuncExpr* function, const FromExpr* from) {
-  if (list_length(from->fromlist) != 1 || !IsA(linitial(from->fromlist), RangeTblRef)) return nullptr;
-  Node* tenant = demanded(from->quals, linitial_node(RangeTblRef, from->fromlist)->rtindex);
+// The query's number for the function, if it reads this call alone and unnumbered, or else 0.
+int sole_relation(const ::Query* query, const FuncExpr* function) {
+  const List* from = query->jointree->fromlist;
+  if (query->hasTargetSRFs || list_length(from) != 1 || !IsA(linitial(from), RangeTblRef)) return 0;
+  const int relation = linitial_node(RangeTblRef, from)->rtindex;
+  const RangeTblEntry* entry = rt_fetch(relation, query->rtable);
+  if (list_length(entry->functions) != 1 || entry->funcordinality) return 0;
+  const Node* called = linitial_node(RangeTblFunction, entry->functions)->funcexpr;
+  return IsA(called, FuncExpr) && castNode(FuncExpr, called)->funcid == function->funcid ? relation : 0;
+}
+
+Node* narrowed(PlannerInfo* root, const FuncExpr* function) {
+  const auto* named = static_cast<Node*>(linitial(function->args));
+  if (!IsA(named, Const) || !castNode(Const, named)->constisnull) return nullptr;
+  const int relation = sole_relation(root->parse, function);
+  if (relation == 0) return nullptr;
+  // The planner has not simplified the WHERE yet, and the executor takes no COLLATE or omitted argument.
+  Node* tenant = demanded(eval_const_expressions(root, root->parse->jointree->quals), relation);
   if (tenant == nullptr) return nullptr;
   auto* copy = static_cast<FuncExpr*>(copyObjectImpl(function));
   linitial(copy->args) = copyObjectImpl(tenant);
@@ -46,7 +61,7 @@ Node* narrowed(const FuncExpr* function, const FromExpr* from) {
 WEBHOOKS_FUNCTION(tenant_filter) {
   const auto* request = reinterpret_cast<const SupportRequestSimplify*>(PG_GETARG_POINTER(0));
   if (!IsA(request, SupportRequestSimplify) || request->root == nullptr) PG_RETURN_POINTER(nullptr);
-  PG_RETURN_POINTER(call([&] { return narrowed(request->fcall, request->root->parse->jointree); }));
+  PG_RETURN_POINTER(call([&] { return narrowed(request->root, request->fcall); }));
 }
 
 }  // namespace webhooks::pg

@@ -77,6 +77,16 @@ FROM (VALUES ($$tenant = 'a'$$, '(a,4)'), ($$pending = 0 AND 'c' = tenant$$, '(c
 SELECT is(shown($$SELECT h.pending FROM unnest('{a,b}'::text[]) t,
                          LATERAL (SELECT * FROM tenant_health WHERE tenant = t OFFSET 0) h$$), '(4) (0)',
           'the tenant may come from another table');
+SELECT is(shown(query), expected, query) FROM (VALUES
+    ($$SELECT tenant FROM _tenant_health(NULL::text) WHERE tenant = 'b' COLLATE "C"$$, '(b)'),
+    ($$SELECT tenant FROM _tenant_health(NULL::text) WHERE tenant = normalize('b')$$, '(b)'),
+    ($$SELECT tenant FROM _tenant_health('a'::text) WHERE tenant = 'b'$$, ''),
+    ($$SELECT count(*) FROM (SELECT _tenant_health(NULL::text) FROM unnest('{a}'::text[]) t WHERE t = 'a') h$$, '(3)'),
+    ($$SELECT count(*) FROM (SELECT _tenant_health(NULL::text) FROM _tenant_health(NULL::text)
+                             WHERE tenant = 'a') h$$, '(3)'),
+    ($$SELECT t FROM ROWS FROM (unnest('{x,y,z}'::text[]), _tenant_health(NULL::text)) h (t)
+       WHERE t = 'x' AND pending IS NOT NULL$$, '(x)')
+) direct_calls (query, expected);
 CREATE FUNCTION queue_rows_read(query text) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     so_far text := 'SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = ''_queue''';
