@@ -161,6 +161,10 @@ BEGIN
 END
 $$;
 
-CREATE VIEW webhooks.tenant_health WITH (security_barrier) AS SELECT * FROM webhooks._tenant_health(NULL);
+-- Once the view exists, a call with an untyped null would be a cast to its array type, which has the same name.
+CREATE VIEW webhooks.tenant_health WITH (security_barrier) AS
+SELECT tenant COLLATE "C" AS tenant, enabled, subscriptions, inactive_subscriptions, open_breakers, outbox_depth,
+       pending, held, dead, oldest_age, attempts_24h, succeeded_24h
+FROM webhooks._tenant_health(NULL::text);
 COMMENT ON VIEW webhooks.tenant_health IS
     'The backlog and the last day''s traffic of each tenant with subscriptions or work.';

@@ -8,6 +8,7 @@ namespace webhooks::pg {
 namespace {
 
 bool is_first_column(const Node* node, int relation) {
+  if (IsA(node, RelabelType)) node = reinterpret_cast<Node*>(castNode(RelabelType, node)->arg);  // a COLLATE
   if (!IsA(node, Var)) return false;
   const auto* column = reinterpret_cast<const Var*>(node);
   return static_cast<int>(column->varno) == relation && column->varattno == 1 && column->varlevelsup == 0;

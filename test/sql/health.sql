@@ -101,6 +101,9 @@ END
 $$;
 SELECT is(ARRAY[queue_rows_read('TABLE tenant_health'), queue_rows_read($$SELECT * FROM tenant_health WHERE tenant = 'b'$$)],
           '{5,0}', 'one tenant''s health reads no other''s deliveries');
+SELECT is(ARRAY(SELECT table_name::text FROM information_schema.columns
+                WHERE table_schema = 'webhooks' AND table_name !~ '^_' AND column_name = 'tenant'
+                      AND collation_name IS DISTINCT FROM 'C'), '{}', 'every view sorts tenants alike');
 SELECT is(shown($$SELECT * FROM tenant_health WHERE tenant = 'a'$$, 'SET LOCAL ROLE regress_tenant_b'), '',
           'naming a tenant does not lift a confinement');
 SELECT is(shown('TABLE totals', $$SET LOCAL webhooks.tenant = 'a'$$), '(0,4,1,1,2)', 'a narrowed transaction counts one tenant');
