@@ -79,7 +79,7 @@ SELECT is(shown($$SELECT h.pending FROM unnest('{a,b}'::text[]) t,
           'the tenant may come from another table');
 SELECT is(shown(query), expected, query) FROM (VALUES
     ($$SELECT tenant FROM _tenant_health(NULL::text) WHERE tenant = 'b' COLLATE "C"$$, '(b)'),
-    ($$SELECT tenant FROM _tenant_health(NULL::text) WHERE tenant = normalize('b')$$, '(b)'),
+    ($$SELECT tenant FROM _tenant_health(NULL::text) WHERE tenant = jsonb_path_query_first('["b"]', '$') ->> 0$$, '(b)'),
     ($$SELECT tenant FROM _tenant_health('a'::text) WHERE tenant = 'b'$$, ''),
     ($$SELECT count(*) FROM (SELECT _tenant_health(NULL::text) FROM unnest('{a}'::text[]) t WHERE t = 'a') h$$, '(3)'),
     ($$SELECT count(*) FROM (SELECT _tenant_health(NULL::text) FROM _tenant_health(NULL::text)
