@@ -7,6 +7,8 @@
 namespace webhooks::pg {
 
 void save_health(const Subscription& subscription);
+// Those of an earlier worker. One that still stands shows again by itself.
+void forget_faults();
 void save_hold(const Tenant& tenant);
 
 // Verification, and the operational events.

@@ -24,6 +24,11 @@ void save_health(const Subscription& subscription) {
            health.fault == Fault::kMasterKey ? "master_key" : "sender");
 }
 
+void forget_faults() {
+  static Query forget("UPDATE webhooks._health SET fault = NULL, fault_until = NULL WHERE fault IS NOT NULL");
+  forget.run();
+}
+
 void save_hold(const Tenant& tenant) {
   static Query save(
       "INSERT INTO webhooks._tenant_hold VALUES ($1, $2) "

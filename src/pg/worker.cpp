@@ -5,6 +5,7 @@
 #include "pg/change_gate.h"
 #include "pg/durability.h"
 #include "pg/eviction.h"
+#include "pg/findings.h"
 #include "pg/policies.h"
 
 namespace webhooks::pg {
@@ -149,7 +150,10 @@ void Worker::apply_changes(Transaction& transaction) {
     dispatcher_.senders().configure(mode.active || mode.fresh ? settings.senders : 0,
                                     load_policies(policy_problem_));
   }
-  if (!loaded_ && mode.active) dispatcher_.restore_bookings();
+  if (!loaded_ && mode.active) {
+    forget_faults();
+    dispatcher_.restore_bookings();
+  }
   loaded_ |= mode.active;
   const bool bulk = ids.size() > 1000 || reloaded_;
   catalog_.load(std::move(ids), now);

@@ -148,3 +148,18 @@ def test_errors_repeat_no_marker_and_log_no_statement(db, receiver, markers):
     db.connect().execute("BEGIN; SELECT webhooks.pause('s'), webhooks.subscribe(%s, id => 'new')", receiver.url)
     db.execute("SET lock_timeout = 20")
     assert {check(statement)[0] for statement in blocked} == {"55P03"}
+
+
+def test_a_new_worker_does_not_inherit_the_lack_of_a_master_key(private_cluster, receiver):
+    db = private_cluster.create_database()
+    db.subscribe(receiver.url)
+    private_cluster.write_keyring(new_master_key())
+    private_cluster.restart()
+    db.publish()
+    db.wait("SELECT waiting_on = 'master_key' FROM webhooks.subscription_health")
+
+    private_cluster.write_keyring(private_cluster.master_key)
+    private_cluster.restart()
+    db.wait_deliveries("succeeded")
+    assert db.value("SELECT waiting_on FROM webhooks.subscription_health") is None
+    assert db.value("SELECT ok FROM webhooks.readiness() WHERE name = 'keyring'")
