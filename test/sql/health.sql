@@ -77,6 +77,16 @@ FROM (VALUES ($$tenant = 'a'$$, '(a,4)'), ($$pending = 0 AND 'c' = tenant$$, '(c
 SELECT is(shown($$SELECT h.pending FROM unnest('{a,b}'::text[]) t,
                          LATERAL (SELECT * FROM tenant_health WHERE tenant = t OFFSET 0) h$$), '(4) (0)',
           'the tenant may come from another table');
+SELECT is(shown(query), expected, query) FROM (VALUES
+    ($$SELECT tenant FROM _tenant_health(NULL::text) WHERE tenant = 'b' COLLATE "C"$$, '(b)'),
+    ($$SELECT tenant FROM _tenant_health(NULL::text) WHERE tenant = jsonb_path_query_first('["b"]', '$') ->> 0$$, '(b)'),
+    ($$SELECT tenant FROM _tenant_health('a'::text) WHERE tenant = 'b'$$, ''),
+    ($$SELECT count(*) FROM (SELECT _tenant_health(NULL::text) FROM unnest('{a}'::text[]) t WHERE t = 'a') h$$, '(3)'),
+    ($$SELECT count(*) FROM (SELECT _tenant_health(NULL::text) FROM _tenant_health(NULL::text)
+                             WHERE tenant = 'a') h$$, '(3)'),
+    ($$SELECT t FROM ROWS FROM (unnest('{x,y,z}'::text[]), _tenant_health(NULL::text)) h (t)
+       WHERE t = 'x' AND pending IS NOT NULL$$, '(x)')
+) direct_calls (query, expected);
 CREATE FUNCTION queue_rows_read(query text) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     so_far text := 'SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = ''_queue''';
@@ -91,6 +101,9 @@ END
 $$;
 SELECT is(ARRAY[queue_rows_read('TABLE tenant_health'), queue_rows_read($$SELECT * FROM tenant_health WHERE tenant = 'b'$$)],
           '{5,0}', 'one tenant''s health reads no other''s deliveries');
+SELECT is(ARRAY(SELECT table_name::text FROM information_schema.columns
+                WHERE table_schema = 'webhooks' AND table_name !~ '^_' AND column_name = 'tenant'
+                      AND collation_name IS DISTINCT FROM 'C'), '{}', 'every view sorts tenants alike');
 SELECT is(shown($$SELECT * FROM tenant_health WHERE tenant = 'a'$$, 'SET LOCAL ROLE regress_tenant_b'), '',
           'naming a tenant does not lift a confinement');
 SELECT is(shown('TABLE totals', $$SET LOCAL webhooks.tenant = 'a'$$), '(0,4,1,1,2)', 'a narrowed transaction counts one tenant');
