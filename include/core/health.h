@@ -32,8 +32,8 @@ struct Health {
   Micros failing_since = kNever;
   Micros breaker_opened_at = kNever;
   Micros held_until = kLongAgo;
-  Hold held_for = Hold::kBreaker;
   Micros fault_until = kLongAgo;
+  Hold held_for = Hold::kBreaker;
   Fault fault = Fault::kSender;
   std::string disabled_reason;
 

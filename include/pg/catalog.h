@@ -32,6 +32,7 @@ struct Subscription : Flow {
   std::vector<std::string> event_types;
   std::string filter;  // a jsonb datum; empty for none
   Micros created_at = 0;
+  Micros gets_from = 0;  // events due before this are not for it
   Micros inactive_since = kNever;
   Micros resumed_at = kLongAgo;
   Micros timeout = 0;

@@ -1,6 +1,7 @@
 #include "pg/catalog.h"
 
 #include "core/event_type.h"
+#include "pg/shared.h"
 
 namespace webhooks::pg {
 
@@ -127,6 +128,8 @@ bool Catalog::read_subscription(Row& row, const std::string& id, Micros now) {
   if (!fresh) unindex(subscription);
   s.id = id;
   s.created_at = created_at;
+  // One from the future was made before the clock went back, in a restart or a failover.
+  if (fresh) s.gets_from = created_at > stamp() ? kLongAgo : created_at;
 
   FlowLimits limits;
   limits.active = read_tenant(row, tenant, now);

@@ -49,7 +49,7 @@ FanOut::Progress FanOut::run(const std::string& tenant, const Event& event, std:
       break;
     }
     after = subscription->id;
-    if (subscription->created_at > event.due || subscription->inactive_since < collects_since_) continue;
+    if (subscription->gets_from > event.due || subscription->inactive_since < collects_since_) continue;
     std::optional<bool> wanted = true;
     if (!subscription->filter.empty()) {
       const Micros started = GetCurrentTimestamp();
