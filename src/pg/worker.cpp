@@ -173,6 +173,8 @@ void Worker::apply_changes(Transaction& transaction) {
 }
 
 void Worker::relay(Transaction& transaction) {
+  // The snapshot may show a commit that was made under new settings, such as a synchronous standby.
+  if (ConfigReloadPending != 0) return transaction.commit();
   // The snapshot may show a subscription whose commit has not been counted yet, and an event that it must
   // get.
   static Query any_change("SELECT EXISTS (SELECT FROM webhooks._change)");

@@ -83,6 +83,28 @@ def test_nothing_is_sent_that_the_synchronous_standby_lacks(make_cluster, make_r
     assert not {"local", "off"} & dict(known).keys()
 
 
+def test_a_standby_that_is_demanded_during_the_workers_turn_is_awaited(private_cluster, receiver):
+    """The worker is held between two stages while the setting changes and an event commits."""
+    db = private_cluster.create_database()
+    db.subscribe(receiver.url)
+    db.publish(id="before")
+    db.wait_deliveries("succeeded")
+    db.execute("""CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$
+                  BEGIN
+                      WHILE NOT pg_try_advisory_xact_lock(1) LOOP PERFORM pg_sleep(0.005); END LOOP;
+                      RETURN NULL;
+                  END $$;
+                  CREATE TRIGGER linger AFTER DELETE ON webhooks._change EXECUTE FUNCTION linger();
+                  SELECT pg_advisory_lock(1), webhooks._signal()""")
+    db.wait("SELECT wait_event = 'PgSleep' FROM pg_stat_activity WHERE pid = %s", db.worker_pid())
+    private_cluster.set({"synchronous_standby_names": "missing"})
+    db.execute("SET synchronous_commit = off")
+    db.publish(id="after")
+    db.execute("SELECT pg_advisory_unlock(1)")
+    db.wait("SELECT problem LIKE '%synchronous standby%' FROM webhooks.workers")
+    assert db.column("SELECT id FROM webhooks.outbox") == ["after"]
+
+
 def test_delivery_resumes_when_the_synchronous_standby_is_given_up(private_cluster, receiver):
     db = private_cluster.create_database()
     db.subscribe(receiver.url)
