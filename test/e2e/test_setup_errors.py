@@ -19,6 +19,7 @@ def test_subscribe_says_how_to_get_a_master_key(db, receiver):
     db.cluster.set({"webhooks.keyring_file": ""})
     hint = db.error("SELECT webhooks.subscribe(%s)", receiver.url).message_hint
     assert "webhooks.keyring_file" in hint and "openssl rand" in hint
+    assert db.value("SELECT count(*) FROM webhooks.subscriptions") == 0
 
 
 def test_a_missing_key_file_holds_deliveries_until_it_is_back(db, receiver):
