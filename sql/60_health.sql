@@ -7,6 +7,7 @@ CREATE FUNCTION webhooks._queue_summary(ordered text[], subscriptions text[])
                    deliveries bigint, oldest_due timestamptz)
     LANGUAGE c STABLE ROWS 100 AS 'MODULE_PATHNAME', 'webhooks_queue_summary';
 
+-- Those counts, with what holds them.
 CREATE FUNCTION webhooks._counted(ordered_ones text[], subscriptions text[])
     RETURNS TABLE (tenant text, waiting_on text, pending bigint, held bigint, dead bigint, late_since timestamptz)
     LANGUAGE sql STABLE
@@ -89,6 +90,7 @@ SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
        latest.at AS last_attempt_at, latest.status::integer AS last_status, latest.error AS last_error
 FROM webhooks._gate g
 LEFT JOIN LATERAL (
+    -- Most subscriptions are owed nothing, and a look at the index costs far less than the call.
     SELECT * FROM webhooks._subscription_backlog(g.id)
     WHERE EXISTS (SELECT FROM webhooks._queue q WHERE q.subscription_id = g.id) OFFSET 0) owed ON true
 LEFT JOIN LATERAL (
@@ -124,7 +126,7 @@ CREATE FUNCTION webhooks._tenant_filter(internal) RETURNS internal
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_tenant_filter';
 
 -- The planner fills in `named` from a WHERE on the tenant.
-CREATE FUNCTION webhooks._tenant_health(named text)
+CREATE FUNCTION webhooks._health_by_tenant(named text)
     RETURNS TABLE (tenant text, enabled boolean, subscriptions bigint, inactive_subscriptions bigint,
                    open_breakers bigint, outbox_depth bigint, pending bigint, held bigint, dead bigint,
                    oldest_age interval, attempts_24h bigint, succeeded_24h bigint)
@@ -161,10 +163,9 @@ BEGIN
 END
 $$;
 
--- Once the view exists, a call with an untyped null would be a cast to its array type, which has the same name.
 CREATE VIEW webhooks.tenant_health WITH (security_barrier) AS
 SELECT tenant COLLATE "C" AS tenant, enabled, subscriptions, inactive_subscriptions, open_breakers, outbox_depth,
        pending, held, dead, oldest_age, attempts_24h, succeeded_24h
-FROM webhooks._tenant_health(NULL::text);
+FROM webhooks._health_by_tenant(NULL);
 COMMENT ON VIEW webhooks.tenant_health IS
     'The backlog and the last day''s traffic of each tenant with subscriptions or work.';

@@ -55,9 +55,9 @@ DECLARE
     unsendable bigint;
 BEGIN
     PERFORM webhooks._require_global() WHERE NOT webhooks._unconfined();
-    SELECT count(*) FILTER (WHERE g.fault = 'master_key'), count(*) FILTER (WHERE g.fault = 'sender')
+    SELECT count(*) FILTER (WHERE s.fault = 'master_key'), count(*) FILTER (WHERE s.fault = 'sender')
     INTO keyless, unsendable
-    FROM webhooks._health h JOIN webhooks._gate g ON g.id = h.subscription_id
+    FROM webhooks._health h JOIN webhooks._subscription_state s ON s.id = h.subscription_id
     WHERE h.fault IS NOT NULL;
     RETURN QUERY
     SELECT checks.name, trouble IS NULL, coalesce(trouble, fine)

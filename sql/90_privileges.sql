@@ -53,7 +53,7 @@ GRANT EXECUTE ON FUNCTION webhooks.replay, webhooks.discard, webhooks.erase, web
     TO webhooks_operator;
 GRANT SELECT ON webhooks.queue_health, webhooks.tenant_health, webhooks.subscription_health, webhooks.stats
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
-GRANT EXECUTE ON FUNCTION webhooks._backlog, webhooks._tenant_health, webhooks._subscription_backlog,
+GRANT EXECUTE ON FUNCTION webhooks._backlog, webhooks._health_by_tenant, webhooks._subscription_backlog,
     webhooks._hold, webhooks._age
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT SELECT ON webhooks.alerts, webhooks.controls, webhooks.workers, webhooks.metric_samples

@@ -44,7 +44,7 @@ class Senders {
   };
 
   Process& isolation() { return processes_.back(); }
-  [[nodiscard]] std::span<Process> in_service(Micros now);
+  [[nodiscard]] std::size_t in_service(Micros now) const;
   Process& choose(const Attempt& attempt);
   void start(Process& process, Micros now);
   void lose(Process& process, const std::string& cause, Micros now);

@@ -1,12 +1,11 @@
 #include "pg/capture_plan.h"
 
-#include "pg/tables.h"
-
 #include <cstring>
 #include <utility>
 
 #include "core/encoding.h"
 #include "core/event_type.h"
+#include "pg/tables.h"
 
 namespace webhooks::pg {
 namespace {

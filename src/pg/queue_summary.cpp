@@ -63,6 +63,7 @@ class Tally {
 class Summary {
  public:
   explicit Summary(bool whole) : recent_(whole ? 1U << kRecentBits : 1, nullptr) {}
+
   // The map alone would take half of the scan's time. Ids mostly differ at their end.
   Tally& of(std::string_view subscription) {
     std::uint64_t tail = subscription.size();

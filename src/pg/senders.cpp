@@ -62,7 +62,7 @@ Micros Senders::tend(Micros now) {
       if (mute || std::ranges::any_of(process.in_flight, is_overdue))
         lose(process, "it stopped answering", now);
     }
-    if (&process >= std::to_address(in_service(now).end())) {
+    if (&process >= &processes_[in_service(now)]) {
       if (process.in_flight.empty() && (check || &process != &isolation())) process.link.reset();
       continue;
     }
@@ -84,8 +84,8 @@ bool Senders::admits(const Attempt& attempt, Micros now) {
          (process.in_flight.empty() || &host_of(*process.in_flight.begin()->second) == &host_of(attempt));
 }
 
-std::span<Senders::Process> Senders::in_service(Micros now) {
-  return std::span(processes_).first(count_ == 1 && now < shared_at_ + kReliefStay ? 2 : count_);
+std::size_t Senders::in_service(Micros now) const {
+  return count_ == 1 && now < shared_at_ + kReliefStay ? 2 : count_;
 }
 
 Senders::Process& Senders::choose(const Attempt& attempt) {
@@ -97,7 +97,7 @@ Senders::Process& Senders::choose(const Attempt& attempt) {
   if (train->sender) return processes_[*train->sender];
   if (host.in_flight >= kWorthSharing) {
     shared_at_ = attempt.started_at;
-    for (Process& other : in_service(shared_at_)) {
+    for (Process& other : std::span(processes_).first(in_service(shared_at_))) {
       if (other.greeted() && other.in_flight.size() < chosen->in_flight.size()) chosen = &other;
     }
   }

@@ -94,7 +94,7 @@ def test_private_functions_are_closed_and_definers_pin_their_path(db):
     # Views and column defaults call these with the user's rights, so each must be safe to call directly.
     open_on_purpose = {"_sees", "_unconfined", "_default_tenant", "_new_id", "_stamp", "_admit", "_master_key_id",
                        "_stall", "_hold", "_age", "_alerts", "_workers", "_metric_samples", "_backlog",
-                       "_tenant_health", "_subscription_backlog"}
+                       "_health_by_tenant", "_subscription_backlog"}
     for function in db.rows(FUNCTIONS):
         assert not db.value("SELECT has_function_privilege('public', %s::oid, 'EXECUTE')", function.oid), function
         if function.prosecdef:

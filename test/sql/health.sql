@@ -78,13 +78,13 @@ SELECT is(shown($$SELECT h.pending FROM unnest('{a,b}'::text[]) t,
                          LATERAL (SELECT * FROM tenant_health WHERE tenant = t OFFSET 0) h$$), '(4) (0)',
           'the tenant may come from another table');
 SELECT is(shown(query), expected, query) FROM (VALUES
-    ($$SELECT tenant FROM _tenant_health(NULL::text) WHERE tenant = 'b' COLLATE "C"$$, '(b)'),
-    ($$SELECT tenant FROM _tenant_health(NULL::text) WHERE tenant = jsonb_path_query_first('["b"]', '$') ->> 0$$, '(b)'),
-    ($$SELECT tenant FROM _tenant_health('a'::text) WHERE tenant = 'b'$$, ''),
-    ($$SELECT count(*) FROM (SELECT _tenant_health(NULL::text) FROM unnest('{a}'::text[]) t WHERE t = 'a') h$$, '(3)'),
-    ($$SELECT count(*) FROM (SELECT _tenant_health(NULL::text) FROM _tenant_health(NULL::text)
+    ($$SELECT tenant FROM _health_by_tenant(NULL::text) WHERE tenant = 'b' COLLATE "C"$$, '(b)'),
+    ($$SELECT tenant FROM _health_by_tenant(NULL::text) WHERE tenant = jsonb_path_query_first('["b"]', '$') ->> 0$$, '(b)'),
+    ($$SELECT tenant FROM _health_by_tenant('a'::text) WHERE tenant = 'b'$$, ''),
+    ($$SELECT count(*) FROM (SELECT _health_by_tenant(NULL::text) FROM unnest('{a}'::text[]) t WHERE t = 'a') h$$, '(3)'),
+    ($$SELECT count(*) FROM (SELECT _health_by_tenant(NULL::text) FROM _health_by_tenant(NULL::text)
                              WHERE tenant = 'a') h$$, '(3)'),
-    ($$SELECT t FROM ROWS FROM (unnest('{x,y,z}'::text[]), _tenant_health(NULL::text)) h (t)
+    ($$SELECT t FROM ROWS FROM (unnest('{x,y,z}'::text[]), _health_by_tenant(NULL::text)) h (t)
        WHERE t = 'x' AND pending IS NOT NULL$$, '(x)')
 ) direct_calls (query, expected);
 CREATE FUNCTION queue_rows_read(query text) RETURNS bigint LANGUAGE plpgsql AS $$
