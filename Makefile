@@ -17,7 +17,7 @@ $(TASKS):
 
 else
 
-objects = $(patsubst $(TOP)/%.cpp,%.o,$(sort $(wildcard $(TOP)/$(1)/*.cpp)))
+objects = $(patsubst $(TOP)/%.cpp,%.o,$(sort $(wildcard $(TOP)/$(1)/*.cpp $(TOP)/$(1)/*/*.cpp)))
 CORE_OBJS := $(call objects,src/core)
 SENDER_OBJS := $(call objects,src/sender)
 UNIT_OBJS := $(call objects,test/unit)
@@ -25,11 +25,11 @@ SENDER_PACKAGES = libcurl libcares libevent_core libidn2 libseccomp openssl
 
 MODULE_big = webhooks
 OBJS := $(CORE_OBJS) $(call objects,src/pg)
-DATA_built = webhooks--$(EXTVERSION).sql
-DATA = $(patsubst $(TOP)/%,%,$(wildcard $(TOP)/sql/updates/*.sql))
+UPDATES := $(notdir $(wildcard $(TOP)/sql/updates/*.sql))
+DATA_built = webhooks--$(EXTVERSION).sql $(UPDATES)
 REGRESS = $(sort $(basename $(notdir $(wildcard $(TOP)/test/sql/*.sql))))
 REGRESS_OPTS = --inputdir=$(TOP)/test --outputdir=. --load-extension=pgtap --load-extension=webhooks
-EXTRA_CLEAN = webhooks_sender unit_tests $(SENDER_OBJS) $(UNIT_OBJS) $(wildcard src/*/*.d test/*/*.d)
+EXTRA_CLEAN = webhooks_sender unit_tests $(SENDER_OBJS) $(UNIT_OBJS) $(wildcard src/*/*.d src/*/*/*.d test/*/*.d)
 
 override with_llvm = no
 override PG_CPPFLAGS += -I$(TOP)/include -isystem $(shell $(PG_CONFIG) --includedir-server) \
@@ -75,8 +75,11 @@ unit_tests: $(UNIT_OBJS) $(TESTED_OBJS)
 %_fuzzer: test/fuzz/%_fuzzer.o $(TESTED_OBJS)
 	$(LINK_PROGRAM) -fsanitize=fuzzer
 
-$(DATA_built): $(sort $(wildcard $(TOP)/sql/*.sql))
-	cat $^ > $@
+SQL_SOURCES := $(shell find '$(TOP)/sql' -name '*.sql')
+webhooks--$(EXTVERSION).sql: $(SQL_SOURCES)
+	'$(TOP)/scripts/lib/expand-sql' '$(TOP)/sql/webhooks.sql' > $@
+$(UPDATES): $(SQL_SOURCES)
+	'$(TOP)/scripts/lib/expand-sql' '$(TOP)/sql/updates/$@' > $@
 
 all: webhooks_sender
 
@@ -89,6 +92,6 @@ uninstall: uninstall-sender
 uninstall-sender:
 	rm -f '$(DESTDIR)$(pkglibdir)/webhooks_sender'
 
--include $(wildcard src/*/*.d test/*/*.d)
+-include $(wildcard src/*/*.d src/*/*/*.d test/*/*.d)
 
 endif

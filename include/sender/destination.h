@@ -3,8 +3,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/address.h"
 #include "core/messages.h"
+#include "sender/address.h"
 #include "sender/url.h"
 
 namespace webhooks::sender {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/address.h"
+#include "sender/address.h"
 #include "sender/loop.h"
 #include "sender/tls.h"
 #include "sender/url.h"

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "core/address.h"
 #include "core/messages.h"
+#include "sender/address.h"
 #include "sender/loop.h"
 
 namespace webhooks::sender {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/address.h"
+#include "sender/address.h"
 
 namespace webhooks::sender {
 

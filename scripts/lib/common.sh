@@ -71,6 +71,21 @@ stage() {
     export WEBHOOKS_BUILD=$BUILD
 }
 
+# The commit of version 0.1.0.
+export LAST_RELEASE=c7375b3
+
+# check_out COMMIT: prints a folder with that commit's files. It stays under build/, so it is compiled only once.
+check_out() {
+    local commit folder
+    commit=$(git -C "$TOP" rev-parse --short --verify -q "$1^{commit}") || die "this checkout lacks the commit $1"
+    folder=$TOP/build/commits/$commit
+    if [[ ! -e $folder/.complete ]]; then
+        mkdir -p "$folder"
+        git -C "$TOP" archive "$commit" | tar -C "$folder" -x && touch "$folder/.complete"
+    fi
+    echo "$folder"
+}
+
 # sources PATTERN...: the project's files with such names, relative to its top.
 sources() {
     local pattern

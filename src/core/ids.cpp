@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdint>
 
-#include "core/crypto.h"
+#include "core/signing/crypto.h"
 
 namespace webhooks {
 namespace {

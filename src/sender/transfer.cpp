@@ -8,7 +8,7 @@
 #include <ctime>
 #include <utility>
 
-#include "core/retry_after.h"
+#include "sender/retry_after.h"
 
 namespace webhooks::sender {
 namespace {

@@ -1,8 +1,8 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "core/keyring.h"
 #include "core/refusal.h"
+#include "core/signing/keyring.h"
 
 // The input serves as a key file, a plaintext and a damaged ciphertext.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

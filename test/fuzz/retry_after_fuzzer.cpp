@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "core/retry_after.h"
+#include "sender/retry_after.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string input(data, data + size);

@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "core/refusal.h"
-#include "core/signer.h"
+#include "core/signing/signer.h"
 
 namespace webhooks {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/address.h"
+#include "sender/address.h"
 
 #include <gtest/gtest.h>
 

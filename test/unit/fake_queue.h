@@ -5,7 +5,7 @@
 #include <string>
 #include <tuple>
 
-#include "core/backlog.h"
+#include "core/scheduling/backlog.h"
 
 namespace webhooks {
 

@@ -1,4 +1,4 @@
-#include "core/health.h"
+#include "core/scheduling/health.h"
 
 #include <gtest/gtest.h>
 
@@ -17,9 +17,9 @@ class Judge : public testing::Test {
     return judge({delivery, result, probe, outdated}, rules, health, now, random);
   }
 
-  Turn fail_others(int count) {
-    Turn turn = Turn::kNone;
-    for (; count > 0; --count, ++delivery.event_at) turn = answer(500).turn;
+  HealthChange fail_others(int count) {
+    HealthChange turn = HealthChange::kNone;
+    for (; count > 0; --count, ++delivery.event_at) turn = answer(500).change;
     return turn;
   }
 
@@ -91,8 +91,8 @@ TEST_F(Judge, TenDifferentDeliveriesInARowOpenTheBreaker) {
   answer(200);
   fail_others(9);
   EXPECT_FALSE(health.breaker_open());
-  EXPECT_EQ(fail_others(1), Turn::kBreakerOpened);
-  EXPECT_EQ(fail_others(20), Turn::kNone);
+  EXPECT_EQ(fail_others(1), HealthChange::kBreakerOpened);
+  EXPECT_EQ(fail_others(20), HealthChange::kNone);
 }
 
 TEST_F(Judge, ProbesUseNoAttemptAndBackOffUntilOneSucceeds) {
@@ -104,7 +104,7 @@ TEST_F(Judge, ProbesUseNoAttemptAndBackOffUntilOneSucceeds) {
     now = health.held_until;
     ASSERT_EQ(answer(500).fate, Fate::kProbeFailed);
   }
-  EXPECT_EQ(answer(200).turn, Turn::kRecovered);
+  EXPECT_EQ(answer(200).change, HealthChange::kRecovered);
   EXPECT_FALSE(health.breaker_open());
   EXPECT_LE(health.held_until, now);
 }
@@ -115,10 +115,10 @@ TEST_F(Judge, FiveDaysWithoutASuccessDisable) {
   answer(200);
   answer(500);
   now += 5 * kDay - 1;
-  EXPECT_EQ(answer(500).turn, Turn::kNone);
+  EXPECT_EQ(answer(500).change, HealthChange::kNone);
   now += 1;
-  EXPECT_EQ(answer(500).turn, Turn::kDisabled);
-  EXPECT_EQ(answer(500).turn, Turn::kNone);
+  EXPECT_EQ(answer(500).change, HealthChange::kDisabled);
+  EXPECT_EQ(answer(500).change, HealthChange::kNone);
 }
 
 TEST_F(Judge, TestsAndOutdatedAnswersLeaveHealthAlone) {

@@ -1,4 +1,4 @@
-#include "core/keyring.h"
+#include "core/signing/keyring.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

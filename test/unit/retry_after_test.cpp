@@ -1,4 +1,4 @@
-#include "core/retry_after.h"
+#include "sender/retry_after.h"
 
 #include <curl/curl.h>
 #include <gtest/gtest.h>

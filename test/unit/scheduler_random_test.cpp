@@ -43,7 +43,7 @@ class RandomDays : public testing::TestWithParam<int> {
 
   void act() {
     Endpoint& endpoint = sim.endpoints[sim.pick(0, std::ssize(sim.endpoints) - 1)];
-    FlowLimits& limits = endpoint.limits;
+    SubscriptionLimits& limits = endpoint.limits;
     switch (sim.pick(0, 29)) {
       case 0:
         limits.active = chance(70);
@@ -97,11 +97,11 @@ class RandomDays : public testing::TestWithParam<int> {
 
     for (const Endpoint& endpoint : sim.endpoints) {
       const std::size_t pending = sim.pending(endpoint);
-      if (endpoint.limits.active && endpoint.flow->health.disabled_reason.empty()) {
+      if (endpoint.limits.active && endpoint.subscription->health.disabled_reason.empty()) {
         EXPECT_EQ(pending, 0U) << endpoint.id;
       }
       EXPECT_EQ(endpoint.delivered + endpoint.discarded + endpoint.dead.size() + pending, endpoint.posted);
-      EXPECT_EQ(endpoint.flow->backlog.held(), 0U);
+      EXPECT_EQ(endpoint.subscription->backlog.held(), 0U);
     }
     EXPECT_EQ(sim.scheduler().in_flight(), 0);
     EXPECT_EQ(sim.scheduler().bytes(), 0);

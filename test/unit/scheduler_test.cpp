@@ -106,7 +106,7 @@ TEST(Hanging, EndpointsHoldFewSlotsAndDelayNobody) {
     sim.run(sim.pick(kSecond / 10, 3 * kSecond));
     ASSERT_TRUE(is_served_at_once(sim, stranger));
     ASSERT_TRUE(is_served_at_once(sim, sibling));
-    for (int n = 0; n < 200; ++n) ASSERT_LE(sim.endpoints[n].flow->in_flight, 4);
+    for (int n = 0; n < 200; ++n) ASSERT_LE(sim.endpoints[n].subscription->in_flight, 4);
   }
 }
 
@@ -296,9 +296,9 @@ TEST(Outage, OfTwoDaysEndsWithTheBacklogDelivered) {
 
     endpoint.always(kSlow);
     while (endpoint.delivered == 0 && !HasFailure()) sim.run(kSlow.takes);
-    EXPECT_LE(endpoint.flow->in_flight, 2);
+    EXPECT_LE(endpoint.subscription->in_flight, 2);
     sim.run(3 * kSecond);
-    EXPECT_EQ(endpoint.flow->in_flight, 32);
+    EXPECT_EQ(endpoint.subscription->in_flight, 32);
     sim.run(kMinute);
     EXPECT_EQ(endpoint.delivered, 2 * 24 * 60);
   }
@@ -309,9 +309,9 @@ TEST(Outage, OfFiveDaysDisablesAndThenCostsNothing) {
   const Endpoint& endpoint = busy(sim, "t", "h", 50, {500});
   sim.every(kDay, 5 * kDay, [&] { sim.restart(); });
   sim.run(5 * kDay - kSecond);
-  EXPECT_EQ(endpoint.flow->health.disabled_reason, "");
+  EXPECT_EQ(endpoint.subscription->health.disabled_reason, "");
   sim.run(6 * kMinute);
-  EXPECT_EQ(endpoint.flow->health.disabled_reason, "failing");
+  EXPECT_EQ(endpoint.subscription->health.disabled_reason, "failing");
   EXPECT_EQ(sim.pending(endpoint), 50U);
   EXPECT_EQ(sim.scheduler().next_wakeup(), kNever);
   EXPECT_EQ(sim.scheduler().bytes(), 0);

@@ -1,4 +1,4 @@
-#include "core/secret.h"
+#include "core/signing/secret.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

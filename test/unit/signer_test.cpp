@@ -1,14 +1,14 @@
 // The expected signatures come from Python's hmac and cryptography packages.
 
-#include "core/signer.h"
+#include "core/signing/signer.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <sstream>
 
-#include "core/crypto.h"
 #include "core/refusal.h"
+#include "core/signing/crypto.h"
 
 namespace webhooks {
 namespace {

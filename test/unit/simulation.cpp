@@ -12,14 +12,15 @@ int failures_so_far() {
 
 }  // namespace
 
-Endpoint& Simulation::add(const std::string& tenant, const std::string& host, const FlowLimits& limits) {
+Endpoint& Simulation::add(const std::string& tenant, const std::string& host,
+                          const SubscriptionLimits& limits) {
   Endpoint& endpoint = endpoints.emplace_back();
   endpoint.id = std::to_string(endpoints.size() - 1);
   endpoint.tenant = tenant;
   endpoint.host = host;
   endpoint.limits = limits;
-  endpoint.flow = std::make_shared<Flow>();
-  endpoint.flow->id = endpoint.id;
+  endpoint.subscription = std::make_shared<Subscription>();
+  endpoint.subscription->id = endpoint.id;
   changed(endpoint);
   return endpoint;
 }
@@ -36,14 +37,14 @@ void Simulation::set(const std::string& tenant, const TenantLimits& limits) {
 }
 
 void Simulation::changed(Endpoint& endpoint) {
-  if (endpoint.flow->gone) return;
-  const FlowLimits& old = endpoint.flow->limits;
-  if (endpoint.flow->route &&
+  if (endpoint.subscription->gone) return;
+  const SubscriptionLimits& old = endpoint.subscription->limits;
+  if (endpoint.subscription->route &&
       (old.rate != endpoint.limits.rate || old.rate_per_type != endpoint.limits.rate_per_type)) {
     std::erase_if(meters_, [&](const auto& meter) { return meter.first.starts_with(endpoint.id + " "); });
   }
   set(endpoint.tenant, tenants_[endpoint.tenant]);
-  scheduler_->configure(endpoint.flow, endpoint.tenant, endpoint.host, endpoint.limits, now);
+  scheduler_->configure(endpoint.subscription, endpoint.tenant, endpoint.host, endpoint.limits, now);
 }
 
 void Simulation::retry_now(Endpoint& endpoint) {
@@ -52,12 +53,12 @@ void Simulation::retry_now(Endpoint& endpoint) {
     row.due = now;
     queue.put(endpoint.id, row);
   }
-  endpoint.flow->health = {};
+  endpoint.subscription->health = {};
   changed(endpoint);
 }
 
 void Simulation::replay(Endpoint& endpoint) {
-  if (endpoint.flow->gone) return;
+  if (endpoint.subscription->gone) return;
   for (Delivery row : std::exchange(endpoint.dead, {})) {
     row.lane = Lane::kReplay;
     row.due = row.replayed_at = std::max(now, row.replayed_at + 1);
@@ -83,10 +84,10 @@ void Simulation::discard(Endpoint& endpoint) {
 }
 
 void Simulation::unsubscribe(Endpoint& endpoint) {
-  if (endpoint.flow->gone) return;
+  if (endpoint.subscription->gone) return;
   discard(endpoint);
   recall();
-  scheduler_->remove(endpoint.flow, now);
+  scheduler_->remove(endpoint.subscription, now);
 }
 
 void Simulation::restart() {
@@ -97,12 +98,12 @@ void Simulation::restart() {
   set(limits_);
   for (const auto& [booking, at] : bookings_) scheduler_->rates().book(booking, at, 1);
   for (Endpoint& endpoint : endpoints) {
-    const FlowPtr old = std::exchange(endpoint.flow, std::make_shared<Flow>());
-    endpoint.flow->id = endpoint.id;
-    endpoint.flow->gone = old->gone;
-    endpoint.flow->health = old->health;
-    endpoint.flow->health.probe_gap = 0;
-    endpoint.flow->health.failed_in_a_row.clear();
+    const SubscriptionPtr old = std::exchange(endpoint.subscription, std::make_shared<Subscription>());
+    endpoint.subscription->id = endpoint.id;
+    endpoint.subscription->gone = old->gone;
+    endpoint.subscription->health = old->health;
+    endpoint.subscription->health.probe_gap = 0;
+    endpoint.subscription->health.failed_in_a_row.clear();
     changed(endpoint);
   }
 }
@@ -116,7 +117,7 @@ Micros Simulation::post(Endpoint& endpoint, int count, const Posting& posting) {
   row.envelope = std::make_shared<Envelope>("evt", posting.type, "1", now, "{}");
   row.bytes = posting.bytes;
   largest_ = std::max(largest_, posting.bytes);
-  for (; count > 0 && !endpoint.flow->gone; --count) {
+  for (; count > 0 && !endpoint.subscription->gone; --count) {
     row.event_at = last_event_at_ = std::max(last_event_at_ + 1, now);
     queue.put(endpoint.id, row);
     ++endpoint.posted;
@@ -124,7 +125,7 @@ Micros Simulation::post(Endpoint& endpoint, int count, const Posting& posting) {
     Delivery offered = row;
     if (row.bytes > 32 << 10) offered.envelope.reset();
     const std::int64_t before = scheduler_->bytes();
-    scheduler_->offer(endpoint.flow, offered, now);
+    scheduler_->offer(endpoint.subscription, offered, now);
     check_bytes(before);
   }
   if (row.lane != Lane::kFirst) changed(endpoint);
@@ -170,7 +171,7 @@ void Simulation::settle() {
       if (!dispatch) break;
       place(last = std::make_shared<Dispatch>(std::move(*dispatch)));
     }
-    scheduler_->limited_flows.clear();
+    scheduler_->limited_subscriptions.clear();
     scheduler_->limited_tenants.clear();
     if (!scheduler_->wants_rows() && scheduler_->next_wakeup() > now) return;
     const std::int64_t before = scheduler_->bytes();
@@ -246,12 +247,12 @@ void Simulation::arrive(const std::string& limiter, const Rate& rate, Micros at)
 
 void Simulation::send(Endpoint& endpoint, const Flight& flight) {
   const Delivery& delivery = flight->delivery;
-  const FlowLimits& limits = endpoint.limits;
+  const SubscriptionLimits& limits = endpoint.limits;
   const bool test = delivery.lane == Lane::kTest;
   const auto stored = queue.rows(endpoint.id).find(delivery.event_at);
   ASSERT_NE(stored, queue.rows(endpoint.id).end()) << "it is not owed";
   EXPECT_LE(stored->second.due, now);
-  EXPECT_TRUE(test || (limits.active && (flight->train || endpoint.flow->health.held_until <= now)));
+  EXPECT_TRUE(test || (limits.active && (flight->train || endpoint.subscription->health.held_until <= now)));
   if (limits.ordered && delivery.order_key) {
     EXPECT_EQ(queue.first_of_key(endpoint.id, *delivery.order_key, kLongAgo)->event_at, delivery.event_at)
         << "it overtakes another of its key";
@@ -282,7 +283,7 @@ void Simulation::send(Endpoint& endpoint, const Flight& flight) {
     result.retry_after_s = reply.retry_after_s;
     result.duration_us = takes;
     const Answer answer{flight->delivery, result, flight->probe, host != endpoint.host};
-    const Judgement judgement = judge(answer, endpoint.rules, endpoint.flow->health, now, random);
+    const Judgement judgement = judge(answer, endpoint.rules, endpoint.subscription->health, now, random);
     scheduler_->answered(*flight, result, now);
     record(endpoint, flight, judgement);
   });

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/scheduler.h"
+#include "core/scheduling/scheduler.h"
 #include "fake_queue.h"
 
 namespace webhooks {
@@ -38,12 +38,12 @@ struct Endpoint {
   std::string id;
   std::string tenant;
   std::string host;
-  FlowLimits limits;
+  SubscriptionLimits limits;
   RetryRules rules;
   Micros timeout = 10 * kSecond;
   std::function<Reply(const Delivery&)> answer = [](const Delivery&) { return Reply{}; };
 
-  FlowPtr flow;
+  SubscriptionPtr subscription;
   std::vector<Request> requests;
   std::vector<Delivery> dead;
   int posted = 0;
@@ -61,7 +61,7 @@ class Simulation {
  public:
   explicit Simulation(std::uint64_t seed = 1) : random(seed) { restart(); }
 
-  Endpoint& add(const std::string& tenant, const std::string& host, const FlowLimits& limits = {});
+  Endpoint& add(const std::string& tenant, const std::string& host, const SubscriptionLimits& limits = {});
   void set(const Limits& limits);
   void set(const std::string& tenant, const TenantLimits& limits);
   // After a change to its host, its limits or its rows.
@@ -104,7 +104,7 @@ class Simulation {
   void send(Endpoint& endpoint, const Flight& flight);
   void go_on(std::uint64_t train, bool success);
   void recall();
-  Endpoint& endpoint_of(const Dispatch& dispatch) { return endpoints[std::stoul(dispatch.flow->id)]; }
+  Endpoint& endpoint_of(const Dispatch& dispatch) { return endpoints[std::stoul(dispatch.subscription->id)]; }
   void count(const Endpoint& endpoint, const std::string& host, int step);
   void arrive(const std::string& limiter, const Rate& rate, Micros at);
   void record(Endpoint& endpoint, const Flight& flight, Judgement judgement);

@@ -17,7 +17,7 @@ PUBLIC_DATA = ("outbox", "events", "deliveries", "dead_letters", "attempts", "su
 # These depend on timing, and two loads can agree on them by chance.
 UNSTEADY = re.compile(r"_stat\.|deliveries\.waiting_on")
 
-# What pg_dump does not show. The library addresses columns by number.
+# What pg_dump does not show.
 UNSEEN_SCHEMA = """
     SELECT 'member ' || pg_describe_object(classid, objid, objsubid) FROM pg_depend
     WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'webhooks')
@@ -25,10 +25,27 @@ UNSEEN_SCHEMA = """
     UNION ALL
     SELECT format('dumped %s %s', member::regclass, condition)
     FROM pg_extension, unnest(extconfig, extcondition) u (member, condition) WHERE extname = 'webhooks'
-    UNION ALL
-    SELECT format('column %s of %s is %s', attnum, attrelid::regclass, attname) FROM pg_attribute
-    WHERE attnum > 0 AND attrelid::regclass::text ~ '^webhooks.(outbox|_event|_queue|_history|_tenant_grant)$'
     ORDER BY 1"""
+
+
+# What an administrator may have built on the earlier version.
+ADDITIONS = """
+    CREATE ROLE clerk;
+    GRANT USAGE ON SCHEMA webhooks TO clerk;
+    GRANT EXECUTE ON FUNCTION webhooks.subscribe, webhooks.activate TO clerk;
+    GRANT SELECT (id) ON webhooks.subscriptions TO clerk WITH GRANT OPTION;
+    GRANT SELECT ON webhooks.tenants TO clerk;
+    REVOKE EXECUTE ON FUNCTION webhooks.erase FROM webhooks_operator;
+    CREATE VIEW report AS SELECT id, state, webhooks.metrics() FROM webhooks.deliveries;
+    CREATE TABLE notes (id integer);
+    CREATE TRIGGER publish AFTER INSERT ON notes FOR EACH ROW EXECUTE FUNCTION webhooks.capture('*')"""
+
+
+def additions(db: Database) -> list[str]:
+    """Whatever a dump holds besides the extension, without the argument lists that an update may lengthen."""
+    dump = db.cluster.run("pg_dump", "--schema-only", "-d", db.name)
+    return sorted(re.sub(r"(FUNCTION webhooks\.\w+)\(.*\)", r"\1", line) for line in dump.splitlines()
+                  if not re.match(r"--|\\(un)?restrict ", line))
 
 
 def schema(db: Database) -> list[str]:
@@ -86,11 +103,16 @@ def main() -> None:
     with Cluster() as cluster, Receiver() as receiver, Verifiers() as verifiers:
         db = cluster.create_database()
         upgrade = Upgrade(db, receiver)
+        built_on = cluster.create_database()
+        built_on.execute(ADDITIONS)
+        added = additions(built_on)
         cluster.stop()
         subprocess.run(sys.argv[1:], check=True)
         cluster.start()
-        db.execute("ALTER EXTENSION webhooks UPDATE")
-        if differences := upgrade.differences(db):
+        for each in (db, built_on):
+            each.execute("ALTER EXTENSION webhooks UPDATE")
+        kept = difflib.unified_diff(added, additions(built_on), "before", "updated", n=0, lineterm="")
+        if differences := [*upgrade.differences(db), *kept]:
             sys.exit("\n".join(["The update differs from a fresh install:", *differences]))
         upgrade.specimen.release(db)
         upgrade.specimen.check_carries_on(db, verifiers)

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <list>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "core/scheduling/delivery.h"
+
+namespace webhooks {
+
+// A place in a lane. The first lane goes by event_at alone.
+struct Position {
+  Micros due = kLongAgo;
+  Micros event_at = kLongAgo;
+  auto operator<=>(const Position&) const = default;
+};
+
+// The stored queue, as the scheduler reads it.
+class QueueReader {
+ public:
+  using Visit = std::function<bool(Delivery&)>;  // false stops before the row
+
+  virtual ~QueueReader() = default;
+
+  // Visits a lane from `from`, and moves that up to the last row seen. For the first lane it visits the
+  // pending rows of every lane. May stop early to bound its work; true when it reached the end.
+  virtual bool scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) = 0;
+  virtual std::optional<Delivery> first_of_key(const std::string& subscription, std::int64_t key,
+                                               Micros from) = 0;
+  // Fills in the event, unless `fits` refuses the size of its payload.
+  virtual bool load(Delivery& delivery, const std::function<bool(std::int64_t)>& fits) = 0;
+};
+
+// What is known of one subscription's stored rows: where to read on, what is in memory, and which row
+// heads each ordering key. Forgetting any of it costs only a rescan.
+class Backlog {
+ public:
+  // Takes a row into memory; false when there is no room.
+  using Admit = std::function<bool(Delivery&)>;
+
+  // When reading the lane may find something.
+  [[nodiscard]] Micros next_due(Lane lane) const;
+  [[nodiscard]] std::size_t ready(Lane lane) const {
+    return rows_ ? rows_->ready[static_cast<std::size_t>(lane)].size() : 0;
+  }
+  // Whether a new row would be the next to read.
+  [[nodiscard]] bool at_end() const { return of(Lane::kFirst).next_due == kNever; }
+  // Ready, in flight, or waiting to be recorded.
+  [[nodiscard]] std::size_t held() const { return rows_ ? rows_->held.size() : 0; }
+
+  void read(QueueReader& reader, const std::string& subscription, Lane lane, Micros now, const Admit& admit);
+  // A row that has just been stored in the first lane.
+  void offer(Delivery& delivery, const Admit& admit);
+  Delivery take(Lane lane);
+
+  // Each ends the hold on a taken row: it is pending no more; it waits in a lane; nothing happened to it.
+  void finished(const Delivery& delivery);
+  void moved(const Delivery& delivery, Lane lane, Micros due);
+  void put_back(const Delivery& delivery);
+
+  // Someone else changed the rows or the ordering. Nothing may be ready.
+  void rescan(bool ordered);
+
+ private:
+  struct LaneState {
+    Position from;
+    Micros next_due = kLongAgo;
+  };
+  struct FreedKey {
+    std::int64_t key;
+    Micros from;
+  };
+
+  // Made when the first row is seen, since most subscriptions are idle.
+  struct Rows {
+    std::array<std::list<Delivery>, kLanes.size()> ready;
+    std::unordered_set<Micros> held;
+    std::unordered_map<std::int64_t, Micros> heads;  // the scan has passed over these keys' later rows
+    std::list<FreedKey> freed;
+  };
+
+  Rows& rows();
+  std::list<Delivery>& ready_in(Lane lane) { return rows().ready[static_cast<std::size_t>(lane)]; }
+  [[nodiscard]] bool has_freed_keys() const { return rows_ && !rows_->freed.empty(); }
+  LaneState& of(Lane lane) { return lanes_[static_cast<std::size_t>(lane)]; }
+  [[nodiscard]] const LaneState& of(Lane lane) const { return lanes_[static_cast<std::size_t>(lane)]; }
+  [[nodiscard]] bool heads_key(const Delivery& delivery) const;
+  bool consider(Delivery& row, Lane lane, const Admit& admit);
+  bool promote(QueueReader& reader, const std::string& subscription, const FreedKey& freed,
+               const Admit& admit);
+  void rewind(Lane lane, Micros due, Micros event_at);
+
+  std::array<LaneState, kLanes.size()> lanes_;
+  std::unique_ptr<Rows> rows_;
+  bool ordered_ = false;
+};
+
+}  // namespace webhooks

@@ -1,0 +1,89 @@
+#pragma once
+
+// What an answer does to its delivery and its subscription.
+
+#include <algorithm>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "core/messages.h"
+#include "core/scheduling/delivery.h"
+
+namespace webhooks {
+
+struct RetryRules {
+  int max_attempts = 8;
+  Micros base = 5 * kSecond;
+  Micros cap = kHour;
+  std::vector<int> disable_on;
+};
+
+// The wait after the given failed attempt, counted from 1: as planned, and with jitter.
+Micros planned_backoff(Micros base, Micros cap, int attempt);
+Micros backoff(const RetryRules& rules, int attempt, std::mt19937_64& random);
+
+// Because of the receiver. Test deliveries pass these.
+enum class Hold : std::uint8_t { kBreaker, kRetryAfter };
+// On our side. These hold test deliveries as well.
+enum class Fault : std::uint8_t { kMasterKey, kSender };
+
+struct Health {
+  Micros failing_since = kNever;
+  Micros breaker_opened_at = kNever;
+  Micros held_until = kLongAgo;
+  Micros fault_until = kLongAgo;
+  Hold held_for = Hold::kBreaker;
+  Fault fault = Fault::kSender;
+  std::string disabled_reason;
+
+  Micros probe_gap = 0;
+  std::vector<Micros> failed_in_a_row;  // distinct deliveries
+
+  [[nodiscard]] bool breaker_open() const { return breaker_opened_at != kNever; }
+  [[nodiscard]] Micros opens_at() const { return std::max(held_until, fault_until); }
+  void hold(Hold reason, Micros until);
+};
+
+enum class Fate : std::uint8_t {
+  kSucceeded,
+  kRetry,
+  kProbeFailed,  // waits again, and uses no attempt
+  kExhausted,
+  kTerminal,
+  // These two make no request.
+  kPutOff,
+  kErased,
+};
+
+constexpr bool is_dead(Fate fate) { return fate == Fate::kExhausted || fate == Fate::kTerminal; }
+constexpr bool uses_attempt(Fate fate) {
+  return fate == Fate::kSucceeded || fate == Fate::kRetry || is_dead(fate);
+}
+// Whether the delivery is pending no more.
+constexpr bool is_final(Fate fate) {
+  return fate == Fate::kSucceeded || fate == Fate::kErased || is_dead(fate);
+}
+
+enum class HealthChange : std::uint8_t { kNone, kNoted, kBreakerOpened, kRecovered, kDisabled };
+
+struct Judgement {
+  Fate fate = Fate::kSucceeded;
+  Micros due = 0;                             // of the next attempt, or the time of death
+  HealthChange change = HealthChange::kNone;  // of the subscription's health
+};
+
+struct Answer {
+  const Delivery& delivery;
+  const Result& result;
+  bool probe;
+  bool outdated;  // sent under a URL, key or state that has changed since, so it proves nothing bad
+};
+
+Judgement judge(const Answer& answer, const RetryRules& rules, Health& health, Micros now,
+                std::mt19937_64& random);
+
+// The row as the judgement leaves it.
+Delivery judged(Delivery delivery, const Judgement& judgement);
+
+}  // namespace webhooks

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/scheduling/subscription.h"
+
+namespace webhooks {
+
+// A request's place in one rate limit.
+struct Booking {
+  std::string limiter;
+  Rate rate;
+  Micros lag = 0;  // allowed for making a connection
+
+  // A window this long must be stored before the request leaves. A shorter one is sat out after a restart.
+  [[nodiscard]] bool is_durable() const { return rate.period > 2 * kSecond; }
+};
+
+// The windows of every tenant, subscription and event type that has a rate limit.
+class RateLimits {
+ public:
+  explicit RateLimits(Micros started_at) : started_at_(started_at) {}
+
+  Micros opens_at(const Tenant& tenant, Micros now);
+  Micros opens_at(const Subscription& subscription, Micros now);
+  // For a limit per event type: the later time at which this delivery should come back, else `now`.
+  Micros put_off(const Subscription& subscription, const Delivery& delivery, Micros now);
+
+  std::vector<Booking> take(Subscription& subscription, const Delivery& delivery, Micros now);
+  void answered(const std::vector<Booking>& bookings, Micros sent_at, Micros now);
+  void book(const Booking& booking, Micros sent_at, std::int64_t requests);
+  void forget_idle(Micros now);
+
+ private:
+  Micros opens_at(const Booking& booking, Micros now);
+
+  Micros started_at_;
+  std::unordered_map<std::string, RateWindow> windows_;
+};
+
+}  // namespace webhooks

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/scheduling/rate_limits.h"
+#include "core/scheduling/read_ahead.h"
+#include "core/scheduling/subscription.h"
+
+namespace webhooks {
+
+struct Limits {
+  int max_concurrency = 1024;
+  int max_host_concurrency = 128;
+  std::int64_t max_bytes = std::int64_t{64} << 20;
+};
+
+// Deliveries that the sender sends one after the other, so that they need one slot between them.
+struct Train {
+  std::uint64_t id;
+  int room;                                // for more followers
+  std::optional<std::size_t> sender = {};  // the one that has its first delivery
+};
+
+// A delivery whose turn has come. It holds its slots until answered() or put_back().
+struct Dispatch {
+  SubscriptionPtr subscription;
+  Delivery delivery;
+  Micros at = 0;
+  bool probe = false;
+  bool from_crowd = false;
+  Micros put_off_until = kLongAgo;  // when later than `at`, it must be stored with this time, not sent
+  std::shared_ptr<Route> route;
+  std::vector<Booking> bookings;
+  std::shared_ptr<Train> train;  // the last to let go of it frees the slot of host, tenant and database
+  std::shared_ptr<void> subscription_slot;  // likewise, among a train's deliveries of one subscription
+};
+
+// Decides what is sent next. Tenants share slot time by weight, and a tenant's subscriptions take turns.
+// It has no clock and does no I/O.
+class Scheduler {
+ public:
+  explicit Scheduler(Micros now) : rates_(now) { configure({}); }
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  ~Scheduler();
+
+  void configure(const Limits& limits);
+  void configure(const std::string& tenant, const TenantLimits& limits, Micros now);
+  // Also for a change to its stored rows. A subscription never changes tenant.
+  void configure(const SubscriptionPtr& subscription, const std::string& tenant, const std::string& host,
+                 const SubscriptionLimits& limits, Micros now);
+  void remove(const SubscriptionPtr& subscription, Micros now);
+  // After a change to its health.
+  void review(const SubscriptionPtr& subscription, Micros now);
+
+  // A delivery that has just been stored. It is kept if there is room, and read back later if not.
+  void offer(const SubscriptionPtr& subscription, Delivery& delivery, Micros now);
+  // Whether the tenant's next events can wait a moment. At full speed, making deliveries just as they are
+  // needed spares reading them back.
+  [[nodiscard]] bool is_supplied(const std::string& tenant, Micros now) const;
+  // Whether the tenant has requests out and hears nothing, so that more deliveries would only wait.
+  [[nodiscard]] bool is_unanswered(const std::string& tenant, Micros now) const;
+  [[nodiscard]] bool wants_rows() const { return read_ahead_.has_wants(); }
+  void read(QueueReader& reader, Micros now);
+
+  // Lets time pass. Call it before next().
+  void advance(Micros now);
+  [[nodiscard]] Micros next_wakeup() const;
+  std::optional<Dispatch> next(Micros now);
+  // One more for the train of `last`. Trains form only at full speed, and last a few milliseconds.
+  std::optional<Dispatch> follow(const Dispatch& last, Micros now);
+
+  // Frees the slots. The delivery stays held until it is recorded.
+  void answered(Dispatch& dispatch, const Result& result, Micros now);
+  void free_slots(Dispatch& dispatch, Micros now);
+  // Without a judgement when the row had been discarded or replayed meanwhile.
+  void recorded(const Dispatch& dispatch, const std::optional<Judgement>& judgement, Micros now);
+  // Frees the slots and forgets the delivery, which is read again.
+  void put_back(Dispatch& dispatch, Micros now);
+
+  // Those whose limited_until has moved, for the store to show.
+  std::vector<SubscriptionPtr> limited_subscriptions;
+  std::vector<std::shared_ptr<Tenant>> limited_tenants;
+
+  RateLimits& rates() { return rates_; }
+  void forget_idle(Micros now);
+  [[nodiscard]] int in_flight() const { return in_flight_; }
+  [[nodiscard]] std::int64_t bytes() const { return read_ahead_.bytes(); }
+
+ private:
+  using TenantPtr = std::shared_ptr<Tenant>;
+
+  TenantPtr& tenant_named(const std::string& name);
+  const std::shared_ptr<Host>& host_named(const std::string& name);
+  std::shared_ptr<Route> route_of(const TenantPtr& tenant, const std::shared_ptr<Host>& host);
+  Micros opens_at(const Subscription& subscription, Lane lane, Micros now);
+  static std::optional<Lane> ready_lane(const Subscription& subscription);
+  std::optional<Lane> next_lane(const Subscription& subscription, Micros now);
+  void unload(Subscription& subscription, Lane lane);
+  void review(const TenantPtr& tenant, Micros now);
+  [[nodiscard]] bool has_host_share(const Route& route) const;
+  void park(const SubscriptionPtr& subscription);
+  void mark_freed(const std::shared_ptr<Host>& host);
+  bool unpark(Micros now);
+  std::optional<Dispatch> serve(const TenantPtr& tenant, Micros now);
+  void note_pace(Route& route, const Result& result, Micros now);
+  void count_slot(Route& route, int change);
+  Dispatch start(const SubscriptionPtr& subscription, Lane lane, const Dispatch* last, Micros now);
+  [[nodiscard]] std::shared_ptr<Train> form_train(const Dispatch& first);
+
+  Limits limits_;
+  int in_flight_ = 0;
+  double virtual_time_ = 0;
+  std::uint64_t last_train_ = 0;
+  Micros answered_at_ = 0;
+  double answer_gap_ = kMillisecond;  // a moving average
+  RateLimits rates_;
+  ReadAhead read_ahead_;
+  Micros starved_retry_at_ = kLongAgo;
+
+  std::unordered_map<std::string, TenantPtr> tenants_;
+  std::unordered_map<std::string, std::shared_ptr<Host>> hosts_;
+  std::map<std::pair<const Tenant*, const Host*>, std::shared_ptr<Route>> routes_;
+
+  std::set<std::pair<double, TenantPtr>> contenders_;  // by virtual time
+  std::vector<std::shared_ptr<Host>> freed_hosts_;
+  std::set<std::pair<Micros, SubscriptionPtr>> subscription_timers_;
+  std::set<std::pair<Micros, TenantPtr>> tenant_timers_;
+};
+
+}  // namespace webhooks

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/signing/keyring.h"
+#include "core/time.h"
+#include "pg/support/child.h"
+
+namespace webhooks::pg {
+
+// One reading of the master keys, from the file or the command. It never blocks. Throws Error.
+class KeyringReading {
+ public:
+  KeyringReading();
+
+  // Nothing while the command runs.
+  std::optional<Keyring> poll();
+
+ private:
+  std::optional<Child> command_;
+  Micros deadline_ = kNever;
+  std::string text_;
+};
+
+// For a backend. A file is read on each call; a command's keys serve for a minute or until a reload,
+// unless `fresh` ones are needed. Throws Error.
+Keyring current_keyring(bool fresh = false);
+
+}  // namespace webhooks::pg

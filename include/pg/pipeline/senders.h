@@ -1,0 +1,63 @@
+#pragma once
+
+#include "pg/pipeline/attempt.h"
+#include "pg/pipeline/sender_link.h"
+#include "pg/shared/memory.h"
+
+namespace webhooks::pg {
+
+// The worker's sender processes, among which hosts are split. A host that is served at full speed is shared
+// among them, and a lone sender gets a second for as long as that lasts.
+//
+// One that dies is replaced. A host that was in flight at two deaths is a suspect: suspects go one at a time
+// through a sender of their own, so that a third death has one culprit and no bystander.
+class Senders {
+ public:
+  // Gets each attempt back, and whether its sender was lost. A bystander's failure is kLocal.
+  using Done = std::function<void(AttemptPtr, bool)>;
+
+  explicit Senders(Done done) : done_(std::move(done)) {}
+
+  void configure(int count, Configure configure);
+  // Starts, retires and checks on processes. Returns when to call again.
+  Micros tend(Micros now);
+
+  [[nodiscard]] bool ready() const;
+  // False when the attempt's host must wait for another suspect.
+  bool admits(const Attempt& attempt, Micros now);
+  void send(AttemptPtr attempt, Request request);
+  void recall();
+  void flush();
+  void receive(Micros now);
+
+  [[nodiscard]] std::vector<const SenderLink*> links() const;
+  void describe(WorkerStatus& status) const;
+
+ private:
+  struct Process {
+    std::unique_ptr<SenderLink> link;
+    std::unordered_map<std::uint64_t, AttemptPtr> in_flight;
+    Micros started_at = kLongAgo;
+    Micros restart_at = kLongAgo;
+
+    [[nodiscard]] bool greeted() const { return link && link->hello(); }
+  };
+
+  Process& isolation() { return processes_.back(); }
+  [[nodiscard]] std::size_t in_service(Micros now) const;
+  Process& choose(const Attempt& attempt);
+  void start(Process& process, Micros now);
+  void lose(Process& process, const std::string& cause, Micros now);
+
+  Done done_;
+  std::size_t count_ = 0;
+  Configure configure_;
+  std::array<Process, kMaxSenders + 1> processes_;
+  std::uint64_t last_id_ = 0;
+  Micros shared_at_ = kLongAgo;  // when a host was last worth sharing
+  Micros checked_at_ = kLongAgo;
+  int restarts_ = 0;
+  std::string problem_;
+};
+
+}  // namespace webhooks::pg

@@ -1,0 +1,107 @@
+#pragma once
+
+// What backends, the launcher and the workers tell each other through shared memory.
+
+#include "core/time.h"
+#include "pg/support/postgres.h"
+#include "pg/support/settings.h"
+
+namespace webhooks::pg {
+
+// A transaction that is about to commit has published for `tenant`, nothing of it due before `from`.
+struct Note {
+  TransactionId xid;
+  bool durable;  // as soon as it is visible
+  Micros from;
+  std::string tenant;  // empty: too many to list
+};
+
+struct WorkerStatus {
+  using Text = std::array<char, 384>;
+  int pid;
+  Micros started_at;
+  Micros heartbeat_at;
+  int in_flight;
+  std::int64_t bytes;
+  std::array<int, kMaxSenders + 1> sender_pids;
+  int sender_restarts;
+  Text problem;
+  Text confinement;
+  Text sender_problem;
+  Text keyring_problem;
+  Text cleanup_problem;
+};
+
+void set_text(WorkerStatus::Text& field, const std::string& text);
+
+// One database's worker. The launcher assigns it.
+class Slot {
+ public:
+  std::atomic<Oid> database;
+  std::atomic<Latch*> latch;
+  std::atomic<bool> listening;    // for notes
+  std::atomic<bool> wake_wanted;  // a busy worker spares publishers the signal
+  std::atomic<bool> no_extension;
+  std::atomic<std::uint64_t> endings;  // of publishers' transactions
+
+  void initialize();
+  void reset(Oid new_database);
+  void wake() const;
+
+  // Only one worker can claim a slot, and none once the launcher has closed it.
+  bool claim(Oid for_database);
+  void leave();
+  bool close();  // false while a worker has it
+
+  void add_note(TransactionId xid, bool durable, Micros from, std::string_view tenant);
+  // False if some did not fit.
+  bool take_notes(std::vector<Note>& notes);
+
+  WorkerStatus status();
+  void set_status(const WorkerStatus& status);
+
+ private:
+  enum class Use : std::uint8_t { kClosed, kOpen, kClaimed };
+
+  std::atomic<Use> use_;
+  slock_t mutex_;
+  WorkerStatus status_;
+  bool notes_lost_;
+  std::size_t note_bytes_;
+  std::array<char, std::size_t{64} << 10> notes_;
+};
+
+// These work without a slot. Databases may share them, which costs only a needless look.
+struct Counters {
+  std::atomic<int> changing;  // transactions with _change rows that may be visible but not yet counted
+  std::atomic<std::uint64_t> changes;
+  std::atomic<std::uint64_t> installs;
+};
+
+// Keeps the worker out of a database until the transaction of `pid` ends.
+struct Eviction {
+  std::atomic<int> pid;
+  std::atomic<Oid> database;
+};
+
+struct Shared {
+  alignas(64) std::atomic<Micros> clock;
+  alignas(64) std::atomic<Latch*> launcher;
+  std::atomic<bool> out_of_workers;
+  std::array<Counters, 64> counters;
+  std::array<Eviction, 64> evictions;
+};
+
+void request_shared_memory();
+
+// Throws Error unless the library was preloaded.
+Shared& shared();
+std::span<Slot> slots();
+Slot* find_slot(Oid database);
+Counters& counters_of(Oid database);
+void wake_launcher();
+
+// The time, but unique and rising across the cluster, so that it orders events.
+Micros stamp();
+
+}  // namespace webhooks::pg

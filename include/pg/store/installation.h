@@ -1,0 +1,16 @@
+#pragma once
+
+#include "pg/support/postgres.h"
+
+namespace webhooks::pg {
+
+// The extension's row in the catalogue.
+struct Installation {
+  Oid oid = InvalidOid;  // invalid when it is not installed
+  std::string version;
+
+  static Installation read();  // needs a transaction
+  bool operator==(const Installation&) const = default;
+};
+
+}  // namespace webhooks::pg

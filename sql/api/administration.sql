@@ -1,0 +1,92 @@
+-- The tables that administrators write, activation, and the audit log.
+
+COMMENT ON TABLE webhooks.tenants IS 'Limits and weights of tenants; the row * sets the defaults';
+COMMENT ON TABLE webhooks.egress_profiles IS 'Private networks, ports, proxies and certificates opened to tenants';
+
+CREATE FUNCTION webhooks._check_tenant() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM webhooks._check_present('tenant', NEW.tenant), webhooks._check_text('tenant', NEW.tenant),
+            webhooks._check_range('weight', NEW.weight, 1, 1000),
+            webhooks._check_range('max_subscriptions', NEW.max_subscriptions, 0, 1000000000),
+            webhooks._check_limits(NEW.max_concurrency, NEW.rate_limit, NEW.rate_period);
+    RETURN NEW;
+END
+$$;
+CREATE TRIGGER check_row BEFORE INSERT OR UPDATE ON webhooks.tenants
+    FOR EACH ROW EXECUTE FUNCTION webhooks._check_tenant();
+
+CREATE FUNCTION webhooks._check_profile() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM webhooks._check_present('name', NEW.name);
+    NEW.name := webhooks._clean_name('name', NEW.name);
+    NEW.networks := webhooks._clean_list('networks', NEW.networks, 0, 1000);
+    NEW.ports := webhooks._clean_list('ports', NEW.ports, 1, 1000);
+    NEW.tenants := webhooks._clean_list('tenants', webhooks._trim_each(NEW.tenants), 0, 100000);
+    NEW.proxy := webhooks._optional(NEW.proxy);
+    NEW.ca_file := webhooks._optional(NEW.ca_file);
+    NEW.client_cert_file := webhooks._optional(NEW.client_cert_file);
+    NEW.client_key_file := webhooks._optional(NEW.client_key_file);
+    PERFORM webhooks._check_range('a port', port, 1, 65535) FROM unnest(NEW.ports) port;
+    PERFORM webhooks._check_text('a tenant', tenant) FROM unnest(NEW.tenants) tenant;
+    PERFORM webhooks._check_text('proxy', NEW.proxy);
+    IF (NEW.client_cert_file IS NULL) <> (NEW.client_key_file IS NULL) THEN
+        PERFORM webhooks._fail('22023', 'client_cert_file and client_key_file must be set together',
+                               'If one file holds both, name it in both columns.');
+    END IF;
+    RETURN NEW;
+END
+$$;
+CREATE TRIGGER check_row BEFORE INSERT OR UPDATE ON webhooks.egress_profiles
+    FOR EACH ROW EXECUTE FUNCTION webhooks._check_profile();
+
+-- Its arguments are the kind of change for the worker, and the table's key.
+CREATE FUNCTION webhooks._audit_write() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
+DECLARE
+    old_row jsonb := to_jsonb(OLD);
+    new_row jsonb := to_jsonb(NEW);
+BEGIN
+    IF NOT webhooks._restoring() THEN
+        PERFORM webhooks._require_global();
+        -- A proxy's URL may hold a password.
+        PERFORM webhooks._audit(TG_TABLE_NAME || '.' || lower(TG_OP COLLATE "C"), NULL, NULL, NULL,
+                                jsonb_strip_nulls(jsonb_build_object(
+                                    TG_ARGV[1], coalesce(new_row, old_row) -> TG_ARGV[1],
+                                    'changes', webhooks._differences(old_row, new_row, '{proxy}'))));
+    END IF;
+    PERFORM webhooks._changed(TG_ARGV[0]);
+    RETURN NULL;
+END
+$$;
+CREATE TRIGGER audit_row AFTER INSERT OR UPDATE OR DELETE ON webhooks.tenants
+    FOR EACH ROW EXECUTE FUNCTION webhooks._audit_write('tenants', 'tenant');
+CREATE TRIGGER audit_truncate AFTER TRUNCATE ON webhooks.tenants
+    EXECUTE FUNCTION webhooks._audit_write('tenants', 'tenant');
+CREATE TRIGGER audit_row AFTER INSERT OR UPDATE OR DELETE ON webhooks.egress_profiles
+    FOR EACH ROW EXECUTE FUNCTION webhooks._audit_write('profiles', 'name');
+CREATE TRIGGER audit_truncate AFTER TRUNCATE ON webhooks.egress_profiles
+    EXECUTE FUNCTION webhooks._audit_write('profiles', 'name');
+
+CREATE OR REPLACE FUNCTION webhooks.activate() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM webhooks._require_global();
+    IF NOT (SELECT active FROM webhooks._worker_mode) THEN
+        DELETE FROM webhooks._activation;
+        INSERT INTO webhooks._activation (identity, activated_at) VALUES (webhooks._identity(), webhooks._stamp());
+        PERFORM webhooks._audit('activate', NULL, NULL), webhooks._changed('activation');
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION webhooks.activate IS 'Lets a restored, copied or upgraded database send';
+
+CREATE OR REPLACE VIEW webhooks.audit_log WITH (security_barrier) AS
+SELECT a.at, a.role, a.session_role, a.actor, a.action, a.tenant, a.subscription_id, a.reason, a.detail
+FROM webhooks._audit a
+WHERE webhooks._sees(a.tenant);
+COMMENT ON VIEW webhooks.audit_log IS 'Who did what, for every administrative act';
+
+CREATE TRIGGER refuse_write INSTEAD OF INSERT OR UPDATE OR DELETE ON webhooks.audit_log
+    FOR EACH ROW EXECUTE FUNCTION webhooks._refuse_write('Records end only through webhooks.audit_retention.');

@@ -1,0 +1,94 @@
+-- Pausing, resuming, testing and ending a subscription.
+
+CREATE OR REPLACE FUNCTION webhooks.pause(subscription_id text, reason text DEFAULT NULL) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s webhooks._subscription := webhooks._lock_subscription(subscription_id);
+BEGIN
+    PERFORM webhooks._acted('pause', s, reason);
+    UPDATE webhooks._subscription t
+    SET paused_at = coalesce(t.paused_at, webhooks._stamp()), pause_reason = coalesce(reason, t.pause_reason)
+    WHERE t.id = s.id;
+END
+$$;
+COMMENT ON FUNCTION webhooks.pause IS 'Stops sending to a subscription, which keeps collecting deliveries';
+
+CREATE OR REPLACE FUNCTION webhooks.resume(subscription_id text, reason text DEFAULT NULL) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s webhooks._subscription := webhooks._lock_subscription(subscription_id);
+    at timestamptz := webhooks._stamp();
+BEGIN
+    UPDATE webhooks._subscription t SET paused_at = NULL, pause_reason = NULL, resumed_at = at, reset_at = at
+    WHERE t.id = s.id;
+    PERFORM webhooks._acted('resume', s, reason);
+END
+$$;
+COMMENT ON FUNCTION webhooks.resume IS 'Ends the states paused and disabled, and closes the breaker';
+
+CREATE OR REPLACE FUNCTION webhooks.retry_now(subscription_id text) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s webhooks._subscription := webhooks._lock_subscription(subscription_id);
+    at timestamptz := webhooks._stamp();
+    retries bigint;
+BEGIN
+    UPDATE webhooks._queue q SET due = least(q.due, at) WHERE q.subscription_id = s.id AND q.lane = 'r';
+    GET DIAGNOSTICS retries = ROW_COUNT;
+    UPDATE webhooks._subscription t SET reset_at = at WHERE t.id = s.id;
+    PERFORM webhooks._acted('retry_now', s, NULL, jsonb_build_object('deliveries', retries));
+    RETURN retries;
+END
+$$;
+COMMENT ON FUNCTION webhooks.retry_now IS 'Ends a subscription''s back-off and closes its breaker';
+
+CREATE OR REPLACE FUNCTION webhooks.unsubscribe(subscription_id text, reason text DEFAULT NULL) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s webhooks._subscription := webhooks._lock_subscription(subscription_id);
+    owed refcursor;
+    discarded bigint;
+BEGIN
+    DELETE FROM webhooks._key k WHERE k.subscription_id = s.id;
+    DELETE FROM webhooks._subscription t WHERE t.id = s.id;
+    OPEN owed FOR
+        SELECT q.id, q.event_at, q.subscription_id, NULL::text FROM webhooks._queue q WHERE q.subscription_id = s.id;
+    discarded := webhooks._apply('discard', owed);
+    PERFORM webhooks._acted('unsubscribe', s, reason, jsonb_build_object('origin', s.origin, 'discarded', discarded));
+END
+$$;
+COMMENT ON FUNCTION webhooks.unsubscribe IS 'Deletes a subscription and its keys, and discards what it is owed';
+
+CREATE OR REPLACE FUNCTION webhooks.verify(subscription_id text) RETURNS text
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s webhooks._subscription := webhooks._lock_subscription(subscription_id);
+    delivery_id text;
+BEGIN
+    PERFORM webhooks._require_control('test');
+    delivery_id := webhooks._queue_challenge(s);
+    PERFORM webhooks._acted('verify', s, NULL, jsonb_build_object('delivery_id', delivery_id));
+    RETURN delivery_id;
+END
+$$;
+COMMENT ON FUNCTION webhooks.verify IS 'Sends a challenge; a 2xx answer marks the subscription verified';
+
+-- The payload is json, jsonb or text; with overloads, a plain literal would be ambiguous.
+CREATE OR REPLACE FUNCTION webhooks.send_test(subscription_id text, type text DEFAULT 'webhooks.test',
+                                   payload anycompatible DEFAULT '{}'::json) RETURNS text
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
+DECLARE
+    s webhooks._subscription := webhooks._lock_subscription(subscription_id);
+    -- A cast of the caller's own type would run with this function's rights.
+    body json := CASE WHEN payload IS NOT NULL THEN format('%s', payload) END::json;
+    delivery_id text;
+BEGIN
+    -- The default is the one reserved type that a caller may send.
+    PERFORM webhooks._require_control('test'),
+            webhooks._check_event(CASE type WHEN 'webhooks.test' THEN 'test' ELSE type END, body);
+    delivery_id := webhooks._queue_test(s, type, body);
+    PERFORM webhooks._acted('send_test', s, NULL, jsonb_build_object('delivery_id', delivery_id, 'type', type));
+    RETURN delivery_id;
+END
+$$;
+COMMENT ON FUNCTION webhooks.send_test IS 'Sends one signed event to one subscription, in any state, once';

@@ -1,0 +1,149 @@
+-- Sending again, giving up, and erasing.
+
+CREATE OR REPLACE FUNCTION webhooks.replay(
+    delivery_id text DEFAULT NULL, subscription_id text DEFAULT NULL, event_id text DEFAULT NULL,
+    tenant text DEFAULT NULL, event_type text DEFAULT NULL, since timestamptz DEFAULT NULL,
+    until timestamptz DEFAULT NULL, include text DEFAULT 'dead', rate double precision DEFAULT NULL,
+    reason text DEFAULT NULL, dry_run boolean DEFAULT false) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+    SET plan_cache_mode = force_custom_plan SET cursor_tuple_fraction = 1 AS $$
+DECLARE
+    s webhooks._selector;
+    picks refcursor;
+    queued bigint;
+BEGIN
+    PERFORM webhooks._require_control('replay');
+    include := lower(webhooks._trim(coalesce(include, 'dead')));
+    IF include NOT IN ('dead', 'missing', 'all') THEN
+        PERFORM webhooks._fail('22023', 'include must be dead, missing or all',
+                               'Leave it out to replay dead letters.');
+    END IF;
+    PERFORM webhooks._check_range('rate', rate, 0.001, 1000000000);
+    s := webhooks._checked_selector(delivery_id, subscription_id, event_id, tenant, event_type, since, until);
+    IF dry_run IS NOT TRUE THEN
+        PERFORM webhooks._take_turn(s.tenant);
+    END IF;
+
+    OPEN picks FOR
+        SELECT d.id, d.event_at, d.subscription_id, CASE d.lane WHEN 'd' THEN 'dead' ELSE 'finished' END
+        FROM webhooks._selected_deliveries(s) d
+        JOIN webhooks._subscription x ON x.id = d.subscription_id AND x.tenant = d.tenant
+        WHERE NOT d.erased
+              AND CASE WHEN s.delivery_id IS NOT NULL THEN d.lane = 'd' OR d.lane IS NULL
+                       -- Old tests and challenges are not wanted in bulk.
+                       WHEN include = 'all' THEN d.lane = 'd' OR d.lane IS NULL AND NOT d.test
+                       ELSE d.lane = 'd' AND include = 'dead' END
+        UNION ALL
+        SELECT webhooks._delivery_id(e.created_at, e.tenant, e.id, x.id), e.at, x.id, 'missing'
+        FROM webhooks._selected_events(s) e
+        JOIN webhooks._subscription x ON x.tenant = e.tenant
+        WHERE include <> 'dead' AND s.delivery_id IS NULL
+              AND (s.subscription_id IS NULL OR x.id = s.subscription_id)
+              AND (s.since IS NOT NULL OR greatest(e.created_at, e.deliver_at) >= x.created_at)
+              AND e.matched IS NOT NULL AND e.payload IS NOT NULL
+              AND webhooks._type_matches(x.event_types, e.type) AND webhooks._filter_matches(x.filter, e.payload)
+              AND NOT EXISTS (SELECT FROM webhooks._fanout f WHERE f.tenant = e.tenant AND f.event_at = e.at)
+              AND NOT EXISTS (SELECT FROM webhooks._delivery d WHERE d.subscription_id = x.id AND d.event_at = e.at)
+        ORDER BY 2;
+    IF dry_run THEN
+        RETURN webhooks._apply(NULL, picks);
+    END IF;
+
+    queued := webhooks._apply('replay', picks, rate);
+    IF queued = 0 AND s.delivery_id IS NOT NULL THEN
+        RAISE NOTICE 'delivery "%" was not queued', s.delivery_id
+            USING DETAIL = 'It is still pending, its event is erased, its subscription is gone, '
+                           'or another selector excludes it.';
+    END IF;
+    PERFORM webhooks._audit('replay', s.tenant, s.subscription_id, reason, jsonb_strip_nulls(
+        to_jsonb(s) || jsonb_build_object('include', include, 'rate', rate, 'count', queued)));
+    RETURN queued;
+END
+$$;
+COMMENT ON FUNCTION webhooks.replay IS
+    'Queues the selected dead, missing or all deliveries again, behind live traffic. Returns how many.';
+
+CREATE OR REPLACE FUNCTION webhooks.discard(
+    delivery_id text DEFAULT NULL, subscription_id text DEFAULT NULL, event_id text DEFAULT NULL,
+    tenant text DEFAULT NULL, event_type text DEFAULT NULL, since timestamptz DEFAULT NULL,
+    until timestamptz DEFAULT NULL, pending boolean DEFAULT false, reason text DEFAULT NULL,
+    dry_run boolean DEFAULT false) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+    SET plan_cache_mode = force_custom_plan SET cursor_tuple_fraction = 1 AS $$
+DECLARE
+    s webhooks._selector := webhooks._checked_selector(delivery_id, subscription_id, event_id, tenant, event_type,
+                                                       since, until);
+    -- An event that is not queued yet cannot be cancelled for one subscription alone.
+    whole_events boolean := pending AND s.delivery_id IS NULL AND s.subscription_id IS NULL;
+    fanning_out timestamptz[];
+    picks refcursor;
+    discarded bigint := 0;
+BEGIN
+    IF dry_run IS NOT TRUE THEN
+        PERFORM webhooks._take_turn(s.tenant);
+    END IF;
+    IF whole_events THEN
+        IF dry_run THEN
+            SELECT count(*) INTO discarded FROM webhooks.outbox o
+            WHERE webhooks._selects(s, o.id, o.tenant, o.type, o.subject, o.created_at);
+        ELSE
+            discarded := webhooks._withdraw(s, erase => false);
+        END IF;
+        fanning_out := ARRAY(SELECT e.at FROM webhooks._selected_events(s) e
+                             JOIN webhooks._fanout f ON f.tenant = e.tenant AND f.event_at = e.at);
+        discarded := discarded + CASE WHEN dry_run THEN cardinality(fanning_out)
+                                      ELSE webhooks._stop_fanout(fanning_out) END;
+    END IF;
+
+    OPEN picks FOR
+        SELECT d.id, d.event_at, d.subscription_id, NULL::text FROM webhooks._selected_deliveries(s) d
+        WHERE CASE WHEN pending THEN d.lane IS NOT NULL ELSE d.lane = 'd' END;
+    IF dry_run THEN
+        RETURN discarded + webhooks._apply(NULL, picks);
+    END IF;
+
+    discarded := discarded + webhooks._apply('discard', picks);
+    PERFORM webhooks._audit('discard', s.tenant, s.subscription_id, reason, jsonb_strip_nulls(
+        to_jsonb(s) || jsonb_build_object('pending', pending, 'count', discarded)));
+    RETURN discarded;
+END
+$$;
+COMMENT ON FUNCTION webhooks.discard IS
+    'Resolves the selected dead letters, and with pending cancels what waits too. Returns how many.';
+
+CREATE OR REPLACE FUNCTION webhooks.erase(tenant text DEFAULT NULL, subject text DEFAULT NULL, event_id text DEFAULT NULL,
+                               reason text DEFAULT NULL) RETURNS bigint
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+    SET plan_cache_mode = force_custom_plan SET cursor_tuple_fraction = 1 AS $$
+DECLARE
+    s webhooks._selector;
+    picks refcursor;
+    erased bigint := 0;
+BEGIN
+    IF num_nonnulls(tenant, subject, event_id) = 0 THEN
+        PERFORM webhooks._fail('22023', 'at least one selector is required', 'Give tenant, subject or event_id.');
+    END IF;
+    PERFORM webhooks._check_text('subject', subject), webhooks._check_text('event_id', event_id);
+    SELECT webhooks._checked_tenant(tenant), subject, event_id INTO s.tenant, s.subject, s.event_id;
+    IF s.tenant IS NULL THEN
+        s.tenant := webhooks._tenant_of_events(s);
+    END IF;
+
+    IF s.tenant IS NOT NULL THEN
+        PERFORM webhooks._take_turn(s.tenant);
+        erased := webhooks._withdraw(s, erase => true);
+        OPEN picks FOR
+            SELECT NULL::text, e.at, NULL::text, NULL::text FROM webhooks._selected_events(s) e
+            WHERE e.payload IS NOT NULL;
+        erased := erased + webhooks._apply('erase', picks);
+    END IF;
+
+    -- The subject may name a person. Its hash is enough to show that a request was met.
+    PERFORM webhooks._audit('erase', s.tenant, NULL, reason, jsonb_strip_nulls(jsonb_build_object(
+        'event_id', event_id, 'subject_sha256', encode(sha256(convert_to(subject, 'UTF8')), 'hex'),
+        'count', erased)));
+    RETURN erased;
+END
+$$;
+COMMENT ON FUNCTION webhooks.erase IS
+    'Removes the payloads of the selected events, which are never sent again. Returns how many events.';

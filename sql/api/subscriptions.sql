@@ -1,0 +1,146 @@
+-- The view of subscriptions, and changing them through it.
+
+-- The state comes from subqueries, as a join would stop the server from updating the view by itself,
+-- with its usual locking.
+CREATE OR REPLACE VIEW webhooks.subscriptions WITH (security_barrier) AS
+SELECT s.id, s.tenant,
+       (SELECT d.state FROM webhooks._subscription_state d WHERE d.id = s.id),
+       (SELECT CASE WHEN d.state = 'active' AND d.lacks_allowlist THEN 'allowlist_required' ELSE d.state_reason END
+        FROM webhooks._subscription_state d WHERE d.id = s.id) AS state_reason,
+       s.url, s.event_types, s.scheme, s.egress_profile, s.allowed_networks, s.description, s.metadata, s.filter,
+       s.header_prefix, s.envelope, s.timeout, s.max_attempts, s.retry_base, s.retry_cap, s.disable_on,
+       s.rate_limit, s.rate_period, s.rate_scope, s.max_concurrency, s.ordered,
+       s.headers IS NOT NULL AS has_headers, s.created_at
+FROM webhooks._subscription s
+WHERE webhooks._sees(s.tenant)
+WITH CHECK OPTION;
+COMMENT ON VIEW webhooks.subscriptions IS 'Subscriptions and their settings, which UPDATE changes';
+
+-- SET column = DEFAULT looks only at the view's own defaults.
+DO $$
+DECLARE
+    c record;
+BEGIN
+    FOR c IN SELECT a.attname, pg_get_expr(d.adbin, d.adrelid) AS expression
+             FROM pg_attrdef d JOIN pg_attribute a ON (a.attrelid, a.attnum) = (d.adrelid, d.adnum)
+             WHERE d.adrelid = 'webhooks._subscription'::regclass
+    LOOP
+        EXECUTE format('ALTER VIEW webhooks.subscriptions ALTER %I SET DEFAULT %s', c.attname, c.expression);
+    END LOOP;
+END
+$$;
+ALTER VIEW webhooks.subscriptions ALTER event_types SET DEFAULT '{*}';
+
+-- Its argument is the hint.
+CREATE FUNCTION webhooks._refuse_write() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM webhooks._fail('42501', format('%s is not allowed on webhooks.%s', TG_OP, TG_TABLE_NAME), TG_ARGV[0]);
+    RETURN NULL;
+END
+$$;
+CREATE TRIGGER refuse_write INSTEAD OF INSERT OR DELETE ON webhooks.subscriptions
+    FOR EACH ROW EXECUTE FUNCTION webhooks._refuse_write('Call webhooks.subscribe or webhooks.unsubscribe.');
+
+-- The columns that only UPDATE sets.
+CREATE FUNCTION webhooks._clean_settings(INOUT s webhooks._subscription)
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM webhooks._check_present(key, value)
+    FROM jsonb_each_text(to_jsonb(s))
+    WHERE key IN ('envelope', 'timeout', 'max_attempts', 'retry_base', 'retry_cap', 'disable_on', 'rate_period',
+                  'rate_scope', 'max_concurrency', 'ordered');
+    s.disable_on := webhooks._clean_list('disable_on', s.disable_on, 0, 1000);
+    PERFORM webhooks._check_range('a status in disable_on', status, 300, 599) FROM unnest(s.disable_on) status;
+    PERFORM webhooks._check_span('timeout', s.timeout, '1 millisecond', '60 seconds'),
+            webhooks._check_range('max_attempts', s.max_attempts, 1, 50),
+            webhooks._check_span('retry_base', s.retry_base, '1 millisecond', '24 hours'),
+            webhooks._check_span('retry_cap', s.retry_cap, '1 millisecond', '24 hours'),
+            webhooks._check_limits(s.max_concurrency, s.rate_limit, s.rate_period),
+            webhooks._check_size('description', s.description, 4096),
+            webhooks._check_size('metadata', s.metadata::text, 65536),
+            webhooks._check_size('filter', s.filter::text, 65536);
+
+    s.rate_scope := lower(webhooks._trim(s.rate_scope) COLLATE "C");
+    IF s.rate_scope NOT IN ('subscription', 'event_type') THEN
+        PERFORM webhooks._fail('22023', 'unknown rate_scope', 'Use subscription or event_type.');
+    END IF;
+
+    s.header_prefix := webhooks._trim(webhooks._optional(s.header_prefix), '-');
+    IF octet_length(s.header_prefix) > 64 OR s.header_prefix !~ '^[A-Za-z0-9][A-Za-z0-9-]*$' THEN
+        PERFORM webhooks._fail('22023', 'header_prefix must have 1 to 64 letters, digits and hyphens',
+                               'For example svix or X-Acme; null gives the usual names.');
+    END IF;
+
+    s.filter := nullif(s.filter, 'null');
+    IF jsonb_typeof(s.filter) NOT IN ('object', 'array') OR s.filter = '[]'
+       OR s.filter @? 'strict $[*] ? (@.type() != "object")' THEN
+        PERFORM webhooks._fail('22023', 'filter must be a JSON object, or an array of one or more objects',
+                               'For example {"status": "paid"}; null removes the filter.');
+    END IF;
+END
+$$;
+
+CREATE FUNCTION webhooks._update_subscription() RETURNS trigger
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic
+    SET enable_seqscan = off SET jit = off SET IntervalStyle = postgres AS $$
+DECLARE
+    rerouted boolean;
+    changes jsonb;
+BEGIN
+    IF (NEW.id, NEW.tenant, NEW.scheme, NEW.created_at) IS DISTINCT FROM
+       (OLD.id, OLD.tenant, OLD.scheme, OLD.created_at) THEN
+        PERFORM webhooks._fail('42501', 'a subscription''s id, tenant, scheme and created_at cannot change',
+                               'Create another with webhooks.subscribe.');
+    END IF;
+    NEW := webhooks._clean_settings(webhooks._clean_routing(NEW));
+
+    -- Every send checks DNS again, so a name that does not resolve just now is no reason to refuse. An
+    -- answer that the new settings forbid is: the next send would disable the subscription.
+    rerouted := (NEW.egress_profile, NEW.allowed_networks) IS DISTINCT FROM
+                (OLD.egress_profile, OLD.allowed_networks);
+    IF rerouted OR NEW.url IS DISTINCT FROM OLD.url THEN
+        SELECT d.url, d.origin INTO NEW.url, NEW.origin FROM webhooks._destination(NEW, 'skip') d;
+    END IF;
+    IF rerouted OR NEW.origin <> OLD.origin THEN
+        PERFORM webhooks._destination(NEW, 'try');
+    END IF;
+    IF NEW.origin <> OLD.origin THEN
+        NEW.headers := NULL;
+    END IF;
+
+    changes := webhooks._differences(to_jsonb(OLD), to_jsonb(NEW), '{url,headers,description,metadata,filter}');
+    IF changes IS NULL THEN
+        RETURN NEW;
+    END IF;
+
+    IF NEW.url <> OLD.url THEN
+        NEW.reset_at := webhooks._stamp();
+        -- An answer from the old URL must not verify the new one.
+        IF current_setting('webhooks.require_verification')::boolean
+           OR (SELECT d.state = 'unverified' FROM webhooks._subscription_state d WHERE d.id = OLD.id) THEN
+            NEW.unverified_at := NEW.reset_at;
+            PERFORM webhooks._queue_challenge(NEW);
+        END IF;
+    END IF;
+    IF changes ?| '{rate_limit,rate_period,rate_scope}' THEN
+        UPDATE webhooks._queue q SET due = least(q.due, clock_timestamp())
+        WHERE q.subscription_id = OLD.id AND q.limited AND q.lane <> 'd';
+    END IF;
+    IF NEW.retry_base < OLD.retry_base OR NEW.retry_cap < OLD.retry_cap THEN
+        -- No retry waits longer than one that failed just now would. A Retry-After still holds the subscription.
+        UPDATE webhooks._queue q
+        SET due = least(q.due, clock_timestamp() + interval '1 microsecond' * webhooks._backoff(
+            webhooks._micros(NEW.retry_base), webhooks._micros(NEW.retry_cap), q.spent))
+        WHERE q.subscription_id = OLD.id AND q.lane = 'r' AND NOT q.limited;
+    END IF;
+    PERFORM webhooks._acted('update', NEW, NULL, changes);
+    RETURN NEW;
+END
+$$;
+
+CREATE TRIGGER check_update
+    BEFORE UPDATE OF id, tenant, scheme, created_at, url, event_types, egress_profile, allowed_networks,
+        description, metadata, filter, header_prefix, envelope, timeout, max_attempts, retry_base, retry_cap,
+        disable_on, rate_limit, rate_period, rate_scope, max_concurrency, ordered
+    ON webhooks._subscription FOR EACH ROW EXECUTE FUNCTION webhooks._update_subscription();

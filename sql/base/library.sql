@@ -1,0 +1,70 @@
+-- What the library gives the rest of the SQL.
+
+-- Raises an error that leaves the statement and its context, which may hold secrets, out of the server log.
+CREATE FUNCTION webhooks._fail(sqlstate text, message text, hint text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_fail';
+
+-- These two differ on every call. They are declared stable because a volatile default makes COPY
+-- insert row by row.
+CREATE OR REPLACE FUNCTION webhooks._new_id(prefix text) RETURNS text
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_new_id';
+-- The time, but unique and rising across the cluster.
+CREATE OR REPLACE FUNCTION webhooks._stamp() RETURNS timestamptz
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_stamp';
+
+CREATE FUNCTION webhooks._delivery_id(event_created_at timestamptz, tenant text, event_id text,
+                                      subscription_id text) RETURNS text
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_delivery_id';
+
+CREATE FUNCTION webhooks._micros(period interval) RETURNS bigint LANGUAGE sql IMMUTABLE
+    RETURN (date_part('epoch', period) * 1e6)::bigint;
+
+-- The microseconds to wait after that many failed attempts, without jitter.
+CREATE FUNCTION webhooks._backoff(base bigint, cap bigint, attempts integer) RETURNS bigint
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_backoff';
+
+-- The upper bounds, in milliseconds, by which the worker counts latencies.
+CREATE FUNCTION webhooks._latency_buckets() RETURNS integer[]
+    LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_latency_buckets';
+
+CREATE OR REPLACE FUNCTION webhooks._default_tenant() RETURNS text
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_default_tenant';
+
+-- Raises unless the value has 1 to 255 bytes and no control character. Null passes.
+CREATE FUNCTION webhooks._check_text(name text, value text) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_check_text';
+
+-- Raises unless a publisher could insert this type and payload.
+CREATE FUNCTION webhooks._check_event(type text, payload json) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_event';
+
+-- Raises unless this is an exact type, a prefix such as invoice.*, or *.
+CREATE FUNCTION webhooks._check_pattern(pattern text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_pattern';
+
+CREATE FUNCTION webhooks._type_matches(event_types text[], type text) RETURNS boolean
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_type_matches';
+
+-- True without a filter; null when the payload cannot be tested.
+CREATE FUNCTION webhooks._filter_matches(filter jsonb, payload json) RETURNS boolean
+    LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_filter_matches';
+
+-- Makes the worker read _change once this transaction commits, before it signs anything else.
+CREATE FUNCTION webhooks._signal() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_signal';
+
+-- Names this cluster, database and installation of the extension.
+CREATE FUNCTION webhooks._identity() RETURNS text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_identity';
+
+-- This database's worker, from shared memory. Always one row; all but library_version and state are
+-- null without a worker. `problem` says why nothing is sent.
+CREATE FUNCTION webhooks._worker(
+    OUT library_version text, OUT state text, OUT problem text, OUT pid integer, OUT started_at timestamptz,
+    OUT heartbeat_at timestamptz, OUT in_flight integer, OUT bytes_in_memory bigint,
+    OUT sender_pids integer[], OUT sender_restarts integer, OUT confinement text, OUT sender_problem text,
+    OUT keyring_problem text, OUT cleanup_problem text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_worker';
+
+-- Checks a row and tells the worker of it. It raises by itself, as a failed CHECK or NOT NULL would log
+-- the row; it is no trigger, as a trigger makes COPY insert row by row.
+CREATE OR REPLACE FUNCTION webhooks._admit(text, text, text, json, text, text, text, timestamptz, timestamptz) RETURNS boolean
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_admit';

@@ -1,0 +1,34 @@
+-- Every view, function and trigger above the tables. An update script drops the private ones and then runs these
+-- same files. Public ones are written CREATE OR REPLACE, so that what users have built on them stays.
+
+\ir rules/access.sql
+\ir rules/audit.sql
+\ir rules/mode.sql
+\ir rules/state.sql
+\ir rules/waiting.sql
+\ir rules/selection.sql
+\ir rules/batches.sql
+\ir rules/tests.sql
+
+\ir api/history.sql
+\ir api/destinations.sql
+\ir api/keys.sql
+\ir api/subscribe.sql
+\ir api/subscriptions.sql
+\ir api/lifecycle.sql
+\ir api/administration.sql
+\ir api/tenant_grants.sql
+\ir api/recovery.sql
+\ir api/explain.sql
+\ir api/controls.sql
+\ir api/capture.sql
+
+\ir monitoring/health.sql
+\ir monitoring/alerts.sql
+\ir monitoring/readiness.sql
+\ir monitoring/metrics.sql
+
+\ir worker/settings.sql
+\ir worker/results.sql
+\ir worker/notices.sql
+\ir worker/retention.sql

@@ -1,0 +1,66 @@
+-- Who may act on which tenant.
+
+-- The one qual of every public view. A null tenant stands for what is global.
+CREATE FUNCTION webhooks._sees(tenant text) RETURNS boolean
+    LANGUAGE c STABLE COST 1 AS 'MODULE_PATHNAME', 'webhooks_sees';
+
+CREATE FUNCTION webhooks._require_tenant(tenant text) RETURNS void
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_require_tenant';
+
+-- The tenants that the caller sees, or null for all. Naming one leaves that one at most.
+CREATE FUNCTION webhooks._own_tenants(named text) RETURNS text[]
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF named IS NOT NULL THEN
+        RETURN ARRAY(SELECT named WHERE webhooks._sees(named));
+    ELSIF webhooks._sees(NULL) THEN
+        RETURN NULL;
+    END IF;
+    RETURN ARRAY(SELECT tenant FROM (SELECT tenant FROM webhooks._tenant_grant
+                                     UNION SELECT current_setting('webhooks.tenant')) candidates
+                 WHERE webhooks._sees(tenant));
+END
+$$;
+
+-- Refuses a confined role, and a transaction narrowed by webhooks.tenant.
+CREATE FUNCTION webhooks._require_global() RETURNS void
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_require_global';
+
+-- Looks at the role alone, so a narrowed transaction can still read what is global.
+CREATE FUNCTION webhooks._unconfined() RETURNS boolean
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_unconfined';
+
+-- The role that current_user names outside any definer function.
+CREATE FUNCTION webhooks._caller() RETURNS text LANGUAGE sql STABLE
+    RETURN coalesce(nullif(current_setting('role'), 'none'), session_user::text);
+
+-- Triggers on extension tables fire while a dump is loaded. Every dump turns this setting off.
+CREATE FUNCTION webhooks._restoring() RETURNS boolean LANGUAGE sql STABLE
+    RETURN NOT current_setting('check_function_bodies')::boolean
+           AND (SELECT rolsuper FROM pg_catalog.pg_roles WHERE rolname = session_user);
+
+CREATE FUNCTION webhooks._require_control(name text) RETURNS void
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM webhooks._control c WHERE c.name = _require_control.name AND NOT c.enabled) THEN
+        PERFORM webhooks._fail('55000', format('the control "%s" is off', name),
+                               format('An operator turns it on with webhooks.set_control(%L, true).', name));
+    END IF;
+END
+$$;
+
+-- Another tenant's id gives the same error as an unknown one, and its row is not locked.
+CREATE FUNCTION webhooks._lock_subscription(subscription_id text) RETURNS webhooks._subscription
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    wanted text := webhooks._trim(subscription_id);
+    s webhooks._subscription;
+BEGIN
+    SELECT * INTO s FROM webhooks._subscription t WHERE t.id = wanted AND webhooks._sees(t.tenant) FOR UPDATE;
+    IF NOT FOUND THEN
+        -- The id is not repeated: with arguments in the wrong order it could be a secret or a URL.
+        PERFORM webhooks._fail('42704', 'the subscription does not exist', 'Look its id up in webhooks.subscriptions.');
+    END IF;
+    RETURN s;
+END
+$$;

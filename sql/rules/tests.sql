@@ -1,0 +1,20 @@
+-- Test events and challenges, which go to one subscription without passing the outbox.
+
+-- Queues one event for this subscription alone, and returns the delivery's id.
+CREATE FUNCTION webhooks._queue_test(s webhooks._subscription, type text, payload json) RETURNS text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    at timestamptz := webhooks._stamp();
+    event_id text := webhooks._new_id('evt_');
+    delivery_id text := webhooks._delivery_id(at, s.tenant, event_id, s.id);
+BEGIN
+    INSERT INTO webhooks._event (at, created_at, id, tenant, type, version, payload, test)
+    VALUES (at, at, event_id, s.tenant, type, '1', payload, true);
+    INSERT INTO webhooks._queue (event_at, due, lane, subscription_id, id) VALUES (at, at, 't', s.id, delivery_id);
+    RETURN delivery_id;
+END
+$$;
+
+CREATE FUNCTION webhooks._queue_challenge(s webhooks._subscription) RETURNS text LANGUAGE sql
+    RETURN webhooks._queue_test(s, 'webhooks.challenge',
+                                json_build_object('subscription_id', s.id, 'challenge', gen_random_uuid()));

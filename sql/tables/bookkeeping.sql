@@ -1,0 +1,52 @@
+-- What the worker keeps for itself and for the health views.
+
+-- Tenants that wait for their rate limit. Only the worker writes it.
+CREATE TABLE webhooks._tenant_hold (
+    tenant text COLLATE "C" PRIMARY KEY,
+    held_until timestamptz NOT NULL
+);
+
+-- Requests booked against a rate limit before they leave, so that a restart cannot forget them.
+CREATE TABLE webhooks._rate_booking (
+    limiter text COLLATE "C" NOT NULL,
+    at timestamptz NOT NULL,
+    requests integer NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX _rate_booking_expiry ON webhooks._rate_booking (expires_at);
+
+-- Counts, by hour for each tenant, and by minute and in total (start -infinity) for the database (tenant '').
+CREATE TABLE webhooks._stat (
+    span text COLLATE "C",  -- minute, hour or total
+    start timestamptz,
+    tenant text COLLATE "C",
+    name text COLLATE "C",
+    value bigint NOT NULL,
+    PRIMARY KEY (span, start, tenant, name)
+);
+
+-- Events dropped as repeats, written with the relay so that reconcile is exact.
+CREATE TABLE webhooks._repeat (
+    at timestamptz NOT NULL,
+    tenant text COLLATE "C" NOT NULL,
+    events integer NOT NULL
+);
+CREATE INDEX _repeat_at ON webhooks._repeat (at);
+
+-- Operational events that wait for their turn, folded by type and subscription. Only the worker writes it.
+CREATE TABLE webhooks._notice (
+    subscription_id text COLLATE "C",
+    type text COLLATE "C",
+    occurrences bigint NOT NULL,  -- since it was last published
+    noted_at timestamptz NOT NULL,
+    quiet_until timestamptz NOT NULL,
+    detail jsonb NOT NULL,  -- of the latest occurrence
+    PRIMARY KEY (subscription_id, type)
+);
+CREATE INDEX _notice_turn ON webhooks._notice (quiet_until);
+
+-- What the worker must read again. It deletes the rows as it does.
+CREATE TABLE webhooks._change (
+    kind text NOT NULL,  -- subscription, tenants, profiles, controls or activation
+    subscription_id text COLLATE "C"
+);

@@ -1,0 +1,70 @@
+-- Subscriptions, their keys, and what the worker has found out about them.
+
+CREATE TABLE webhooks._subscription (
+    id text COLLATE "C" PRIMARY KEY,
+    tenant text COLLATE "C" NOT NULL,
+    url text NOT NULL,
+    origin text NOT NULL,
+    scheme text NOT NULL,
+    event_types text[] NOT NULL,
+    egress_profile text,
+    allowed_networks cidr[],
+    description text,
+    metadata jsonb,
+    filter jsonb,
+    header_prefix text,
+    envelope boolean NOT NULL DEFAULT true,
+    timeout interval NOT NULL DEFAULT '10 seconds',
+    max_attempts integer NOT NULL DEFAULT 8,
+    retry_base interval NOT NULL DEFAULT '5 seconds',
+    retry_cap interval NOT NULL DEFAULT '1 hour',
+    disable_on integer[] NOT NULL DEFAULT '{400,401,403,404,410,422}',
+    rate_limit integer,
+    rate_period interval NOT NULL DEFAULT '1 second',
+    rate_scope text NOT NULL DEFAULT 'subscription',
+    max_concurrency integer NOT NULL DEFAULT 32,
+    ordered boolean NOT NULL DEFAULT false,
+    headers bytea,  -- sealed
+    paused_at timestamptz,
+    pause_reason text,
+    created_at timestamptz NOT NULL,
+    -- What _health says counts only while it quotes these, so users and the worker share no row.
+    unverified_at timestamptz,  -- when verification was last demanded
+    resumed_at timestamptz NOT NULL,
+    reset_at timestamptz NOT NULL  -- by resume, retry_now or a new URL
+);
+CREATE INDEX _subscription_tenant ON webhooks._subscription (tenant);
+CREATE INDEX _subscription_ordered ON webhooks._subscription (id) WHERE ordered;
+
+-- The worker's findings about a subscription. Only the worker writes it.
+CREATE TABLE webhooks._health (
+    subscription_id text COLLATE "C" PRIMARY KEY,
+    verified_for timestamptz,  -- quotes unverified_at
+    disabled_for timestamptz,  -- quotes resumed_at
+    disabled_at timestamptz,
+    disabled_reason text,  -- http_<status>, destination_refused or failing
+    reset_at timestamptz,  -- quotes reset_at, for the columns below
+    failing_since timestamptz,
+    breaker_opened_at timestamptz,
+    held_until timestamptz,
+    held_for text,  -- breaker, retry_after or rate_limit
+    fault_until timestamptz,
+    fault text  -- on our side: master_key or sender
+);
+
+CREATE TABLE webhooks._key (
+    subscription_id text COLLATE "C",
+    key_id text COLLATE "C",
+    secret bytea NOT NULL,  -- sealed
+    public_key text,
+    created_at timestamptz NOT NULL,
+    expires_at timestamptz,  -- null for the current key
+    PRIMARY KEY (subscription_id, key_id)
+);
+CREATE INDEX _key_expiry ON webhooks._key (expires_at) WHERE expires_at IS NOT NULL;
+
+CREATE TYPE webhooks.new_key AS (key_id text, secret text);
+COMMENT ON TYPE webhooks.new_key IS 'What rotate returns';
+
+CREATE TYPE webhooks.new_subscription AS (id text, key_id text, secret text);
+COMMENT ON TYPE webhooks.new_subscription IS 'What subscribe returns';

@@ -1,0 +1,71 @@
+// What the scheduler does differently when the processors are the limit: it paces the relay and forms trains.
+
+#include <algorithm>
+#include <utility>
+
+#include "core/scheduling/scheduler.h"
+
+namespace webhooks {
+
+namespace {
+
+constexpr double kFullSpeedGap = 150;  // microseconds between answers
+
+constexpr Micros kTrainTime = 16 * kMillisecond;
+constexpr std::size_t kLongestTrain = 24;
+constexpr std::int64_t kLargestInTrain = std::int64_t{32} << 10;
+
+bool may_ride(const Subscription& subscription) {
+  return subscription.health.failing_since == kNever && !subscription.stalled &&
+         subscription.limits.rate.limit == 0 && subscription.tenant().limits.rate.limit == 0;
+}
+
+}  // namespace
+
+void Scheduler::note_pace(Route& route, const Result& result, Micros now) {
+  const Micros gap = std::min(now - std::exchange(answered_at_, now), 10 * kMillisecond);
+  answer_gap_ += (static_cast<double>(gap) - answer_gap_) / 256;
+  route.tenant->answered_at = now;
+  route.latency += (result.duration_us - route.latency) / 16;
+}
+
+bool Scheduler::is_supplied(const std::string& name, Micros now) const {
+  const auto known = tenants_.find(name);
+  if (known == tenants_.end() || answer_gap_ > kFullSpeedGap) return false;
+  const Tenant& tenant = *known->second;
+  return tenant.loaded - tenant.dispatched >= 256 && now - tenant.answered_at < 20 * kMillisecond &&
+         now - tenant.offered_at < 100 * kMillisecond;
+}
+
+bool Scheduler::is_unanswered(const std::string& name, Micros now) const {
+  const auto known = tenants_.find(name);
+  return known != tenants_.end() && known->second->in_flight > 0 &&
+         now - known->second->answered_at > kSecond;
+}
+
+std::shared_ptr<Train> Scheduler::form_train(const Dispatch& first) {
+  const Subscription& subscription = *first.subscription;
+  const Route& route = *first.route;
+  const bool backlog =
+      subscription.backlog.ready(first.delivery.lane) >= kLongestTrain || !route.parked.empty();
+  if (answer_gap_ > kFullSpeedGap || !backlog || !may_ride(subscription) ||
+      first.delivery.lane == Lane::kTest)
+    return nullptr;
+  // Lengths vary, so that trains do not all end together.
+  const Micros length = std::min<Micros>(kTrainTime / std::max<Micros>(route.latency, 1), kLongestTrain);
+  const int room = static_cast<int>(length / 2 + static_cast<Micros>(++last_train_) % (length / 2 + 1)) - 1;
+  return room > 0 ? std::make_shared<Train>(Train{last_train_, room}) : nullptr;
+}
+
+std::optional<Dispatch> Scheduler::follow(const Dispatch& last, Micros now) {
+  if (!last.train || last.train->room-- <= 0 || last.delivery.bytes > kLargestInTrain) return std::nullopt;
+  if (const auto lane = ready_lane(*last.subscription)) return start(last.subscription, *lane, &last, now);
+  // Then the subscription that has waited longest for the same host.
+  if (last.route->parked.empty()) return std::nullopt;
+  const SubscriptionPtr subscription = last.route->parked.front();
+  const auto lane = may_ride(*subscription) ? next_lane(*subscription, now) : std::nullopt;
+  if (!lane || lane == Lane::kTest) return std::nullopt;
+  return start(subscription, *lane, &last, now);
+}
+
+}  // namespace webhooks

@@ -1,0 +1,126 @@
+#include "core/scheduling/health.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace webhooks {
+
+namespace {
+
+constexpr std::size_t kBreakerFailures = 10;
+constexpr Micros kMaxProbeGap = 5 * kMinute - 5 * kSecond;  // leaves time to read and connect
+constexpr Micros kDisableAfter = 5 * kDay;
+
+bool is_retryable(const Result& result) {
+  const int status = result.status;
+  if (result.failure != Failure::kNone) return result.failure != Failure::kRefused;
+  return status == 408 || status == 425 || status == 429 || status / 100 == 5;
+}
+
+HealthChange succeed(Health& health) {
+  health.failed_in_a_row.clear();
+  if (health.failing_since == kNever) return HealthChange::kNone;
+  health.failing_since = kNever;
+  if (!health.breaker_open()) return HealthChange::kNoted;
+  health.breaker_opened_at = kNever;
+  if (health.held_for == Hold::kBreaker) health.held_until = kLongAgo;
+  return HealthChange::kRecovered;
+}
+
+HealthChange disable(Health& health, std::string reason) {
+  if (!health.disabled_reason.empty()) return HealthChange::kNone;
+  health.disabled_reason = std::move(reason);
+  return HealthChange::kDisabled;
+}
+
+void schedule_probe(Health& health, const RetryRules& rules, Micros after) {
+  health.probe_gap = std::clamp(2 * health.probe_gap, std::min(rules.base, 5 * kSecond), kMaxProbeGap);
+  health.hold(Hold::kBreaker, after + health.probe_gap);
+}
+
+HealthChange fail(Health& health, const RetryRules& rules, const Delivery& delivery, Micros now) {
+  const bool first = health.failing_since == kNever;
+  if (first) health.failing_since = now;
+  if (now - health.failing_since >= kDisableAfter) return disable(health, "failing");
+  if (health.breaker_open()) return HealthChange::kNone;
+
+  auto& failed = health.failed_in_a_row;
+  if (std::ranges::find(failed, delivery.event_at) == failed.end()) failed.push_back(delivery.event_at);
+  if (failed.size() < kBreakerFailures) return first ? HealthChange::kNoted : HealthChange::kNone;
+  failed.clear();
+  health.breaker_opened_at = now;
+  health.probe_gap = 0;
+  schedule_probe(health, rules, now);
+  return HealthChange::kBreakerOpened;
+}
+
+Judgement retry(const Answer& answer, const RetryRules& rules, Micros earliest, Micros now,
+                std::mt19937_64& random) {
+  const int attempt = answer.delivery.spent + 1;
+  if (answer.probe) return {Fate::kProbeFailed, earliest};
+  if (attempt >= rules.max_attempts) return {Fate::kExhausted, now};
+  return {Fate::kRetry, std::max(earliest, now + backoff(rules, attempt, random))};
+}
+
+}  // namespace
+
+Micros planned_backoff(Micros base, Micros cap, int attempt) {
+  return static_cast<Micros>(
+      std::min(static_cast<double>(base) * std::pow(4.0, attempt - 1), static_cast<double>(cap)));
+}
+
+Micros backoff(const RetryRules& rules, int attempt, std::mt19937_64& random) {
+  const auto cap = static_cast<double>(rules.cap);
+  const auto delay = static_cast<double>(planned_backoff(rules.base, rules.cap, attempt));
+  return static_cast<Micros>(std::uniform_real_distribution(0.8 * delay, std::min(1.2 * delay, cap))(random));
+}
+
+void Health::hold(Hold reason, Micros until) {
+  if (until <= held_until) return;
+  held_until = until;
+  held_for = reason;
+}
+
+Judgement judge(const Answer& answer, const RetryRules& rules, Health& health, Micros now,
+                std::mt19937_64& random) {
+  const Result& result = answer.result;
+  const bool success = result.status / 100 == 2;
+  if (answer.delivery.lane == Lane::kTest) return {success ? Fate::kSucceeded : Fate::kTerminal, now};
+  if (success) return {Fate::kSucceeded, now, answer.outdated ? HealthChange::kNone : succeed(health)};
+  if (answer.outdated) return retry(answer, rules, now, now, random);
+
+  if (result.failure == Failure::kRefused)
+    return {Fate::kTerminal, now, disable(health, "destination_refused")};
+  if (std::ranges::find(rules.disable_on, result.status) != rules.disable_on.end()) {
+    return {Fate::kTerminal, now, disable(health, "http_" + std::to_string(result.status))};
+  }
+
+  const Micros held_until = health.held_until;
+  if (answer.probe && health.breaker_open()) schedule_probe(health, rules, now - result.duration_us);
+  Judgement judgement{Fate::kTerminal, now};
+  if (is_retryable(result)) {
+    const Micros asked = std::min(result.retry_after_s * kSecond, kHour);
+    judgement = retry(answer, rules, now + asked, now, random);
+    judgement.change = fail(health, rules, answer.delivery, now);
+    if (asked > 0) {
+      health.hold(Hold::kRetryAfter, now + asked);
+    } else if (result.status == 429) {
+      health.hold(Hold::kRetryAfter, now + std::min(rules.base, kSecond));
+    }
+  }
+  if (judgement.change == HealthChange::kNone && health.held_until != held_until)
+    judgement.change = HealthChange::kNoted;
+  return judgement;
+}
+
+Delivery judged(Delivery delivery, const Judgement& judgement) {
+  const int used = uses_attempt(judgement.fate) ? 1 : 0;
+  if (used > 0 || delivery.lane == Lane::kFirst) delivery.lane = Lane::kRetry;
+  delivery.due = judgement.due;
+  delivery.limited = judgement.fate == Fate::kPutOff;
+  delivery.attempts += used;
+  delivery.spent += used;
+  return delivery;
+}
+
+}  // namespace webhooks

@@ -1,0 +1,148 @@
+#include "core/signing/secret.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "core/encoding.h"
+#include "core/refusal.h"
+#include "core/signing/crypto.h"
+
+namespace webhooks {
+namespace {
+
+constexpr std::array<std::string_view, 5> kSchemeNames = {"standard", "ed25519", "keyed", "stripe", "github"};
+constexpr std::string_view kSharedPrefix = "whsec_";
+constexpr std::string_view kPrivatePrefix = "whsk_";
+constexpr std::string_view kPublicPrefix = "whpk_";
+constexpr std::size_t kShortestKey = 16;
+constexpr std::size_t kLongestKey = 256;
+constexpr std::size_t kNewKeySize = 32;
+constexpr const char* kGenerateHint = "Omit the secret to have one generated.";
+
+std::string in_base64(std::string_view prefix, std::string_view bytes) {
+  std::string text(prefix);
+  append_base64(text, bytes);
+  return text;
+}
+
+std::string in_hex(std::string_view prefix, std::string_view bytes) {
+  std::string text(prefix);
+  append_hex(text, bytes);
+  return text;
+}
+
+std::string decode_key(std::string_view text, const std::string& rule) {
+  std::optional<std::string> key = decode_base64(text);
+  if (!key) {
+    throw Refusal(rule,
+                  "Check that it was copied whole, without quotes or spaces. The stripe and "
+                  "github schemes take a secret of any text.");
+  }
+  return std::move(*key);
+}
+
+// The Standard Webhooks libraries take a secret with or without its prefix.
+std::string shared_key(Scheme scheme, std::string_view secret) {
+  if (secret.starts_with(kPrivatePrefix) || secret.starts_with(kPublicPrefix)) {
+    throw Refusal("a secret that starts with whsk_ or whpk_ is an ed25519 key",
+                  "Use the scheme ed25519, with the whsk_ key.");
+  }
+  if (secret.starts_with(kSharedPrefix)) secret.remove_prefix(kSharedPrefix.size());
+  if (scheme == Scheme::kStandard) return decode_key(secret, "a standard secret must be base64 after whsec_");
+
+  std::string text(secret);
+  std::replace(text.begin(), text.end(), '-', '+');
+  std::replace(text.begin(), text.end(), '_', '/');
+  return decode_key(text, "a keyed secret must be base64 or base64url");
+}
+
+// Svix and libsodium keep the public key after the seed.
+std::string ed25519_seed(std::string_view secret) {
+  if (!secret.starts_with(kPrivatePrefix)) {
+    throw Refusal("an ed25519 secret must start with whsk_",
+                  std::string("Supply the private key, not the whpk_ public key. ") + kGenerateHint);
+  }
+  const std::string key =
+      decode_key(secret.substr(kPrivatePrefix.size()), "an ed25519 secret must be base64 after whsk_");
+  if (key.size() != Ed25519Key::kSize && key.size() != 2 * Ed25519Key::kSize) {
+    throw Refusal("an ed25519 secret must hold 32 or 64 bytes, not " + std::to_string(key.size()),
+                  kGenerateHint);
+  }
+  std::string seed = key.substr(0, Ed25519Key::kSize);
+  if (key != seed && !key.ends_with(Ed25519Key(seed).public_key())) {
+    throw Refusal("an ed25519 secret of 64 bytes must end with its own public key", kGenerateHint);
+  }
+  return seed;
+}
+
+std::string text_key(std::string_view secret) {
+  if (std::any_of(secret.begin(), secret.end(), is_control)) {
+    throw Refusal("a secret must not contain a control character", "Remove line breaks and tabs from it.");
+  }
+  return std::string(secret);
+}
+
+bool takes_text(Scheme scheme) { return scheme == Scheme::kStripe || scheme == Scheme::kGithub; }
+
+// encode() and openssl break long base64 into lines.
+std::string tidied(Scheme scheme, std::string_view secret) {
+  std::string text(secret);
+  if (!takes_text(scheme)) std::erase_if(text, [](char c) { return c == '\r' || c == '\n'; });
+  return text;
+}
+
+}  // namespace
+
+Scheme parse_scheme(std::string_view name) {
+  const auto* found = std::find(kSchemeNames.begin(), kSchemeNames.end(), lower_case(trimmed(name)));
+  if (found == kSchemeNames.end()) {
+    throw Refusal("unknown signature scheme", "Use standard, ed25519, keyed, stripe or github.");
+  }
+  return static_cast<Scheme>(found - kSchemeNames.begin());
+}
+
+std::string_view scheme_name(Scheme scheme) { return kSchemeNames.at(static_cast<std::size_t>(scheme)); }
+
+std::string new_secret(Scheme scheme) {
+  const std::string key = random_bytes(kNewKeySize);
+  switch (scheme) {
+    case Scheme::kEd25519:
+      return in_base64(kPrivatePrefix, key);
+    case Scheme::kKeyed:
+      return in_base64("", key);
+    case Scheme::kStripe:
+      return in_hex(kSharedPrefix, key);
+    case Scheme::kGithub:
+      return in_hex("", key);
+    case Scheme::kStandard:
+      break;
+  }
+  return in_base64(kSharedPrefix, key);
+}
+
+std::string clean_secret(Scheme scheme, std::string_view secret) {
+  key_material(scheme, secret);
+  return tidied(scheme, trimmed(secret));
+}
+
+std::string key_material(Scheme scheme, std::string_view secret) {
+  const std::string rule = "a secret must hold 16 to 256 bytes of key";
+  secret = trimmed(secret);
+  // No spelling of a key is twice its size.
+  if (secret.size() > 2 * kLongestKey) throw Refusal(rule + ", and this one is longer", kGenerateHint);
+  const std::string text = tidied(scheme, secret);
+  if (scheme == Scheme::kEd25519) return ed25519_seed(text);
+
+  std::string key = takes_text(scheme) ? text_key(text) : shared_key(scheme, text);
+  if (key.size() < kShortestKey || key.size() > kLongestKey) {
+    throw Refusal(rule + ", not " + std::to_string(key.size()), kGenerateHint);
+  }
+  return key;
+}
+
+std::string public_key(std::string_view secret) {
+  return in_base64(kPublicPrefix, Ed25519Key(key_material(Scheme::kEd25519, secret)).public_key());
+}
+
+}  // namespace webhooks

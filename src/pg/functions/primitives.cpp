@@ -1,0 +1,87 @@
+// Small functions that the extension's SQL builds on.
+
+#include "core/event_type.h"
+#include "core/ids.h"
+#include "core/scheduling/health.h"
+#include "pg/shared/commit_hooks.h"
+#include "pg/shared/memory.h"
+#include "pg/store/stats.h"
+#include "pg/support/datum.h"
+
+namespace webhooks::pg {
+
+WEBHOOKS_FUNCTION(install) {
+  note_installed();
+  PG_RETURN_VOID();
+}
+
+WEBHOOKS_FUNCTION(signal) {
+  note_changed();
+  PG_RETURN_VOID();
+}
+
+WEBHOOKS_FUNCTION(fail) {
+  std::string code(text_at(fcinfo, 0));
+  code.resize(5, '0');
+  throw Error(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]), std::string(text_at(fcinfo, 1)),
+              std::string(text_at(fcinfo, 2)));
+}
+
+WEBHOOKS_FUNCTION(delivery_id) {
+  return to_value(delivery_id(PG_GETARG_TIMESTAMPTZ(0), text_at(fcinfo, 1), text_at(fcinfo, 2),
+                              text_at(fcinfo, 3)))
+      .datum;
+}
+
+WEBHOOKS_FUNCTION(backoff) {
+  PG_RETURN_INT64(planned_backoff(PG_GETARG_INT64(0), PG_GETARG_INT64(1), PG_GETARG_INT32(2)));
+}
+
+WEBHOOKS_FUNCTION(latency_buckets) {
+  return to_value(std::vector(Stats::kBucketsMs.begin(), Stats::kBucketsMs.end())).datum;
+}
+
+WEBHOOKS_FUNCTION(check_text) {
+  check_text(text_at(fcinfo, 0), text_at(fcinfo, 1));
+  PG_RETURN_VOID();
+}
+
+WEBHOOKS_FUNCTION(check_pattern) {
+  check_pattern(text_at(fcinfo, 0));
+  PG_RETURN_VOID();
+}
+
+WEBHOOKS_FUNCTION(type_matches) {
+  const std::string_view type = text_at(fcinfo, 1);
+  PG_RETURN_BOOL(
+      std::ranges::any_of(argument<std::vector<std::string_view>>(fcinfo, 0),
+                          [&](std::string_view pattern) { return pattern_matches(pattern, type); }));
+}
+
+WEBHOOKS_FUNCTION(identity) {
+  const Oid extension = call([] { return get_extension_oid("webhooks", false); });
+  return to_value(std::to_string(GetSystemIdentifier()) + "/" + std::to_string(MyDatabaseId) + "/" +
+                  std::to_string(extension))
+      .datum;
+}
+
+WEBHOOKS_FUNCTION(worker) {
+  Slot* slot = find_slot(MyDatabaseId);
+  const WorkerStatus status = slot != nullptr ? slot->status() : WorkerStatus{};
+  const char* state = status.problem[0] != '\0' ? "waiting" : "running";
+  if (status.pid == 0) state = slot != nullptr ? "starting" : shared().out_of_workers ? "no_slot" : "none";
+
+  const auto known = [&](auto value) {
+    return to_value(status.pid != 0 ? std::optional(value) : std::nullopt);
+  };
+  const auto text = [](const WorkerStatus::Text& value) { return to_value(unless_empty(value.data())); };
+  std::vector<std::int32_t> senders;
+  std::ranges::copy_if(status.sender_pids, std::back_inserter(senders), std::identity());
+  return record(fcinfo, {to_value(WEBHOOKS_VERSION), to_value(state), text(status.problem), known(status.pid),
+                         known(Timestamp{status.started_at}), known(Timestamp{status.heartbeat_at}),
+                         known(status.in_flight), known(status.bytes), known(senders),
+                         known(status.sender_restarts), text(status.confinement), text(status.sender_problem),
+                         text(status.keyring_problem), text(status.cleanup_problem)});
+}
+
+}  // namespace webhooks::pg

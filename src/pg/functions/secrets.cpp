@@ -1,0 +1,96 @@
+// Sealing signing keys and headers. What is opened here never goes back to SQL.
+
+#include <openssl/crypto.h>
+
+#include "core/encoding.h"
+#include "core/refusal.h"
+#include "core/signing/secret.h"
+#include "core/signing/signer.h"
+#include "pg/pipeline/keyring_source.h"
+#include "pg/support/datum.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+constexpr std::size_t kMaxHeaders = 32;
+constexpr std::size_t kMaxHeaderBytes = 16384;
+
+// The arguments (sealed, subscription_id, key_id) name a key, or without a key_id the headers.
+std::string context_of(FunctionCallInfo fcinfo) {
+  return PG_ARGISNULL(2) ? headers_context(text_at(fcinfo, 1))
+                         : secret_context(text_at(fcinfo, 1), text_at(fcinfo, 2));
+}
+
+// Another backend may have sealed it under a master key that this one has not yet read.
+std::optional<std::string> open(std::string_view sealed, std::string_view context) {
+  auto plain = current_keyring().open(sealed, context);
+  return plain ? plain : current_keyring(true).open(sealed, context);
+}
+
+std::string header_lines(const std::vector<std::string_view>& names,
+                         const std::vector<std::string_view>& values) {
+  if (names.size() > kMaxHeaders) {
+    throw Refusal("a subscription has at most " + std::to_string(kMaxHeaders) + " headers", "Send fewer.");
+  }
+  std::set<std::string> seen;
+  std::string lines;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::string_view value = to_utf8(values.at(i));
+    check_custom_header(names[i], value);
+    if (!seen.insert(lower_case(names[i])).second) {
+      throw Refusal("header \"" + std::string(names[i]) + "\" is given twice", "Header names ignore case.");
+    }
+    lines.append(names[i]).append(": ").append(value).append("\n");
+  }
+  if (lines.size() > kMaxHeaderBytes) {
+    throw Refusal("the headers take more than " + std::to_string(kMaxHeaderBytes) + " bytes",
+                  "Shorten them.");
+  }
+  return lines;
+}
+
+}  // namespace
+
+WEBHOOKS_FUNCTION(scheme) { return to_value(scheme_name(parse_scheme(text_at(fcinfo, 0)))).datum; }
+
+WEBHOOKS_FUNCTION(seal_key) {
+  const Scheme scheme = parse_scheme(text_at(fcinfo, 0));
+  const bool supplied = !PG_ARGISNULL(3);
+  const std::string secret =
+      supplied ? clean_secret(scheme, to_utf8(text_at(fcinfo, 3))) : new_secret(scheme);
+  const std::string sealed = current_keyring().seal(secret, context_of(fcinfo));
+  const std::string readable = scheme == Scheme::kEd25519 ? public_key(secret) : "";
+  // A supplied secret goes back in the database's encoding.
+  const std::string_view shown =
+      call([&] { return pg_any_to_server(secret.c_str(), static_cast<int>(secret.size()), PG_UTF8); });
+  return record(fcinfo, {to_value(shown), to_value(sealed), to_value(unless_empty(readable))});
+}
+
+WEBHOOKS_FUNCTION(holds_secret) {
+  const auto stored = open(text_at(fcinfo, 0), context_of(fcinfo));
+  if (!stored) PG_RETURN_NULL();
+  const std::string_view given = to_utf8(text_at(fcinfo, 3));
+  return BoolGetDatum(stored->size() == given.size() &&
+                      CRYPTO_memcmp(stored->data(), given.data(), given.size()) == 0);
+}
+
+WEBHOOKS_FUNCTION(seal_headers) {
+  using Texts = std::vector<std::string_view>;
+  const std::string lines = header_lines(argument<Texts>(fcinfo, 1), argument<Texts>(fcinfo, 2));
+  return to_value(current_keyring().seal(lines, headers_context(text_at(fcinfo, 0)))).datum;
+}
+
+WEBHOOKS_FUNCTION(reseal) {
+  const std::string context = context_of(fcinfo);
+  const Keyring keyring = current_keyring();
+  const auto plain = keyring.open(text_at(fcinfo, 0), context);
+  if (!plain) PG_RETURN_NULL();
+  return to_value(keyring.seal(*plain, context)).datum;
+}
+
+WEBHOOKS_FUNCTION(master_key_id) { return to_value(Keyring::key_id_of(text_at(fcinfo, 0))).datum; }
+
+WEBHOOKS_FUNCTION(first_master_key_id) { return to_value(current_keyring(true).first_key_id()).datum; }
+
+}  // namespace webhooks::pg

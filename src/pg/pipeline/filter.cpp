@@ -1,0 +1,97 @@
+#include "pg/pipeline/filter.h"
+
+#include "pg/support/datum.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+// Containment compares each array element of the filter with each of the payload, and cannot be interrupted.
+constexpr std::int64_t kMaxComparisons = 10'000'000;
+
+// Nothing if the data is at fault. The parser and @> hold nothing but memory, so that needs no rollback.
+template <class Work>
+auto unless_bad_data(Work work) -> std::optional<decltype(work())> {
+  try {
+    return call(work);
+  } catch (const Error& error) {
+    const int kind = ERRCODE_TO_CATEGORY(error.sqlstate());
+    if (kind == ERRCODE_DATA_EXCEPTION || kind == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
+        kind == ERRCODE_FEATURE_NOT_SUPPORTED) {
+      return std::nullopt;
+    }
+    throw;
+  }
+}
+
+Datum parse(Datum payload) {
+  const std::string text(bytes_of(payload));
+  return unless_bad_data([&] { return DirectFunctionCall1(jsonb_in, CStringGetDatum(text.c_str())); })
+      .value_or(0);
+}
+
+// Gives `visit` a hash of each value's path, on which all elements of an array count as one step.
+void for_each_path(Jsonb* root, uint64 root_path, const std::function<void(uint64)>& visit) {
+  std::vector<uint64> parents;
+  uint64 path = root_path;
+  JsonbIterator* iterator = call([&] { return JsonbIteratorInit(&root->root); });
+  JsonbValue value;
+  while (const auto token = call([&] { return JsonbIteratorNext(&iterator, &value, false); })) {
+    if (token == WJB_KEY) {
+      path = hash_bytes_extended(reinterpret_cast<unsigned char*>(value.val.string.val), value.val.string.len,
+                                 parents.back());
+    } else if (token == WJB_END_ARRAY || token == WJB_END_OBJECT) {
+      path = parents.back();
+      parents.pop_back();
+    } else {
+      visit(path);
+      if (token == WJB_BEGIN_ARRAY || token == WJB_BEGIN_OBJECT) parents.push_back(path);
+      if (token == WJB_BEGIN_ARRAY) ++path;
+    }
+  }
+}
+
+// Only values on the same path are compared, and each takes at least four bytes.
+bool is_too_costly(Jsonb* filter, Jsonb* subject) {
+  const std::int64_t values = VARSIZE(subject) / 4;
+  if (values * (VARSIZE(filter) / 4) <= kMaxComparisons) return false;
+  std::unordered_map<uint64, std::int64_t> wanted;
+  for_each_path(filter, JB_ROOT_IS_ARRAY(filter) ? 0 : 1, [&](uint64 path) { ++wanted[path]; });
+  if (std::ranges::all_of(wanted, [&](const auto& path) { return values * path.second <= kMaxComparisons; }))
+    return false;
+  std::int64_t comparisons = 0;
+  for_each_path(subject, 1, [&](uint64 path) {
+    if (const auto found = wanted.find(path); found != wanted.end()) comparisons += found->second;
+  });
+  return comparisons > kMaxComparisons;
+}
+
+}  // namespace
+
+std::optional<bool> FilterSubject::matches(Datum filter) {
+  if (!parsed_) parsed_ = parse(payload_);
+  const Datum subject = *parsed_;
+  if (subject == 0) return std::nullopt;
+  Jsonb* root = call([&] { return DatumGetJsonbP(filter); });
+  if (is_too_costly(root, reinterpret_cast<Jsonb*>(DatumGetPointer(subject)))) return std::nullopt;
+  return unless_bad_data([&] {
+    const auto contains = [&](const Jsonb* object) {
+      return DatumGetBool(DirectFunctionCall2(jsonb_contains, subject, PointerGetDatum(object)));
+    };
+    if (!JB_ROOT_IS_ARRAY(root)) return contains(root);
+    for (uint32 i = 0; i < JB_ROOT_COUNT(root); ++i) {
+      if (contains(JsonbValueToJsonb(getIthJsonbValueFromContainer(&root->root, i)))) return true;
+    }
+    return false;
+  });
+}
+
+WEBHOOKS_FUNCTION(filter_matches) {
+  if (PG_ARGISNULL(0)) PG_RETURN_BOOL(true);
+  const auto matches =
+      PG_ARGISNULL(1) ? std::nullopt : FilterSubject(PG_GETARG_DATUM(1)).matches(PG_GETARG_DATUM(0));
+  if (!matches) PG_RETURN_NULL();
+  PG_RETURN_BOOL(*matches);
+}
+
+}  // namespace webhooks::pg

@@ -1,0 +1,60 @@
+#include "pg/pipeline/master_keys.h"
+
+#include "core/refusal.h"
+#include "pg/support/settings.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+// A command may be a paid call to a key service.
+Micros retry_gap() { return settings.keyring_command[0] != '\0' ? 10 * kSecond : kSecond; }
+
+}  // namespace
+
+bool MasterKeys::tend(Micros now) {
+  if (read_at_ > now) return false;
+  std::optional<Keyring> keyring;
+  try {
+    if (!reading_ || read_at_ == kLongAgo) reading_.emplace();
+    keyring = reading_->poll();
+    read_at_ = keyring ? kNever : now + 5 * kMillisecond;
+    if (!keyring) return false;
+    problem_.clear();
+  } catch (const std::runtime_error& error) {
+    if (std::exchange(problem_, error.what()) != problem_) report(LOG, "webhooks: " + problem_);
+    read_at_ = now + retry_gap();
+    // An outage of the key service must not stop delivery. A file that is gone was taken away.
+    if (settings.keyring_command[0] != '\0') keyring = keyring_;
+  }
+  reading_.reset();
+  finished_at_ = now;
+  return std::exchange(keyring_, keyring) != keyring;
+}
+
+Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
+  if (subscription.signer) return subscription.signer.get();
+  const Target& target = subscription.target;
+  bool opened = !target.keys.empty();
+  const auto open = [&](const std::string& sealed, const std::string& context) {
+    const auto plain = keyring_ ? keyring_->open(sealed, context) : std::nullopt;
+    opened &= plain.has_value();
+    return plain.value_or("");
+  };
+  std::vector<SigningKey> keys;
+  for (const auto& key : target.keys) {
+    if (key.expires_at <= now) continue;
+    keys.push_back({key.id, open(key.secret, secret_context(subscription.id, key.id)), key.expires_at});
+  }
+  const std::string headers =
+      target.sealed_headers.empty() ? "" : open(target.sealed_headers, headers_context(subscription.id));
+  if (opened) {
+    subscription.signer = std::make_unique<Signer>(target.scheme, target.header_prefix, keys, headers);
+  } else if (!reading_) {
+    // A backend may have sealed it under a key that was added without a reload.
+    read_at_ = std::min(read_at_, std::max(now, finished_at_ + retry_gap()));
+  }
+  return subscription.signer.get();
+}
+
+}  // namespace webhooks::pg

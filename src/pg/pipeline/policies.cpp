@@ -1,0 +1,52 @@
+#include "pg/pipeline/policies.h"
+
+#include "pg/support/files.h"
+#include "pg/support/query.h"
+#include "pg/support/settings.h"
+
+namespace webhooks::pg {
+
+Configure load_policies(std::string& problem) {
+  problem.clear();
+  const auto pem = [&](const char* setting, const std::string& path, FileKind kind) -> std::string {
+    try {
+      if (path.empty()) return "";
+      std::string text = read_file(setting, path, kind);
+      // Joined to another file's certificates, this one would pass for a comment.
+      const std::size_t start = text.find("-----BEGIN ");
+      if (start == std::string::npos) {
+        throw Error(ERRCODE_CONFIG_FILE_ERROR, "\"" + path + "\", " + setting + ", is not in PEM format", "");
+      }
+      return text.substr(start);  // without a byte order mark
+    } catch (const Error& error) {
+      problem = error.what();
+      // The sender cannot parse this, so it holds the policy's requests.
+      return "-----BEGIN CERTIFICATE-----\nunreadable\n-----END CERTIFICATE-----\n";
+    }
+  };
+
+  Policy base;
+  base.allow_loopback = settings.allow_loopback;
+  base.ports = allowed_ports();
+  base.proxy = settings.proxy;
+  base.ca_pem = pem("webhooks.ca_file", settings.ca_file, FileKind::kPublic);
+  Configure configure{dns_servers(), static_cast<std::uint32_t>(settings.max_concurrency), {base}};
+
+  static Query profiles(
+      "SELECT name, ports, pg_catalog.array_to_string(networks, ','), proxy, ca_file, client_cert_file, "
+      "client_key_file FROM webhooks.egress_profiles ORDER BY name");
+  profiles.each([&](Row& row) {
+    Policy& policy = configure.policies.emplace_back(base);
+    policy.name = row.next<std::string>();
+    policy.ports = row.next(base.ports);
+    policy.networks = row.next<std::string>();
+    policy.proxy = row.next(base.proxy);
+    const std::string authorities = pem("a profile's ca_file", row.next<std::string>(), FileKind::kPublic);
+    if (!authorities.empty()) policy.ca_pem += "\n" + authorities;
+    policy.client_cert_pem = pem("a profile's client_cert_file", row.next<std::string>(), FileKind::kPublic);
+    policy.client_key_pem = pem("a profile's client_key_file", row.next<std::string>(), FileKind::kSecret);
+  });
+  return configure;
+}
+
+}  // namespace webhooks::pg

@@ -1,0 +1,166 @@
+#include "pg/pipeline/senders.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+constexpr int kStrikes = 2;
+constexpr int kWorthSharing = 16;  // slots of one host; with fewer, a second set of connections does not pay
+constexpr Micros kReliefStay = kMinute;  // as long as its idle connections last
+constexpr Micros kGrace = 10 * kSecond;  // past a request's own deadline, its sender is taken to hang
+
+Host& host_of(const Attempt& attempt) { return *attempt.dispatch.route->host; }
+
+}  // namespace
+
+void Senders::configure(int count, Configure configure) {
+  count_ = count;
+  if (configure == configure_) return;
+  configure_ = std::move(configure);
+  for (Process& process : processes_) {
+    if (process.link) process.link->send(configure_);
+  }
+}
+
+void Senders::start(Process& process, Micros now) {
+  process.started_at = now;
+  try {
+    process.link = std::make_unique<SenderLink>();
+    process.link->send(configure_);
+  } catch (const std::system_error& error) {
+    lose(process, error.what(), now);
+  }
+}
+
+void Senders::lose(Process& process, const std::string& cause, Micros now) {
+  const bool greeted = process.greeted();
+  process.link.reset();
+  process.restart_at = process.started_at + (greeted ? kSecond / 10 : kSecond);
+  restarts_ += greeted ? 1 : 0;
+  if (std::exchange(problem_, cause) != cause || greeted) report(LOG, "webhooks lost a sender: " + cause);
+
+  const bool guilty = greeted && &process == &isolation();
+  std::unordered_set<const Host*> struck;
+  for (auto& [id, attempt] : std::exchange(process.in_flight, {})) {
+    if (greeted && struck.insert(&host_of(*attempt)).second) ++host_of(*attempt).strikes;
+    attempt->result.failure = guilty ? Failure::kSenderCrash : Failure::kLocal;
+    attempt->result.duration_us = static_cast<std::uint32_t>(now - attempt->started_at);
+    done_(std::move(attempt), true);
+  }
+}
+
+Micros Senders::tend(Micros now) {
+  const bool check = checked_at_ + kSecond <= now;
+  if (check) checked_at_ = now;
+  const auto is_overdue = [&](const auto& entry) {
+    return entry.second->started_at + entry.second->timeout + kGrace < now;
+  };
+  Micros next = kNever;
+  for (Process& process : processes_) {
+    if (check && process.link) {
+      const bool mute = !process.link->hello() && process.started_at + kGrace < now;
+      if (mute || std::ranges::any_of(process.in_flight, is_overdue))
+        lose(process, "it stopped answering", now);
+    }
+    if (&process >= &processes_[in_service(now)]) {
+      if (process.in_flight.empty() && (check || &process != &isolation())) process.link.reset();
+      continue;
+    }
+    if (!process.link && process.restart_at <= now) start(process, now);
+    if (!process.link) next = std::min(next, process.restart_at);
+  }
+  return next;
+}
+
+bool Senders::ready() const {
+  return count_ > 0 && std::ranges::all_of(std::span(processes_).first(count_), &Process::greeted);
+}
+
+bool Senders::admits(const Attempt& attempt, Micros now) {
+  if (host_of(attempt).strikes < kStrikes) return true;
+  Process& process = isolation();
+  if (!process.link && process.restart_at <= now) start(process, now);
+  return process.link &&
+         (process.in_flight.empty() || &host_of(*process.in_flight.begin()->second) == &host_of(attempt));
+}
+
+std::size_t Senders::in_service(Micros now) const {
+  return count_ == 1 && now < shared_at_ + kReliefStay ? 2 : count_;
+}
+
+Senders::Process& Senders::choose(const Attempt& attempt) {
+  const Host& host = host_of(attempt);
+  if (host.strikes >= kStrikes) return isolation();
+  Process* chosen = &processes_[host.number % count_];
+  Train* train = attempt.dispatch.train.get();
+  if (train == nullptr) return *chosen;
+  if (train->sender) return processes_[*train->sender];
+  if (host.in_flight >= kWorthSharing) {
+    shared_at_ = attempt.started_at;
+    for (Process& other : std::span(processes_).first(in_service(shared_at_))) {
+      if (other.greeted() && other.in_flight.size() < chosen->in_flight.size()) chosen = &other;
+    }
+  }
+  train->sender = chosen - processes_.data();
+  return *chosen;
+}
+
+void Senders::send(AttemptPtr attempt, Request request) {
+  Process& process = choose(*attempt);
+  request.id = ++last_id_;
+  process.link->send(request);
+  process.in_flight.emplace(request.id, std::move(attempt));
+}
+
+void Senders::recall() {
+  for (Process& process : processes_) {
+    if (!process.in_flight.empty()) process.link->send(Recall{});
+  }
+  flush();
+}
+
+void Senders::flush() {
+  for (Process& process : processes_) {
+    if (process.link) process.link->flush();
+  }
+}
+
+void Senders::receive(Micros now) {
+  for (Process& process : processes_) {
+    try {
+      while (const auto message = process.link ? process.link->receive() : std::nullopt) {
+        const auto* result = std::get_if<Result>(&*message);
+        auto entry = process.in_flight.extract(result != nullptr ? result->id : 0);
+        if (result == nullptr || !entry) throw ProtocolError("it answered what was not asked");
+        entry.mapped()->result = *result;
+        host_of(*entry.mapped()).strikes = 0;
+        done_(std::move(entry.mapped()), false);
+      }
+    } catch (const ProtocolError& error) {
+      lose(process, error.what(), now);
+    }
+  }
+}
+
+std::vector<const SenderLink*> Senders::links() const {
+  std::vector<const SenderLink*> links;
+  for (const Process& process : processes_) {
+    if (process.link) links.push_back(process.link.get());
+  }
+  return links;
+}
+
+void Senders::describe(WorkerStatus& status) const {
+  status.sender_pids = {};
+  auto* pid = status.sender_pids.begin();
+  for (const SenderLink* link : links()) {
+    const auto& hello = link->hello();
+    if (!hello) continue;
+    *pid++ = link->child().pid();
+    set_text(status.confinement, hello->confinement);
+  }
+  status.sender_restarts = restarts_;
+  if (count_ > 0 && !ready()) set_text(status.sender_problem, problem_.empty() ? "starting" : problem_);
+}
+
+}  // namespace webhooks::pg

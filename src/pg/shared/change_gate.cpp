@@ -1,0 +1,44 @@
+#include "pg/shared/change_gate.h"
+
+#include "pg/support/guard.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+constexpr Micros kShare = 10 * kMillisecond;  // for the changes, and then for delivery
+constexpr Micros kLongestClosed = 100 * kMillisecond;
+
+// An advisory lock outlasts the worker's rollbacks. SQL can name only those whose last field is 1 or 2.
+LOCKTAG gate_tag() {
+  LOCKTAG tag;
+  SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, 0x7768);
+  return tag;
+}
+
+}  // namespace
+
+void pass_change_gate() {
+  const LOCKTAG tag = gate_tag();
+  LockAcquire(&tag, ShareLock, false, false);
+  LockRelease(&tag, ShareLock, false);
+}
+
+Micros ChangeGate::tend(bool behind, Micros now) {
+  const LOCKTAG tag = gate_tag();
+  if (opens_at_ == kNever) {
+    behind_since_ = behind ? std::min(behind_since_, now) : kNever;
+    if (behind_since_ <= now - kShare &&
+        call([&] { return LockAcquire(&tag, ExclusiveLock, true, true); }) != LOCKACQUIRE_NOT_AVAIL) {
+      opens_at_ = now + kLongestClosed;
+    }
+  } else if (opens_at_ <= now) {
+    call([&] { LockRelease(&tag, ExclusiveLock, true); });
+    behind_since_ = opens_at_ = kNever;
+  } else if (!behind) {
+    opens_at_ = std::min(opens_at_, now + kShare);
+  }
+  return opens_at_;
+}
+
+}  // namespace webhooks::pg

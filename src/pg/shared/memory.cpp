@@ -1,0 +1,163 @@
+#include "pg/shared/memory.h"
+
+#include "pg/support/guard.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+Shared* memory = nullptr;
+shmem_request_hook_type previous_request = nullptr;
+shmem_startup_hook_type previous_startup = nullptr;
+
+struct NoteHeader {
+  Micros from;
+  TransactionId xid;
+  std::uint16_t tenant_size;
+  bool durable;
+};
+
+std::size_t memory_size() { return sizeof(Shared) + max_worker_processes * sizeof(Slot); }
+
+void request() {
+  if (previous_request != nullptr) previous_request();
+  RequestAddinShmemSpace(memory_size());
+}
+
+void start() {
+  if (previous_startup != nullptr) previous_startup();
+  bool found = false;
+  LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+  void* space = ShmemInitStruct("webhooks", memory_size(), &found);
+  LWLockRelease(AddinShmemInitLock);
+  memory = static_cast<Shared*>(space);
+  if (found) return;
+  std::memset(space, 0, memory_size());
+  for (Slot& slot : slots()) slot.initialize();
+}
+
+}  // namespace
+
+void request_shared_memory() {
+  previous_request = std::exchange(shmem_request_hook, request);
+  previous_startup = std::exchange(shmem_startup_hook, start);
+}
+
+Shared& shared() {
+  if (memory == nullptr) {
+    throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "the webhooks library is not preloaded",
+                "Add webhooks to shared_preload_libraries and restart the server.");
+  }
+  return *memory;
+}
+
+std::span<Slot> slots() {
+  return {reinterpret_cast<Slot*>(&shared() + 1), static_cast<std::size_t>(max_worker_processes)};
+}
+
+Slot* find_slot(Oid database) {
+  for (Slot& slot : slots()) {
+    if (slot.database == database) return &slot;
+  }
+  return nullptr;
+}
+
+Counters& counters_of(Oid database) { return shared().counters[database % shared().counters.size()]; }
+
+void wake_launcher() {
+  if (Latch* latch = shared().launcher) SetLatch(latch);
+}
+
+Micros stamp() {
+  const Micros now = GetCurrentTimestamp();
+  auto& clock = shared().clock;
+  Micros last = clock.load(std::memory_order_relaxed);
+  while (!clock.compare_exchange_weak(last, std::max(now, last + 1))) {
+  }
+  return std::max(now, last + 1);
+}
+
+void set_text(WorkerStatus::Text& field, const std::string& text) {
+  const int length =
+      pg_mbcliplen(text.data(), static_cast<int>(text.size()), static_cast<int>(field.size()) - 1);
+  strlcpy(field.data(), text.c_str(), length + 1);
+}
+
+void Slot::initialize() { SpinLockInit(&mutex_); }
+
+void Slot::reset(Oid new_database) {
+  no_extension = false;
+  database = new_database;
+  if (new_database != InvalidOid) use_ = Use::kOpen;
+}
+
+bool Slot::claim(Oid for_database) {
+  Use open = Use::kOpen;
+  if (!use_.compare_exchange_strong(open, Use::kClaimed)) return false;
+  if (database != for_database) use_ = Use::kOpen;
+  return database == for_database;
+}
+
+void Slot::leave() {
+  latch = nullptr;
+  listening = false;
+  set_status({});
+  use_ = Use::kClosed;
+}
+
+bool Slot::close() {
+  Use open = Use::kOpen;
+  return use_.compare_exchange_strong(open, Use::kClosed) || open == Use::kClosed;
+}
+
+void Slot::wake() const {
+  if (Latch* target = latch) SetLatch(target);
+}
+
+void Slot::add_note(TransactionId xid, bool durable, Micros from, std::string_view tenant) {
+  const NoteHeader header{from, xid, static_cast<std::uint16_t>(tenant.size()), durable};
+  SpinLockAcquire(&mutex_);
+  const std::size_t end = note_bytes_ + sizeof header + tenant.size();
+  if (end <= notes_.size()) {
+    std::memcpy(&notes_[note_bytes_], &header, sizeof header);
+    std::ranges::copy(tenant, notes_.data() + note_bytes_ + sizeof header);
+    note_bytes_ = end;
+  } else {
+    notes_lost_ = true;
+  }
+  SpinLockRelease(&mutex_);
+}
+
+bool Slot::take_notes(std::vector<Note>& notes) {
+  static decltype(notes_) copy;  // nothing may allocate under a spinlock
+  SpinLockAcquire(&mutex_);
+  const std::size_t size = std::exchange(note_bytes_, 0);
+  std::memcpy(copy.data(), notes_.data(), size);
+  const bool lost = std::exchange(notes_lost_, false);
+  SpinLockRelease(&mutex_);
+  for (std::size_t offset = 0; offset < size;) {
+    NoteHeader header{};
+    std::memcpy(&header, &copy[offset], sizeof header);
+    notes.push_back({header.xid,
+                     header.durable,
+                     header.from,
+                     {copy.data() + offset + sizeof header, header.tenant_size}});
+    offset += sizeof header + header.tenant_size;
+  }
+  return !lost;
+}
+
+WorkerStatus Slot::status() {
+  SpinLockAcquire(&mutex_);
+  const WorkerStatus copy = status_;
+  SpinLockRelease(&mutex_);
+  return copy;
+}
+
+void Slot::set_status(const WorkerStatus& status) {
+  SpinLockAcquire(&mutex_);
+  status_ = status;
+  SpinLockRelease(&mutex_);
+}
+
+}  // namespace webhooks::pg

@@ -1,0 +1,96 @@
+#include "pg/support/guard.h"
+
+#include "core/refusal.h"
+
+namespace webhooks::pg {
+
+Error::Error(ErrorData* original)
+    : std::runtime_error(original->message != nullptr ? original->message : "unknown error"),
+      sqlstate_(original->sqlerrcode),
+      hint_(original->hint != nullptr ? original->hint : ""),
+      original_(original) {}
+
+namespace {
+
+// Also puts the server's stacks back when a C++ exception passes through.
+struct ErrorStacks {
+  sigjmp_buf* exception = PG_exception_stack;
+  ErrorContextCallback* context = error_context_stack;
+  ~ErrorStacks() {
+    PG_exception_stack = exception;
+    error_context_stack = context;
+  }
+};
+
+bool survives(detail::Thunk thunk, void* closure) {
+  const ErrorStacks saved;
+  sigjmp_buf target;
+  if (sigsetjmp(target, 0) != 0) return false;
+  PG_exception_stack = &target;
+  thunk(closure);
+  return true;
+}
+
+// Plain data, since ereport jumps over the frame that holds it.
+struct Caught {
+  ErrorData* original;
+  int sqlstate;
+  std::array<char, 1024> message;
+  std::array<char, 512> hint;
+
+  void set(int code, const char* text, const char* advice) {
+    sqlstate = code;
+    strlcpy(message.data(), text, message.size());
+    strlcpy(hint.data(), advice, hint.size());
+  }
+};
+
+}  // namespace
+
+void detail::call(Thunk thunk, void* closure) {
+  MemoryContext context = CurrentMemoryContext;
+  if (survives(thunk, closure)) return;
+  MemoryContextSwitchTo(context);
+  ErrorData* original = CopyErrorData();
+  FlushErrorState();
+  throw Error(original);
+}
+
+void detail::guard(Thunk thunk, void* closure) {
+  Caught caught;
+  caught.original = nullptr;
+  try {
+    thunk(closure);
+    return;
+  } catch (const Error& error) {
+    caught.original = error.original();
+    caught.set(error.sqlstate(), error.what(), error.hint().c_str());
+  } catch (const Refusal& refusal) {
+    caught.set(ERRCODE_INVALID_PARAMETER_VALUE, refusal.what(), refusal.hint().c_str());
+  } catch (const std::bad_alloc&) {
+    caught.set(ERRCODE_OUT_OF_MEMORY, "out of memory", "");
+  } catch (const std::exception& error) {
+    caught.set(ERRCODE_SYSTEM_ERROR, error.what(), "");
+  }
+  if (caught.original != nullptr) {
+    caught.original->hide_stmt = true;
+    caught.original->hide_ctx = true;
+    ReThrowError(caught.original);
+  }
+  ereport(ERROR, errcode(caught.sqlstate), errmsg_internal("%s", caught.message.data()),
+          caught.hint[0] != '\0' ? errhint("%s", caught.hint.data()) : 0, errhidestmt(true),
+          errhidecontext(true));
+}
+
+void report(int level, const std::string& message, const std::string& hint) {
+  call([&] {
+    ereport(level, errmsg_internal("%s", message.c_str()), hint.empty() ? 0 : errhint("%s", hint.c_str()),
+            errhidestmt(true), errhidecontext(true));
+  });
+}
+
+void check_for_interrupts() {
+  call([] { CHECK_FOR_INTERRUPTS(); });
+}
+
+}  // namespace webhooks::pg
