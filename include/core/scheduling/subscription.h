@@ -91,6 +91,11 @@ struct Subscription {
   unsigned revision = 0;           // of `target`
   std::unique_ptr<Signer> signer;  // made when first needed
 
+  // Whether its latest stored attempt got an HTTP status, and how long that attempt took. The scheduler reads
+  // both when the subscription is first configured, so that a restart does not make it a stranger again.
+  bool has_answered = false;
+  Micros answered_in = 0;
+
   // The rest belongs to the scheduler.
   bool gone = false;
   SubscriptionLimits limits;
