@@ -10,7 +10,7 @@ BEGIN
         FROM pg_class c
         JOIN pg_depend d ON (d.classid, d.objid, d.deptype) = ('pg_class'::regclass, c.oid, 'e')
         JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'webhooks'
-        WHERE c.relkind = 'r'
+        WHERE c.relkind = 'r' AND c.relpersistence = 'p'
         ORDER BY c.relname
     LOOP
         -- Under a publication FOR ALL TABLES, a table without one refuses updates and deletes.

@@ -16,7 +16,8 @@ BEGIN
                                         'COLLATE ' || nullif(a.attcollation, 0)::regcollation, a.attname),
                                  ', ' ORDER BY a.attnum))
         FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
-        WHERE c.relkind = 'v' AND c.relname !~ '^_' AND c.oid IN (SELECT objid FROM pg_temp.members)
+        WHERE c.relnamespace = home AND c.relkind = 'v' AND c.relname !~ '^_'
+              AND c.oid IN (SELECT objid FROM pg_temp.members)
         GROUP BY c.oid
         UNION ALL
         SELECT format('CREATE OR REPLACE FUNCTION webhooks.%I(%s) RETURNS %s LANGUAGE plpgsql AS ''BEGIN END''',
@@ -35,7 +36,7 @@ BEGIN
         SELECT format('DROP %s %s', CASE c.relkind WHEN 'v' THEN 'VIEW' ELSE 'TYPE' END, c.oid::regclass)
         FROM pg_class c
         WHERE c.relnamespace = home AND c.relname ~ '^_' AND c.relkind IN ('v', 'c')
-              AND c.reltype IN (SELECT objid FROM pg_temp.members)
+              AND EXISTS (SELECT FROM pg_temp.members m WHERE m.objid IN (c.oid, c.reltype))
         UNION ALL
         SELECT format('DROP FUNCTION %s', p.oid::regprocedure) FROM pg_proc p
         WHERE p.proname ~ '^_' AND p.proname <> ALL (kept) AND p.oid IN (SELECT objid FROM pg_temp.members));
