@@ -1,7 +1,6 @@
 """The fixtures of every test. See docs/contributing.md."""
 
 import contextlib
-import re
 
 import pytest
 
@@ -9,18 +8,9 @@ from harness import Authority, Cluster, Receiver, Verifiers
 
 pytest.register_assert_rewrite("harness.specimen")
 
-SANITIZER_REPORT = r"ERROR: \w+Sanitizer|: runtime error: "
-SERVER_CRASH = r"terminating any other active server processes"
-
 
 def pytest_addoption(parser):
     parser.addoption("--accept", action="store_true", help="save passing pgTAP output in expected/")
-
-
-def check_log(cluster, pattern):
-    log = cluster.log()
-    if found := re.search(pattern, log):
-        pytest.fail(log[max(found.start() - 2000, 0):found.end() + 4000], pytrace=False)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -51,7 +41,7 @@ def cluster(shared_cluster, logged_clusters):
     logged_clusters.append(shared_cluster)
     yield shared_cluster
     try:
-        check_log(shared_cluster, f"{SANITIZER_REPORT}|{SERVER_CRASH}")
+        shared_cluster.check_no_crash()
     finally:
         shared_cluster.wait_ready()
         shared_cluster.reset()
@@ -76,10 +66,9 @@ def cleanup():
 
 @pytest.fixture
 def make_cluster(cleanup, logged_clusters):
-    """Takes Cluster's arguments, for a cluster that the test may crash or restart."""
+    """Takes Cluster's arguments, for a cluster that the test may restart, or crash inside `may_crash`."""
     def make(*arguments, **options):
         cluster = cleanup.enter_context(Cluster(*arguments, **options))
-        cleanup.callback(check_log, cluster, SANITIZER_REPORT)
         logged_clusters.append(cluster)
         return cluster
     return make

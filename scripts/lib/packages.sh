@@ -3,11 +3,11 @@
 
 BUILD_PACKAGES=(g++ make pkg-config libcurl4-openssl-dev libc-ares-dev libevent-dev libidn2-dev
     libseccomp-dev libssl-dev libkrb5-dev ca-certificates)
-HARNESS_PACKAGES=(python3 python3-cryptography python3-dnslib python3-psycopg)
+HARNESS_PACKAGES=(python3 python3-cryptography python3-dnslib python3-psutil python3-psycopg)
 UNIT_PACKAGES=(libgtest-dev libgmock-dev)
 PYTEST_PACKAGES=(python3-pytest python3-pytest-xdist)
 E2E_PACKAGES=(ccache dpkg-dev git openssl unzip pgbouncer prometheus prometheus-sql-exporter tinyproxy-bin
-    python3-jsonschema python3-psutil python3-yaml)
+    python3-jsonschema python3-yaml)
 LINT_PACKAGES=(clang-format clang-tidy flake8 mypy shellcheck)
 
 as_root() {

@@ -75,10 +75,11 @@ class Faults(Actor):
     def strike(self, kind: Kind) -> None:
         logged, span = self.cluster.log_file.stat().st_size, Span(time.time())
         self.evidence.faults.append(Fault(kind.name, span, kind.may_repeat))
-        kind.strike()
-        span.end = time.time()
-        sent = self.sink.ask()
-        wait_until(lambda: self.is_sending(sent), 60, f"sending to resume after: {kind.name}")
+        with self.cluster.may_crash() if kind.may_restart else contextlib.nullcontext():
+            kind.strike()
+            span.end = time.time()
+            sent = self.sink.ask()
+            wait_until(lambda: self.is_sending(sent), 60, f"sending to resume after: {kind.name}")
         log = self.cluster.log(logged)
         ours = re.search(r"webhooks.* terminated by signal (?!9)", log) and "PANIC" not in log
         if ours or (CRASH in log and not kind.may_restart):

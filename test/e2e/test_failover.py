@@ -47,8 +47,9 @@ def cut_off(primary):
     try:
         yield
     finally:
-        wal_sender.kill()
-        primary.stop("immediate")
+        with primary.may_crash():
+            wal_sender.kill()
+            primary.stop("immediate")
 
 
 def test_nothing_is_sent_that_the_synchronous_standby_lacks(make_cluster, make_receiver):

@@ -1,14 +1,17 @@
 """A throwaway PostgreSQL cluster."""
 
 import base64
+import contextlib
 import itertools
 import os
+import re
 import shutil
 import signal
 import subprocess
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Iterator, Optional
 
+import psutil
 import psycopg
 from psycopg import sql
 
@@ -21,6 +24,13 @@ from .waiting import TIMEOUT, wait_until
 Settings = dict[str, Any]
 
 STOP_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
+CRASH = re.compile(rb"terminating any other active server processes|\(PID \d+\) was terminated by signal"
+                   rb"|PANIC: |^TRAP: ", re.MULTILINE)
+SANITIZER_REPORT = re.compile(rb"ERROR: \w+Sanitizer|: runtime error: ")
+
+
+class ServerCrashed(AssertionError):
+    pass
 
 
 def new_master_key() -> str:
@@ -35,23 +45,29 @@ class Cluster:
     """Started on creation. It listens on a Unix socket in its own folder, where any role may log in.
 
     `settings` go into postgresql.conf, and None there removes one of the harness's own. `durable` keeps
-    fsync on. `environment` is added to the server's. `bindir` names another installation.
+    fsync on. `environment` is added to the server's. `bindir` names another installation. With `pid_1`
+    the server is process 1 of a PID namespace, as in a container, which needs root.
+
+    Destroying it raises ServerCrashed if the server has crashed outside a `may_crash` block.
     """
 
     def __init__(self, settings: Optional[Settings] = None, *, durable: bool = False,
                  environment: Optional[dict[str, str]] = None, bindir: Optional[Path] = None,
-                 start: bool = True, standby_of: Optional["Cluster"] = None) -> None:
+                 start: bool = True, standby_of: Optional["Cluster"] = None, pid_1: bool = False) -> None:
         self.bindir = Path(bindir or setting("WEBHOOKS_BINDIR"))
         self.dir = scratch_dir("pg")
         self.data_dir, self.log_file, self.keyring_file = (self.dir / n for n in ("data", "log", "keyring"))
         self.port = free_port()
         self.environment = environment or {}
+        self.pid_1 = pid_1
         self.dns = DnsServer()
         self.process: Optional[subprocess.Popen] = None
         self.admin = Database(self, "postgres")
         self._databases = [self.admin]
         self._numbers = itertools.count(1)
         self._log_start = 0
+        self._log_checked = 0
+        self._crashes_allowed: list[range] = []  # offsets in the log
         self.log_file.touch()
         give_to_server(self.log_file)
         self.master_key: str = standby_of.master_key if standby_of else new_master_key()
@@ -103,12 +119,18 @@ class Cluster:
             for name, value in self.settings.items() if value is not None))
         runtimes = os.environ.get("WEBHOOKS_PRELOAD")  # from scripts/sanitize
         preload = {"LD_PRELOAD": runtimes, "ASAN_OPTIONS": "detect_leaks=0"} if runtimes else {}
+        command: list[Any] = [self.bindir / "postgres", "-D", self.data_dir]
+        user = as_server_user()
+        if self.pid_1:
+            command = ["unshare", "--pid", "--fork", f"--setuid={user['user']}", f"--setgid={user['group']}", *command]
+            user = {"cwd": "/"}
+        self._note_exit()
         with self.log_file.open("ab") as log:
             # In its own session, so that Ctrl-C in psql does not reach it.
             self.process = subprocess.Popen(
-                [self.bindir / "postgres", "-D", self.data_dir], stdin=subprocess.DEVNULL, stdout=log,
+                command, stdin=subprocess.DEVNULL, stdout=log,
                 stderr=log, env={**self.client_environment(), **preload, **self.environment},
-                start_new_session=True, **as_server_user())
+                start_new_session=True, **user)
         self.wait_ready()
 
     def wait_ready(self) -> None:
@@ -123,9 +145,23 @@ class Cluster:
 
     def stop(self, mode: str = "fast", timeout: float = 60) -> None:
         self._disconnect()
-        if self.process:
-            self.process.send_signal(STOP_SIGNALS[mode])
+        if self.process and self.process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                self.postmaster().send_signal(STOP_SIGNALS[mode])
             self.process.wait(timeout)
+        self._note_exit()
+
+    def postmaster(self) -> psutil.Process:
+        assert self.process
+        started = psutil.Process(self.process.pid)
+        return next(iter(started.children()), started) if self.pid_1 else started
+
+    def _note_exit(self) -> None:
+        """Forgets a postmaster that has ended. One that was killed could not log that itself."""
+        if self.process and (status := self.process.poll()) is not None:
+            if status < 0:
+                with self.log_file.open("a") as log:
+                    print(f"postmaster (PID {self.process.pid}) was terminated by signal {-status}", file=log)
             self.process = None
 
     def restart(self, settings: Optional[Settings] = None, mode: str = "fast") -> None:
@@ -135,7 +171,31 @@ class Cluster:
     def destroy(self) -> None:
         self.stop("immediate")
         self.dns.close()
-        shutil.rmtree(self.dir, ignore_errors=True)
+        try:
+            self.check_no_crash()
+        finally:
+            shutil.rmtree(self.dir, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def may_crash(self) -> Iterator[None]:
+        """For a test that crashes the server on purpose. The block must last until the crash is in the log."""
+        start = self.log_file.stat().st_size
+        try:
+            yield
+        finally:
+            self._note_exit()
+            self._crashes_allowed.append(range(start, self.log_file.stat().st_size))
+
+    def check_no_crash(self) -> None:
+        """Raises ServerCrashed for a crash or a sanitizer's report that has been logged since the last check."""
+        with self.log_file.open("rb") as file:
+            start = file.seek(self._log_checked)
+            log = file.read()
+        self._log_checked += len(log)
+        unasked = (found for found in CRASH.finditer(log)
+                   if not any(start + found.start() in allowed for allowed in self._crashes_allowed))
+        if found := SANITIZER_REPORT.search(log) or next(unasked, None):
+            raise ServerCrashed(log[max(found.start() - 2000, 0):found.end() + 4000].decode(errors="replace"))
 
     def _disconnect(self) -> None:
         for database in self._databases:
