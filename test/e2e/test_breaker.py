@@ -50,16 +50,34 @@ def test_a_user_can_close_it(db, make_receiver, call):
     assert db.value("SELECT count(*) FROM webhooks.deliveries WHERE waiting_on = 'backoff'") == 10 - retried
 
 
-def test_it_stays_open_over_a_restart_and_five_days_of_failure_disable(db, make_receiver):
-    receiver = make_receiver(500)
-    subscription = open_breaker(db, receiver, 30, retry_base="200 ms", max_concurrency=1)
+def age_failure_by_five_days(db):
     db.execute("SELECT webhooks.set_control('delivery', false)")
     db.wait("SELECT in_flight = 0 FROM webhooks.workers")
-    pid, attempts = db.worker_pid(), db.value("SELECT sum(attempts) FROM webhooks.deliveries")
+    pid = db.worker_pid()
     with db.transaction():
         db.execute("UPDATE webhooks._health SET failing_since = failing_since - interval '5 days'")
         db.execute("SELECT pg_terminate_backend(%s, 10000)", pid)
     db.execute("SELECT webhooks.set_control('delivery', true)")
+
+
+@pytest.mark.parametrize("status", [308, 405])
+def test_answers_that_are_not_retried_show_as_failing_and_disable_after_five_days(db, make_receiver, status):
+    db.subscribe(make_receiver(status).url)
+    db.publish_many(12)
+    assert {delivery.attempts for delivery in db.wait_deliveries("dead", 12)} == {1}
+    db.wait("SELECT failing_since IS NOT NULL FROM webhooks.subscription_health")
+    assert db.row("SELECT state, breaker_opened_at FROM webhooks.subscription_health") == ("active", None)
+
+    age_failure_by_five_days(db)
+    db.publish()
+    db.wait("SELECT (state, state_reason) = ('disabled', 'failing') FROM webhooks.subscriptions")
+
+
+def test_it_stays_open_over_a_restart_and_five_days_of_failure_disable(db, make_receiver):
+    receiver = make_receiver(500)
+    subscription = open_breaker(db, receiver, 30, retry_base="200 ms", max_concurrency=1)
+    attempts = db.value("SELECT sum(attempts) FROM webhooks.deliveries")
+    age_failure_by_five_days(db)
 
     db.wait("SELECT (state, state_reason) = ('disabled', 'failing') FROM webhooks.subscriptions")
     assert db.row("SELECT count(*), sum(attempts) FROM webhooks.deliveries WHERE waiting_on = 'disabled'") == (

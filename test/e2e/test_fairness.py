@@ -1,6 +1,7 @@
 """No tenant, burst or hanging endpoint delays anyone else, and every concurrency limit holds."""
 
 import json
+import socket
 import threading
 import time
 from collections import Counter
@@ -144,7 +145,7 @@ def test_no_tenant_takes_all_of_a_shared_host(db, make_receiver):
     for tenant in ["hog"] * 10 + ["quiet"]:
         db.subscribe(f"{receiver.origin}/{tenant}", tenant=tenant, timeout="60 s")
     db.publish_many(10, tenant="hog")
-    receiver.wait(8)
+    receiver.wait(6)
     db.publish(tenant="quiet")
     db.wait_deliveries("succeeded")
     assert paths(receiver.requests).count("/hog") < 16
@@ -159,12 +160,39 @@ def test_no_tenant_takes_all_the_memory(db, make_receiver):
     payload = {"text": "x" * 100_000}
     for _ in range(5):
         db.publish(payload=payload, tenant="hog")
-    hanging.wait(5)
+    hanging.wait(3)
     db.publish(payload=payload, tenant="quiet")
     healthy.wait()
     assert hanging.peak_in_flight < 10
     hanging.release()
     db.wait_deliveries("succeeded", 21)
+
+
+def seconds_to_deliver(db, receiver, tenant):
+    count, began = len(receiver.requests), time.monotonic()
+    db.publish(tenant=tenant)
+    receiver.wait(count + 1)
+    return time.monotonic() - began
+
+
+def test_thousands_of_hanging_endpoints_delay_no_healthy_one(db, receiver, cleanup):
+    # The kernel accepts connections for these listeners, and nobody ever reads from them.
+    listeners = [cleanup.enter_context(socket.create_server(("127.0.0.1", 0), backlog=1024)) for _ in range(40)]
+    db.execute("""SELECT count(webhooks.subscribe(format('https://127.0.0.1:%%s/', (%s::int[])[1 + n %% 40]),
+                                                  tenant => 't' || n, resolve => false))
+                  FROM generate_series(1, 2000) n""", [listener.getsockname()[1] for listener in listeners])
+    db.subscribe(receiver.url, tenant="healthy")
+    db.publish(tenant="healthy")
+    db.wait_deliveries("succeeded")
+    db.execute("""INSERT INTO webhooks.outbox (tenant, type, payload)
+                  SELECT 't' || n, 'test.event', '{}' FROM generate_series(1, 2000) n""")
+    db.wait_deliveries("pending", 2000)
+    db.wait("SELECT in_flight >= 384 FROM webhooks.workers")
+    assert max(seconds_to_deliver(db, receiver, "healthy") for _ in range(5)) < 1
+
+    db.subscribe(receiver.url, tenant="new")
+    assert seconds_to_deliver(db, receiver, "new") < 2
+    assert db.value("SELECT in_flight FROM webhooks.workers") <= 512
 
 
 def test_concurrency_is_earned_with_answers(db, make_receiver):

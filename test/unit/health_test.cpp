@@ -18,9 +18,9 @@ class Judge : public testing::Test {
   }
 
   HealthChange fail_others(int count) {
-    HealthChange turn = HealthChange::kNone;
-    for (; count > 0; --count, ++delivery.event_at) turn = answer(500).change;
-    return turn;
+    HealthChange change = HealthChange::kNone;
+    for (; count > 0; --count, ++delivery.event_at) change = answer(500).change;
+    return change;
   }
 
   Delivery delivery;
@@ -119,6 +119,23 @@ TEST_F(Judge, FiveDaysWithoutASuccessDisable) {
   now += 1;
   EXPECT_EQ(answer(500).change, HealthChange::kDisabled);
   EXPECT_EQ(answer(500).change, HealthChange::kNone);
+}
+
+TEST_F(Judge, AnswersThatAreNotRetriedAlsoDisableAfterFiveDays) {
+  for (const int status : {101, 301, 308, 405, 409, 413, 600}) {
+    health = {};
+    const Micros began = now;
+    EXPECT_EQ(answer(status).change, HealthChange::kNoted);
+    for (; now < began + 5 * kDay; now += kHour, ++delivery.event_at) {
+      ASSERT_EQ(answer(status).fate, Fate::kTerminal);
+      ASSERT_EQ(health.failing_since, began);
+      ASSERT_FALSE(health.breaker_open());
+    }
+    EXPECT_EQ(answer(status).change, HealthChange::kDisabled);
+    EXPECT_EQ(health.disabled_reason, "failing");
+    answer(200);
+    EXPECT_EQ(health.failing_since, kNever);
+  }
 }
 
 TEST_F(Judge, TestsAndOutdatedAnswersLeaveHealthAlone) {

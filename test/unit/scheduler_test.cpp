@@ -102,6 +102,8 @@ TEST(Hanging, EndpointsHoldFewSlotsAndDelayNobody) {
   for (int n = 0; n < 200; ++n) busy(sim, name("t", n % 20), name("h", n % 3), 40, kHang);
   Endpoint& stranger = sim.add("quiet", "h0");
   Endpoint& sibling = sim.add("t0", "own");
+  for (Endpoint* endpoint : {&stranger, &sibling}) sim.post(*endpoint);
+  sim.run(2 * kSecond);
   for (int step = 0; step < 100; ++step) {
     sim.run(sim.pick(kSecond / 10, 3 * kSecond));
     ASSERT_TRUE(is_served_at_once(sim, stranger));
@@ -212,7 +214,8 @@ TEST(Order, HoldsAmongRetriesOnceItIsSwitchedOn) {
     Endpoint& endpoint = busy(sim, "t", "h", 5 + seed % 4, {500}, {.key = 1});
     sim.run(kSecond);
     endpoint.always({});
-    endpoint.limits = {.active = false, .ordered = true, .rate = {}};
+    endpoint.limits.active = false;
+    endpoint.limits.ordered = true;
     sim.changed(endpoint);
     sim.run(kMinute);
     endpoint.limits.active = true;

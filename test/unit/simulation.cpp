@@ -19,6 +19,8 @@ Endpoint& Simulation::add(const std::string& tenant, const std::string& host,
   endpoint.tenant = tenant;
   endpoint.host = host;
   endpoint.limits = limits;
+  if (limits.max_concurrency == 0) endpoint.limits.max_concurrency = 32;
+  tenants_.try_emplace(tenant, TenantLimits{1, 256, {}});
   endpoint.subscription = std::make_shared<Subscription>();
   endpoint.subscription->id = endpoint.id;
   changed(endpoint);
@@ -27,7 +29,9 @@ Endpoint& Simulation::add(const std::string& tenant, const std::string& host,
 
 void Simulation::set(const Limits& limits) {
   recall();
-  scheduler_->configure(limits_ = limits);
+  limits_ = {limits.max_concurrency, limits.max_host_concurrency,
+             limits.max_bytes > 0 ? limits.max_bytes : 64 << 20};
+  scheduler_->configure(limits_);
 }
 
 void Simulation::set(const std::string& tenant, const TenantLimits& limits) {
@@ -43,6 +47,7 @@ void Simulation::changed(Endpoint& endpoint) {
       (old.rate != endpoint.limits.rate || old.rate_per_type != endpoint.limits.rate_per_type)) {
     std::erase_if(meters_, [&](const auto& meter) { return meter.first.starts_with(endpoint.id + " "); });
   }
+  endpoint.subscription->timeout = endpoint.timeout;
   set(endpoint.tenant, tenants_[endpoint.tenant]);
   scheduler_->configure(endpoint.subscription, endpoint.tenant, endpoint.host, endpoint.limits, now);
 }
@@ -101,6 +106,8 @@ void Simulation::restart() {
     const SubscriptionPtr old = std::exchange(endpoint.subscription, std::make_shared<Subscription>());
     endpoint.subscription->id = endpoint.id;
     endpoint.subscription->gone = old->gone;
+    endpoint.subscription->has_answered = endpoint.latest && endpoint.latest->status != 0;
+    endpoint.subscription->answered_in = endpoint.latest ? endpoint.latest->duration_us : 0;
     endpoint.subscription->health = old->health;
     endpoint.subscription->health.probe_gap = 0;
     endpoint.subscription->health.failed_in_a_row.clear();
@@ -163,7 +170,7 @@ void Simulation::run(Micros duration) {
 }
 
 void Simulation::settle() {
-  for (int round = 0; round < 10000; ++round) {
+  for (int round = 0; round < 100000; ++round) {
     scheduler_->advance(now);
     for (Flight last;;) {
       auto dispatch = last ? scheduler_->follow(*last, now) : std::nullopt;
@@ -282,6 +289,11 @@ void Simulation::send(Endpoint& endpoint, const Flight& flight) {
     result.status = answered ? reply.status : 0;
     result.retry_after_s = reply.retry_after_s;
     result.duration_us = takes;
+    if (reply.failure != Failure::kNone && answered) {
+      result.failure = reply.failure;
+      result.status = 0;
+    }
+    endpoint.latest = result;
     const Answer answer{flight->delivery, result, flight->probe, host != endpoint.host};
     const Judgement judgement = judge(answer, endpoint.rules, endpoint.subscription->health, now, random);
     scheduler_->answered(*flight, result, now);

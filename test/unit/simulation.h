@@ -17,6 +17,7 @@ struct Reply {
   int status = 200;
   Micros takes = 20 * kMillisecond;  // from the timeout on, there is no answer
   std::uint32_t retry_after_s = 0;
+  Failure failure = Failure::kNone;  // in place of the status
 };
 
 struct Posting {
@@ -39,13 +40,14 @@ struct Endpoint {
   std::string tenant;
   std::string host;
   SubscriptionLimits limits;
-  RetryRules rules;
+  RetryRules rules{8, 5 * kSecond, kHour, {}};
   Micros timeout = 10 * kSecond;
   std::function<Reply(const Delivery&)> answer = [](const Delivery&) { return Reply{}; };
 
   SubscriptionPtr subscription;
   std::vector<Request> requests;
   std::vector<Delivery> dead;
+  std::optional<Result> latest;  // what the store would know after a restart
   int posted = 0;
   int delivered = 0;
   int discarded = 0;
@@ -61,6 +63,7 @@ class Simulation {
  public:
   explicit Simulation(std::uint64_t seed = 1) : random(seed) { restart(); }
 
+  // A subscription's max_concurrency and the byte limit may be left out.
   Endpoint& add(const std::string& tenant, const std::string& host, const SubscriptionLimits& limits = {});
   void set(const Limits& limits);
   void set(const std::string& tenant, const TenantLimits& limits);
@@ -112,7 +115,7 @@ class Simulation {
 
   std::unique_ptr<Scheduler> scheduler_;
   int life_ = 0;
-  Limits limits_;
+  Limits limits_{1024, 128, 64 << 20};
   std::map<std::string, TenantLimits> tenants_;
   std::multimap<Micros, std::function<void()>> agenda_;
   std::map<std::string, int> in_flight_;

@@ -10,7 +10,7 @@
 
 namespace webhooks {
 
-// A place in a lane. The first lane goes by event_at alone.
+// A place in a lane. Lanes are sorted by due time and then event_at; the first lane by event_at alone.
 struct Position {
   Micros due = kLongAgo;
   Micros event_at = kLongAgo;
@@ -20,7 +20,7 @@ struct Position {
 // The stored queue, as the scheduler reads it.
 class QueueReader {
  public:
-  using Visit = std::function<bool(Delivery&)>;  // false stops before the row
+  using Visit = std::function<bool(Delivery&)>;  // returning false ends the scan, which resumes at that row
 
   virtual ~QueueReader() = default;
 
@@ -33,8 +33,8 @@ class QueueReader {
   virtual bool load(Delivery& delivery, const std::function<bool(std::int64_t)>& fits) = 0;
 };
 
-// What is known of one subscription's stored rows: where to read on, what is in memory, and which row
-// heads each ordering key. Forgetting any of it costs only a rescan.
+// What is known of one subscription's stored rows: where to resume reading, which rows are in memory, and
+// which is the oldest (the head) of each ordering key. Forgetting any of it costs only a rescan.
 class Backlog {
  public:
   // Takes a row into memory; false when there is no room.
@@ -47,20 +47,20 @@ class Backlog {
   }
   // Whether a new row would be the next to read.
   [[nodiscard]] bool at_end() const { return of(Lane::kFirst).next_due == kNever; }
-  // Ready, in flight, or waiting to be recorded.
+  // How many rows are in memory: ready, in flight, or waiting to be recorded.
   [[nodiscard]] std::size_t held() const { return rows_ ? rows_->held.size() : 0; }
 
   void read(QueueReader& reader, const std::string& subscription, Lane lane, Micros now, const Admit& admit);
-  // A row that has just been stored in the first lane.
+  // Takes in a row that has just been stored in the first lane, which spares reading it back.
   void offer(Delivery& delivery, const Admit& admit);
   Delivery take(Lane lane);
 
-  // Each ends the hold on a taken row: it is pending no more; it waits in a lane; nothing happened to it.
+  // One of these must follow take(). The row is no longer pending, or now waits in `lane`, or is unchanged.
   void finished(const Delivery& delivery);
   void moved(const Delivery& delivery, Lane lane, Micros due);
   void put_back(const Delivery& delivery);
 
-  // Someone else changed the rows or the ordering. Nothing may be ready.
+  // Call this when a user has changed the rows or the ordering, after putting back every ready row.
   void rescan(bool ordered);
 
  private:
@@ -68,6 +68,7 @@ class Backlog {
     Position from;
     Micros next_due = kLongAgo;
   };
+  // An ordering key whose head has left memory, so its next row must be looked up, starting at `from`.
   struct FreedKey {
     std::int64_t key;
     Micros from;
@@ -77,7 +78,7 @@ class Backlog {
   struct Rows {
     std::array<std::list<Delivery>, kLanes.size()> ready;
     std::unordered_set<Micros> held;
-    std::unordered_map<std::int64_t, Micros> heads;  // the scan has passed over these keys' later rows
+    std::unordered_map<std::int64_t, Micros> heads;  // by ordering key; the scan skips a key's other rows
     std::list<FreedKey> freed;
   };
 

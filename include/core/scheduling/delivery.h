@@ -11,7 +11,8 @@
 
 namespace webhooks {
 
-// A subscription's lanes take turns, so that none starves another.
+// A subscription's pending deliveries wait in lanes, which are served in rotation so that none starves
+// another.
 enum class Lane : std::uint8_t { kFirst, kRetry, kReplay, kTest };
 inline constexpr std::array kLanes{Lane::kFirst, Lane::kRetry, Lane::kReplay, Lane::kTest};
 
@@ -21,7 +22,7 @@ struct Delivery {
   Lane lane = Lane::kFirst;
   bool limited = false;  // already put off once by a rate limit on its type
   int attempts = 0;
-  int spent = 0;  // of the retry budget
+  int spent = 0;  // the attempts that count towards max_attempts; a replay resets it
   Micros event_at = 0;
   Micros due = 0;
   Micros replayed_at = kLongAgo;

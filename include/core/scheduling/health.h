@@ -13,9 +13,9 @@
 namespace webhooks {
 
 struct RetryRules {
-  int max_attempts = 8;
-  Micros base = 5 * kSecond;
-  Micros cap = kHour;
+  int max_attempts = 0;
+  Micros base = 0;
+  Micros cap = 0;
   std::vector<int> disable_on;
 };
 
@@ -23,9 +23,9 @@ struct RetryRules {
 Micros planned_backoff(Micros base, Micros cap, int attempt);
 Micros backoff(const RetryRules& rules, int attempt, std::mt19937_64& random);
 
-// Because of the receiver. Test deliveries pass these.
+// Why a subscription is held because of its receiver. Test deliveries are sent all the same.
 enum class Hold : std::uint8_t { kBreaker, kRetryAfter };
-// On our side. These hold test deliveries as well.
+// Why a subscription is held by a fault on our side. This holds test deliveries as well.
 enum class Fault : std::uint8_t { kMasterKey, kSender };
 
 struct Health {
@@ -38,13 +38,15 @@ struct Health {
   std::string disabled_reason;
 
   Micros probe_gap = 0;
-  std::vector<Micros> failed_in_a_row;  // distinct deliveries
+  std::vector<Micros>
+      failed_in_a_row;  // the event_at of each different delivery that has failed since a success
 
   [[nodiscard]] bool breaker_open() const { return breaker_opened_at != kNever; }
   [[nodiscard]] Micros opens_at() const { return std::max(held_until, fault_until); }
   void hold(Hold reason, Micros until);
 };
 
+// What happens to a delivery once the scheduler has picked it.
 enum class Fate : std::uint8_t {
   kSucceeded,
   kRetry,
@@ -60,11 +62,12 @@ constexpr bool is_dead(Fate fate) { return fate == Fate::kExhausted || fate == F
 constexpr bool uses_attempt(Fate fate) {
   return fate == Fate::kSucceeded || fate == Fate::kRetry || is_dead(fate);
 }
-// Whether the delivery is pending no more.
+// Whether the delivery is no longer pending.
 constexpr bool is_final(Fate fate) {
   return fate == Fate::kSucceeded || fate == Fate::kErased || is_dead(fate);
 }
 
+// kNoted is a change that must be stored, but raises no operational event.
 enum class HealthChange : std::uint8_t { kNone, kNoted, kBreakerOpened, kRecovered, kDisabled };
 
 struct Judgement {
@@ -77,7 +80,8 @@ struct Answer {
   const Delivery& delivery;
   const Result& result;
   bool probe;
-  bool outdated;  // sent under a URL, key or state that has changed since, so it proves nothing bad
+  // The URL, key or state has changed since the request left, so the result does not affect health.
+  bool outdated;
 };
 
 Judgement judge(const Answer& answer, const RetryRules& rules, Health& health, Micros now,

@@ -8,13 +8,14 @@
 
 namespace webhooks {
 
-// A request's place in one rate limit.
+// One request as counted by one rate limit.
 struct Booking {
   std::string limiter;
   Rate rate;
-  Micros lag = 0;  // allowed for making a connection
+  Micros lag = 0;  // how much later it may arrive because it must first connect
 
-  // A window this long must be stored before the request leaves. A shorter one is sat out after a restart.
+  // A limit must hold across a restart. Under a long period the booking is stored before the request leaves.
+  // Under a short one, the scheduler instead waits for one period when it starts.
   [[nodiscard]] bool is_durable() const { return rate.period > 2 * kSecond; }
 };
 

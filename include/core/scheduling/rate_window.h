@@ -28,21 +28,21 @@ class RateWindow {
   void take(const Rate& rate, Micros sent_at, std::int64_t requests = 1);
   void answered(const Rate& rate, Micros sent_at, Micros now);
 
-  // A time from `earliest` on for one more request that has to wait, behind those already put off.
-  // Those put off `again` form a line of their own, so they neither go to the back nor all return at once.
+  // When a delivery that has to wait should come back: from `earliest` on, and after those already put off.
+  // Those put off `again` are spaced out separately, so they neither go to the back nor all return at once.
   Micros put_off(const Rate& rate, Micros earliest, bool again, Micros now);
-  [[nodiscard]] bool has_line(Micros now) const { return line_ends_[0] > now; }
-  // Forgets the lines if nobody has joined since `changed_at`, as their members may be gone.
-  void distrust_lines(Micros changed_at);
+  [[nodiscard]] bool has_waiters(Micros now) const { return last_return_[0] > now; }
+  // Forgets those put off before the subscription changed, since they may have been discarded.
+  void forget_waiters(Micros changed_at);
 
-  [[nodiscard]] bool idle(Micros now) const { return busy_until_ < now && !has_line(now); }
+  [[nodiscard]] bool idle(Micros now) const { return busy_until_ < now && !has_waiters(now); }
 
  private:
-  std::map<Micros, std::int64_t> arrivals_;  // rounded up, so that there are few
+  std::map<Micros, std::int64_t> arrivals_;  // requests by time, which is rounded up to keep the map small
   std::int64_t used_ = 0;
   Micros busy_until_ = kLongAgo;
-  std::array<Micros, 2> line_ends_{kLongAgo, kLongAgo};
-  Micros joined_at_ = kLongAgo;
+  std::array<Micros, 2> last_return_{kLongAgo, kLongAgo};
+  Micros put_off_at_ = kLongAgo;
 };
 
 }  // namespace webhooks

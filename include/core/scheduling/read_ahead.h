@@ -7,7 +7,8 @@
 
 namespace webhooks {
 
-// Decides whose rows are read into memory next, within the byte limit.
+// Decides whose rows are read into memory next, within the byte limit. Subscriptions that are not responsive
+// get only a share of it, because their rows stay for long.
 class ReadAhead {
  public:
   void set_limit(std::int64_t bytes);
@@ -16,14 +17,17 @@ class ReadAhead {
   // Whether the lane has run low enough to be worth a read.
   [[nodiscard]] bool is_low(const Subscription& subscription, Lane lane) const;
   void want(const SubscriptionPtr& subscription);
-  [[nodiscard]] bool has_wants() const { return !hungry_.empty(); }
-  // Whether some that found no memory might find it now.
-  [[nodiscard]] bool has_starved() const { return untried_ > 0; }
-  void retry_starved();
-  // The row for which the subscription found no memory may be gone.
+  [[nodiscard]] bool has_wants() const { return !to_read_.empty(); }
+  // Whether some subscriptions that found no memory might find it now.
+  [[nodiscard]] bool has_memory_retries() const { return retries_left_ > 0 || shares_changed_; }
+  void retry_for_memory();
+  // Moves the subscription's bytes to the share of its new standing.
+  void set_standing(Subscription& subscription, Standing standing);
+  // Call this when the row for which the subscription found no memory may be gone.
   void forget_refusal(Subscription& subscription);
 
-  // Reads a bounded amount, tenants and their subscriptions in turn. `is_open` says which lanes may send now.
+  // Reads a bounded amount, going round the tenants and their subscriptions. `is_open` says which lanes may
+  // send now.
   void read(QueueReader& reader, Micros now, const std::function<bool(Subscription&, Lane)>& is_open,
             const std::function<void(const SubscriptionPtr&)>& done);
   void offer(Subscription& subscription, Delivery& delivery, bool open);
@@ -33,15 +37,25 @@ class ReadAhead {
   [[nodiscard]] std::size_t depth(const Subscription& subscription) const;
   [[nodiscard]] bool fits(const Subscription& subscription, std::int64_t bytes) const;
   [[nodiscard]] bool claims(const Subscription& subscription, std::int64_t bytes) const;
+  [[nodiscard]] bool fits_share(const Subscription& subscription, std::int64_t bytes,
+                                std::int64_t promised) const;
+  [[nodiscard]] bool may_use_share(const Subscription& subscription, std::int64_t bytes) const;
+  void wait_for_memory(const SubscriptionPtr& subscription);
+  void leave_share_queue(Subscription& subscription);
+  void note_shares_changed();
   void charge(Subscription& subscription, std::int64_t bytes);
-  std::int64_t feed(QueueReader& reader, Subscription& subscription, Lane lane, Micros now);
+  std::int64_t read_lane(QueueReader& reader, Subscription& subscription, Lane lane, Micros now);
 
   std::int64_t limit_ = 0;
   std::int64_t used_ = 0;
-  std::deque<std::shared_ptr<Tenant>> hungry_;
-  Line starved_;
-  std::size_t untried_ = 0;  // of those, since room may last have grown
-  // The subscription that has starved longest, and the size of its row. Others leave that much room.
+  ByStanding<std::int64_t> used_by_{};
+  std::deque<std::shared_ptr<Tenant>> to_read_;
+  ByStanding<SubscriptionList> share_queues_;  // those whose standing has used up its share
+  bool shares_changed_ = false;
+  SubscriptionList memory_queue_;  // those that found too little memory free
+  std::size_t retries_left_ = 0;   // how many of those have not tried again since memory was last released
+  // The subscription that has waited longest for memory, and the size of its row. Others leave that much
+  // free, or a stream of small rows would keep a large one out for ever.
   SubscriptionPtr claimant_;
   std::int64_t claim_ = 0;
 };

@@ -1,5 +1,23 @@
 #pragma once
 
+// The scheduler decides what is sent next. It has no clock and does no I/O. Its invariants:
+//
+// 1. The stored queue is the truth. Whatever is in memory can be dropped and read again.
+// 2. A delivery is in memory at most once, from when it is read until it is recorded or put back. Of an
+// ordered
+//    subscription, only the oldest pending delivery of each ordering key is.
+// 3. No request starts that would exceed a rate limit, or the concurrency limit of its subscription, tenant,
+//    host or database. Each slot is counted once, and given back by answered(), free_slots() or put_back().
+// 4. Slow, untried and unresponsive subscriptions hold only a bounded share of those slots and of the memory,
+//    however many they are (slot_pool.h, read_ahead.h).
+// 5. When slots are short, tenants share slot time by weight, and a tenant's subscriptions go round robin.
+// 6. A subscription with pending deliveries is never forgotten: it has a request in flight, a timer, or a
+// place
+//    in a list or queue that is looked at when what it lacks is released. review() restores this after every
+//    change. Those that wait are not searched, so they do not make other requests dearer.
+
+#include <deque>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -13,9 +31,9 @@
 namespace webhooks {
 
 struct Limits {
-  int max_concurrency = 1024;
-  int max_host_concurrency = 128;
-  std::int64_t max_bytes = std::int64_t{64} << 20;
+  int max_concurrency = 0;
+  int max_host_concurrency = 0;
+  std::int64_t max_bytes = 0;
 };
 
 // Deliveries that the sender sends one after the other, so that they need one slot between them.
@@ -25,13 +43,19 @@ struct Train {
   std::optional<std::size_t> sender = {};  // the one that has its first delivery
 };
 
-// A delivery whose turn has come. It holds its slots until answered() or put_back().
+// The slots that a request takes in the pools of its tenant, its host and the database.
+struct Admission {
+  Standing standing = Standing::kResponsive;
+  std::array<SlotKind, 3> kinds{};
+};
+
+// A delivery that is to be sent now. It holds its slots until answered() or put_back().
 struct Dispatch {
   SubscriptionPtr subscription;
   Delivery delivery;
   Micros at = 0;
   bool probe = false;
-  bool from_crowd = false;
+  Admission admission;
   Micros put_off_until = kLongAgo;  // when later than `at`, it must be stored with this time, not sent
   std::shared_ptr<Route> route;
   std::vector<Booking> bookings;
@@ -39,22 +63,20 @@ struct Dispatch {
   std::shared_ptr<void> subscription_slot;  // likewise, among a train's deliveries of one subscription
 };
 
-// Decides what is sent next. Tenants share slot time by weight, and a tenant's subscriptions take turns.
-// It has no clock and does no I/O.
 class Scheduler {
  public:
-  explicit Scheduler(Micros now) : rates_(now) { configure({}); }
+  explicit Scheduler(Micros now) : rates_(now) {}
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
 
   void configure(const Limits& limits);
   void configure(const std::string& tenant, const TenantLimits& limits, Micros now);
-  // Also for a change to its stored rows. A subscription never changes tenant.
+  // Call this also when its stored rows have changed. Its tenant must be configured first, and never changes.
   void configure(const SubscriptionPtr& subscription, const std::string& tenant, const std::string& host,
                  const SubscriptionLimits& limits, Micros now);
   void remove(const SubscriptionPtr& subscription, Micros now);
-  // After a change to its health.
+  // Call this after a change to its health.
   void review(const SubscriptionPtr& subscription, Micros now);
 
   // A delivery that has just been stored. It is kept if there is room, and read back later if not.
@@ -77,7 +99,7 @@ class Scheduler {
   // Frees the slots. The delivery stays held until it is recorded.
   void answered(Dispatch& dispatch, const Result& result, Micros now);
   void free_slots(Dispatch& dispatch, Micros now);
-  // Without a judgement when the row had been discarded or replayed meanwhile.
+  // There is no judgement if the row was discarded or replayed while the request was in flight.
   void recorded(const Dispatch& dispatch, const std::optional<Judgement>& judgement, Micros now);
   // Frees the slots and forgets the delivery, which is read again.
   void put_back(Dispatch& dispatch, Micros now);
@@ -94,6 +116,21 @@ class Scheduler {
  private:
   using TenantPtr = std::shared_ptr<Tenant>;
 
+  struct PoolUse {
+    SlotPool* pool;
+    const int* limit;
+  };
+
+  // These are in admission.cpp.
+  void update_standing(Subscription& subscription, const Result& result, Micros now);
+  std::array<PoolUse, 3> pools_of(const Route& route);
+  std::optional<Admission> admit(const SubscriptionPtr& subscription, bool called, Micros now);
+  void take_pool_slots(const Dispatch& dispatch);
+  void release_pool_slots(const Dispatch& dispatch, Micros now);
+  void watch(const PoolUse& use, Micros at);
+  void collect_due_pools(Micros now);
+  SubscriptionPtr call_from_pools(Micros now);
+
   TenantPtr& tenant_named(const std::string& name);
   const std::shared_ptr<Host>& host_named(const std::string& name);
   std::shared_ptr<Route> route_of(const TenantPtr& tenant, const std::shared_ptr<Host>& host);
@@ -106,7 +143,8 @@ class Scheduler {
   void park(const SubscriptionPtr& subscription);
   void mark_freed(const std::shared_ptr<Host>& host);
   bool unpark(Micros now);
-  std::optional<Dispatch> serve(const TenantPtr& tenant, Micros now);
+  std::optional<Dispatch> serve(const SubscriptionPtr& subscription, bool called, Micros now);
+  [[nodiscard]] bool has_database_share(const Tenant& tenant) const;
   void note_pace(Route& route, const Result& result, Micros now);
   void count_slot(Route& route, int change);
   Dispatch start(const SubscriptionPtr& subscription, Lane lane, const Dispatch* last, Micros now);
@@ -114,22 +152,27 @@ class Scheduler {
 
   Limits limits_;
   int in_flight_ = 0;
+  SlotPool pool_;
+  std::uint64_t arrivals_ = 0;
   double virtual_time_ = 0;
   std::uint64_t last_train_ = 0;
   Micros answered_at_ = 0;
   double answer_gap_ = kMillisecond;  // a moving average
   RateLimits rates_;
   ReadAhead read_ahead_;
-  Micros starved_retry_at_ = kLongAgo;
+  Micros memory_retry_at_ = kLongAgo;
 
   std::unordered_map<std::string, TenantPtr> tenants_;
   std::unordered_map<std::string, std::shared_ptr<Host>> hosts_;
   std::map<std::pair<const Tenant*, const Host*>, std::shared_ptr<Route>> routes_;
 
-  std::set<std::pair<double, TenantPtr>> contenders_;  // by virtual time
+  std::set<std::pair<double, TenantPtr>> runnable_;  // by virtual time
   std::vector<std::shared_ptr<Host>> freed_hosts_;
   std::set<std::pair<Micros, SubscriptionPtr>> subscription_timers_;
   std::set<std::pair<Micros, TenantPtr>> tenant_timers_;
+  // forget_idle() keeps the tenants and hosts whose pools are in these.
+  std::map<std::pair<Micros, const SlotPool*>, PoolUse> pool_timers_;
+  std::deque<PoolUse> due_pools_;
 };
 
 }  // namespace webhooks

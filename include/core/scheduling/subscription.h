@@ -1,58 +1,60 @@
 #pragma once
 
-// The parties among which the scheduler shares: tenants, their subscriptions, and hosts.
+// The scheduler's state for each tenant, host and subscription.
 
 #include <algorithm>
 #include <list>
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "core/scheduling/backlog.h"
 #include "core/scheduling/health.h"
 #include "core/scheduling/rate_window.h"
+#include "core/scheduling/slot_pool.h"
 #include "core/signing/signer.h"
 #include "core/target.h"
 
 namespace webhooks {
 
-struct Subscription;
 struct Route;
-using SubscriptionPtr = std::shared_ptr<Subscription>;
-using Line = std::list<SubscriptionPtr>;
+using SubscriptionList = std::list<SubscriptionPtr>;
 
 struct TenantLimits {
-  int weight = 1;
-  int max_concurrency = 256;
+  int weight = 0;
+  int max_concurrency = 0;
   Rate rate;
 };
 
 struct Tenant {
   std::string name;
   TenantLimits limits;
-  Micros limited_until = kLongAgo;  // as last reported
+  Micros limited_until = kLongAgo;  // the end of its wait for its rate limit, as last reported to the store
 
   int in_flight = 0;
-  int crowd_in_flight = 0;  // started from `crowded`
+  SlotPool pool;
+  ByStanding<int> queued{};  // how many of its subscriptions wait in the queue of any pool
   std::int64_t bytes = 0;
   double virtual_time = 0;  // slot time used, divided by weight
-  bool contending = false;
+  bool runnable = false;    // it has something to send, and its own limits allow that
   Micros timer = kNever;
   int loaded = 0;      // deliveries in memory
-  int dispatched = 0;  // those of them that have had their turn
+  int dispatched = 0;  // those of them that are in flight
   Micros offered_at = 0;
   Micros answered_at = 0;
-  Line ready;
-  Line crowded;  // subscriptions that may not use the tenant's reserve
-  Line hungry;   // subscriptions that want rows read
+  SubscriptionList ready;       // those that have something to send, in round-robin order
+  SubscriptionList over_share;  // those that hold too many slots to be given one of the tenant's reserve
+  SubscriptionList to_read;     // those that need rows read from the queue
 };
 
 struct Host {
   std::size_t number = 0;  // in order of first use
-  int strikes = 0;         // sender deaths with it in flight, since its last answer
+  int strikes = 0;  // how often a sender has died with a request to it in flight, since it last answered
   int in_flight = 0;
-  bool freed = false;
-  std::multimap<double, Route*> waiting;  // by virtual time
+  SlotPool pool;
+  bool freed = false;                     // it may have a slot for one of `waiting`
+  std::multimap<double, Route*> waiting;  // by the virtual time of their tenants
 };
 
 // One tenant's use of one host.
@@ -60,15 +62,15 @@ struct Route {
   std::shared_ptr<Tenant> tenant;
   std::shared_ptr<Host> host;
   int in_flight = 0;
-  bool waiting = false;
+  bool waiting = false;  // it is in its host's `waiting`
   Micros latency = kSecond;
-  Line parked;
+  SubscriptionList parked;  // those that wait because the tenant has its share of the host
 };
 
 struct SubscriptionLimits {
   bool active = true;  // otherwise only tests are sent
   bool ordered = false;
-  int max_concurrency = 32;
+  int max_concurrency = 0;
   Rate rate;
   bool rate_per_type = false;
 };
@@ -92,7 +94,7 @@ struct Subscription {
   std::unique_ptr<Signer> signer;  // made when first needed
 
   // Whether its latest stored attempt got an HTTP status, and how long that attempt took. The scheduler reads
-  // both when the subscription is first configured, so that a restart does not make it a stranger again.
+  // both when the subscription is first configured, so that a restart does not make it untried again.
   bool has_answered = false;
   Micros answered_in = 0;
 
@@ -102,34 +104,59 @@ struct Subscription {
   Micros configured_at = kLongAgo;
   Health health;
   Backlog backlog;
-  Micros limited_until = kLongAgo;  // as last reported
+  Micros limited_until = kLongAgo;  // the end of its wait for its rate limit, as last reported to the store
 
   std::string host;
-  std::shared_ptr<Route>
-      route;  // to no host until it has something to send, since most subscriptions are idle
+  // Its host is null until there is something to send, since most subscriptions are idle.
+  std::shared_ptr<Route> route;
   int in_flight = 0;
   std::int64_t bytes = 0;
-  double window = kFirstWindow;  // the concurrency earned
-  bool wary = false;             // it has been overloaded, so the window grows slowly
+  double window = kFirstWindow;  // how many requests it may have in flight; answers raise it
+  bool was_overloaded = false;   // its window has been cut before, so it now grows slowly
   bool stalled = false;          // its last request timed out
   Micros latency = 10 * kMillisecond;
-  unsigned turn = 0;
-  int connections = 0;  // a guess, kept only under a rate limit
+  Standing standing = Standing::kUntried;
+  int quick_answers = 0;  // in a row
+  Micros answered_at = 0;
+  Micros busy_since = 0;       // when it last went from no request in flight to one
+  unsigned lane_rotation = 0;  // counts its requests, to choose the lane of the next
+  int connections = 0;         // an estimate of how many are open, kept only under a rate limit
   Micros booked_at = 0;
   Micros timer = kNever;
-  Line* line = nullptr;
-  Line::iterator place;
-  bool hungry = false;
-  std::int64_t refused_bytes = 0;
+
+  // While it could send, it waits either in one list of its tenant or route, or in the queue of one pool.
+  SubscriptionList* list = nullptr;
+  SubscriptionList::iterator list_place;
+  SlotPool* pool = nullptr;
+  SlotPool::Place pool_place;
+  std::uint64_t arrival = 0;  // its number among all that have asked the pools for a slot; 0 once it has one
+
+  // These belong to ReadAhead.
+  bool wants_rows = false;         // it is in its tenant's `to_read`, or waits for memory
+  std::int64_t refused_bytes = 0;  // the size of the row for which there was no memory
+  std::optional<SubscriptionList::iterator> share_place;  // while it waits for its standing's share of memory
+  bool share_granted = false;                             // that wait has just ended
 
   [[nodiscard]] Tenant& tenant() const { return *route->tenant; }
+  // What one request adds to its tenant's virtual time. Below 10 ms, differences in latency are noise.
+  [[nodiscard]] double cost() const {
+    return static_cast<double>(std::max(latency, 10 * kMillisecond)) / tenant().limits.weight;
+  }
+  // The caller must hold a pointer to the subscription, since the list or queue may own the last other one.
+  void stop_waiting() {
+    if (list != nullptr) std::exchange(list, nullptr)->erase(list_place);
+    if (pool == nullptr) return;
+    --tenant().queued.of(pool_place.applicant.standing);
+    std::exchange(pool, nullptr)->dequeue(pool_place);
+  }
   [[nodiscard]] int concurrency() const {
     return health.breaker_open() ? 1 : std::min(static_cast<int>(window), limits.max_concurrency);
   }
 };
 
-// Whether a party that holds `held` may take `want` more. The last `reserve` goes only to those who hold
-// little, so a few parties that never give anything back cannot shut out the rest.
+// Whether a tenant or subscription that holds `held` slots or bytes may take `want` more of the `free` ones.
+// The last `reserve` of them go only to one that holds none, or at most an eighth of what is still free. So a
+// few busy ones cannot take everything.
 constexpr bool has_share(std::int64_t held, std::int64_t want, std::int64_t free, std::int64_t reserve) {
   if (want + reserve <= free) return true;
   return held == 0 ? want <= (free + 1) / 2 : (held + want) * 8 <= free;

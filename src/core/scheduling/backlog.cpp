@@ -62,7 +62,8 @@ bool Backlog::promote(QueueReader& reader, const std::string& subscription, cons
                       const Admit& admit) {
   auto next = reader.first_of_key(subscription, freed.key, freed.from);
   if (next && next->lane != Lane::kFirst) rewind(next->lane, next->due, next->event_at);
-  // What the scan has yet to reach is left to it, or busy keys would keep it from ever finding other keys.
+  // A row that the scan has not reached yet is left to the scan. Otherwise a few busy keys would fill the
+  // ready list for ever, and the scan would never reach the rows of other keys.
   if (!next || (!at_end() && next->event_at >= of(Lane::kFirst).from.event_at)) {
     rows().heads.erase(freed.key);
     return true;
@@ -94,7 +95,7 @@ void Backlog::moved(const Delivery& delivery, Lane lane, Micros due) {
 
 void Backlog::put_back(const Delivery& delivery) {
   if (delivery.lane == Lane::kFirst && heads_key(delivery)) {
-    // Rewinding would pass over every key's followers again.
+    // Looking up this one key is cheaper than rewinding, which would scan the waiting rows of all keys again.
     rows().held.erase(delivery.event_at);
     rows().freed.push_back({delivery.order_key.value_or(0), delivery.event_at});
   } else {
@@ -111,7 +112,7 @@ void Backlog::rewind(Lane lane, Micros due, Micros event_at) {
 
 void Backlog::rescan(bool ordered) {
   for (const Lane lane : kLanes) {
-    // Only ordering leaves rows behind the first lane's position.
+    // The first lane's scan skips rows only for ordering, so without that it need not start again.
     if (lane != Lane::kFirst || ordered || ordered_) rewind(lane, kLongAgo, kLongAgo);
   }
   ordered_ = ordered;

@@ -38,15 +38,23 @@ void schedule_probe(Health& health, const RetryRules& rules, Micros after) {
   health.hold(Hold::kBreaker, after + health.probe_gap);
 }
 
+// Any result but a success starts the five days after which a subscription is disabled.
+HealthChange note_failure(Health& health, Micros now) {
+  if (health.failing_since == kNever) {
+    health.failing_since = now;
+    return HealthChange::kNoted;
+  }
+  return now - health.failing_since >= kDisableAfter ? disable(health, "failing") : HealthChange::kNone;
+}
+
+// Only a failure that is retried counts towards the breaker, since waiting does not mend the others.
 HealthChange fail(Health& health, const RetryRules& rules, const Delivery& delivery, Micros now) {
-  const bool first = health.failing_since == kNever;
-  if (first) health.failing_since = now;
-  if (now - health.failing_since >= kDisableAfter) return disable(health, "failing");
-  if (health.breaker_open()) return HealthChange::kNone;
+  const HealthChange change = note_failure(health, now);
+  if (now - health.failing_since >= kDisableAfter || health.breaker_open()) return change;
 
   auto& failed = health.failed_in_a_row;
   if (std::ranges::find(failed, delivery.event_at) == failed.end()) failed.push_back(delivery.event_at);
-  if (failed.size() < kBreakerFailures) return first ? HealthChange::kNoted : HealthChange::kNone;
+  if (failed.size() < kBreakerFailures) return change;
   failed.clear();
   health.breaker_opened_at = now;
   health.probe_gap = 0;
@@ -107,6 +115,8 @@ Judgement judge(const Answer& answer, const RetryRules& rules, Health& health, M
     } else if (result.status == 429) {
       health.hold(Hold::kRetryAfter, now + std::min(rules.base, kSecond));
     }
+  } else {
+    judgement.change = note_failure(health, now);
   }
   if (judgement.change == HealthChange::kNone && health.held_until != held_until)
     judgement.change = HealthChange::kNoted;

@@ -53,8 +53,8 @@ Micros RateLimits::put_off(const Subscription& subscription, const Delivery& del
   const Booking booking = booking_of(subscription, delivery);
   const Micros opens = opens_at(booking, now);
   RateWindow& window = windows_[booking.limiter];
-  window.distrust_lines(subscription.configured_at);
-  if (opens <= now && (delivery.limited || !window.has_line(now))) return now;
+  window.forget_waiters(subscription.configured_at);
+  if (opens <= now && (delivery.limited || !window.has_waiters(now))) return now;
   return window.put_off(booking.rate, opens, delivery.limited, now);
 }
 

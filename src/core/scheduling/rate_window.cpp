@@ -43,14 +43,14 @@ void RateWindow::answered(const Rate& rate, Micros sent_at, Micros now) {
 }
 
 Micros RateWindow::put_off(const Rate& rate, Micros earliest, bool again, Micros now) {
-  joined_at_ = now;
-  Micros& end = line_ends_[again ? 1 : 0];
+  put_off_at_ = now;
+  Micros& end = last_return_[again ? 1 : 0];
   end = std::max(end + std::max<Micros>(rate.period / rate.limit, 1), earliest);
   return end;
 }
 
-void RateWindow::distrust_lines(Micros changed_at) {
-  if (joined_at_ < changed_at) line_ends_.fill(kLongAgo);
+void RateWindow::forget_waiters(Micros changed_at) {
+  if (put_off_at_ < changed_at) last_return_.fill(kLongAgo);
 }
 
 }  // namespace webhooks

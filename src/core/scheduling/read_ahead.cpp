@@ -1,28 +1,31 @@
 #include "core/scheduling/read_ahead.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace webhooks {
 
 namespace {
 
-constexpr std::int64_t kOverhead = 512;  // of a delivery in memory, beside its payload
-constexpr std::int64_t kTurnBytes = std::int64_t{96} << 10;
-constexpr std::int64_t kStepBytes = kTurnBytes;
-constexpr std::size_t kMaxHeld = 8192;  // reached only when results cannot be recorded
+constexpr std::int64_t kOverhead = 512;                      // of a delivery in memory, beside its payload
+constexpr std::int64_t kStepBytes = std::int64_t{96} << 10;  // read at a time, so that sending goes on
+constexpr std::size_t kMaxHeld = 8192;                       // reached only when results cannot be recorded
 
 }  // namespace
 
 void ReadAhead::set_limit(std::int64_t bytes) {
   limit_ = bytes;
-  untried_ = starved_.size();
+  note_shares_changed();
+  retries_left_ = memory_queue_.size();
 }
 
-// Enough for its slots and, while memory is plentiful, for the next few milliseconds.
+// How many rows of a lane to keep ready: enough to fill its slots and, while memory is plentiful, to keep
+// them full for 40 ms.
 std::size_t ReadAhead::depth(const Subscription& subscription) const {
   if (subscription.backlog.held() >= kMaxHeld) return 0;
   const Micros slots = subscription.concurrency();
+  if (used_ > limit_ / 8 && subscription.standing >= Standing::kUntried) return 1;
   if (used_ > limit_ / 4 || subscription.health.breaker_open())
     return std::max<Micros>(slots - subscription.in_flight, 1);
   return std::min<Micros>(
@@ -45,7 +48,8 @@ bool ReadAhead::fits(const Subscription& subscription, std::int64_t bytes) const
   // This keeps a tenant's small deliveries moving beside its own large, stuck ones.
   if ((huge ? held : subscription.bytes) == 0 && bytes * 64 <= free - reserve / 2) return true;
   if (claims(subscription, bytes)) return used_ <= limit_ / 16 || has_share(held, bytes, free, reserve);
-  // A tenant that hoards memory must not be able to claim the rest from those who hold less.
+  // A claim binds only its own tenant and those that hold more, unless it needs over half the memory.
+  // Otherwise a tenant that already holds much could keep the rest from everyone.
   if (claimant_ &&
       (huge || &claimant_->tenant() == &subscription.tenant() || held > claimant_->tenant().bytes)) {
     return has_share(held, bytes, free - claim_, reserve);
@@ -53,7 +57,58 @@ bool ReadAhead::fits(const Subscription& subscription, std::int64_t bytes) const
   return used_ == 0 || has_share(held, bytes, free, reserve);
 }
 
+// Each share covers a standing and all worse ones. A share that is less than half used admits a row of any
+// size, or a large row would never be sent. Beyond the share there is a margin for tenants that hold nothing,
+// and a wider one for a small first row, so that a few large payloads do not stop everyone of their standing.
+bool ReadAhead::fits_share(const Subscription& subscription, std::int64_t bytes,
+                           std::int64_t promised) const {
+  constexpr ByStanding<std::int64_t> kSixteenths{{0, 8, 5, 2}};
+  std::int64_t margin = subscription.tenant().bytes == 0 ? limit_ / 8 : 0;
+  if (subscription.bytes == 0) margin = std::max(margin, limit_ / 4 - bytes * 64);
+  return std::ranges::all_of(kStandings, [&](Standing better) {
+    const std::int64_t used = used_by_.sum_from(better) + promised;
+    return better == Standing::kResponsive || better > subscription.standing ||
+           used + std::min(bytes, used) < limit_ * kSixteenths.of(better) / 16 + margin;
+  });
+}
+
+// Nobody overtakes those that wait for the share, except among the untried, where the newest goes first.
+bool ReadAhead::may_use_share(const Subscription& subscription, std::int64_t bytes) const {
+  const Standing standing = subscription.standing;
+  if (standing == Standing::kResponsive) return true;
+  return (standing == Standing::kUntried || subscription.share_granted ||
+          share_queues_.of(standing).empty()) &&
+         fits_share(subscription, bytes, 0);
+}
+
+void ReadAhead::wait_for_memory(const SubscriptionPtr& subscription) {
+  if (may_use_share(*subscription, subscription->refused_bytes)) return memory_queue_.push_back(subscription);
+  SubscriptionList& queue = share_queues_.of(subscription->standing);
+  const bool newest_first = subscription->standing == Standing::kUntried;
+  subscription->share_place = queue.insert(newest_first ? queue.begin() : queue.end(), subscription);
+  if (subscription == claimant_) claimant_.reset();
+}
+
+void ReadAhead::leave_share_queue(Subscription& subscription) {
+  if (!subscription.share_place) return;
+  subscription.wants_rows = false;
+  share_queues_.of(subscription.standing).erase(*std::exchange(subscription.share_place, std::nullopt));
+}
+
+void ReadAhead::note_shares_changed() {
+  shares_changed_ = std::ranges::any_of(share_queues_, [](const auto& queue) { return !queue.empty(); });
+}
+
+void ReadAhead::set_standing(Subscription& subscription, Standing standing) {
+  if (standing == subscription.standing) return;
+  leave_share_queue(subscription);
+  used_by_.of(std::exchange(subscription.standing, standing)) -= subscription.bytes;
+  used_by_.of(standing) += subscription.bytes;
+  note_shares_changed();
+}
+
 void ReadAhead::charge(Subscription& subscription, std::int64_t bytes) {
+  used_by_.of(subscription.standing) += bytes;
   subscription.bytes += bytes;
   subscription.tenant().bytes += bytes;
   subscription.tenant().loaded += bytes > 0 ? 1 : -1;
@@ -62,7 +117,8 @@ void ReadAhead::charge(Subscription& subscription, std::int64_t bytes) {
 
 void ReadAhead::release(Subscription& subscription, Delivery& delivery) {
   charge(subscription, -std::exchange(delivery.bytes, 0));
-  untried_ = starved_.size();
+  note_shares_changed();
+  retries_left_ = memory_queue_.size();
 }
 
 void ReadAhead::offer(Subscription& subscription, Delivery& delivery, bool open) {
@@ -70,52 +126,66 @@ void ReadAhead::offer(Subscription& subscription, Delivery& delivery, bool open)
     if (!open || !row.envelope || subscription.backlog.ready(Lane::kFirst) >= depth(subscription))
       return false;
     row.bytes += kOverhead;
-    if (!fits(subscription, row.bytes)) return false;
+    if (!may_use_share(subscription, row.bytes) || !fits(subscription, row.bytes)) return false;
     charge(subscription, row.bytes);
     return true;
   });
 }
 
 void ReadAhead::want(const SubscriptionPtr& subscription) {
-  if (std::exchange(subscription->hungry, true)) return;
-  if (subscription->tenant().hungry.empty()) hungry_.push_back(subscription->route->tenant);
-  subscription->tenant().hungry.push_back(subscription);
+  if (std::exchange(subscription->wants_rows, true)) return;
+  if (subscription->tenant().to_read.empty()) to_read_.push_back(subscription->route->tenant);
+  subscription->tenant().to_read.push_back(subscription);
 }
 
 void ReadAhead::forget_refusal(Subscription& subscription) {
   subscription.refused_bytes = 0;
-  untried_ = starved_.size();
+  leave_share_queue(subscription);
+  note_shares_changed();
+  retries_left_ = memory_queue_.size();
   if (claimant_.get() == &subscription) claimant_.reset();
 }
 
-void ReadAhead::retry_starved() {
-  if (!claimant_ && !starved_.empty() && starved_.front()->refused_bytes > 0) {
-    claimant_ = starved_.front();
+void ReadAhead::retry_for_memory() {
+  if (!claimant_ && !memory_queue_.empty() && memory_queue_.front()->refused_bytes > 0) {
+    claimant_ = memory_queue_.front();
     claim_ = claimant_->refused_bytes;
   }
   std::int64_t promised = 0;
-  for (auto tries = std::min<std::size_t>(untried_, 512); tries > 0; --tries, --untried_) {
-    const SubscriptionPtr subscription = starved_.front();
+  shares_changed_ = false;
+  // The worst standing goes first, since its share is the smallest and lies within all the others.
+  for (SubscriptionList& queue : std::views::reverse(share_queues_)) {
+    while (!queue.empty() && fits_share(*queue.front(), queue.front()->refused_bytes, promised)) {
+      const SubscriptionPtr subscription = queue.front();
+      promised += subscription->refused_bytes;
+      leave_share_queue(*subscription);
+      subscription->share_granted = true;
+      want(subscription);
+    }
+  }
+  promised = 0;
+  for (auto tries = std::min<std::size_t>(retries_left_, 512); tries > 0; --tries, --retries_left_) {
+    const SubscriptionPtr subscription = memory_queue_.front();
     if (subscription->refused_bytes > 0 && !fits(*subscription, subscription->refused_bytes + promised)) {
-      starved_.splice(starved_.end(), starved_, starved_.begin());
+      memory_queue_.splice(memory_queue_.end(), memory_queue_, memory_queue_.begin());
       continue;
     }
     promised += subscription->refused_bytes;
-    starved_.pop_front();
-    subscription->hungry = false;
+    memory_queue_.pop_front();
+    subscription->wants_rows = false;
     want(subscription);
   }
 }
 
-std::int64_t ReadAhead::feed(QueueReader& reader, Subscription& subscription, Lane lane, Micros now) {
+std::int64_t ReadAhead::read_lane(QueueReader& reader, Subscription& subscription, Lane lane, Micros now) {
   std::int64_t taken = 0;
   const auto fitting = [&](std::int64_t size) {
-    if (fits(subscription, size + kOverhead)) return true;
+    if (may_use_share(subscription, size + kOverhead) && fits(subscription, size + kOverhead)) return true;
     subscription.refused_bytes = std::max(subscription.refused_bytes, size + kOverhead);
     return false;
   };
   subscription.backlog.read(reader, subscription.id, lane, now, [&](Delivery& row) {
-    if (taken >= kTurnBytes || subscription.backlog.ready(lane) >= depth(subscription)) return false;
+    if (taken >= kStepBytes || subscription.backlog.ready(lane) >= depth(subscription)) return false;
     if (!reader.load(row, std::cref(fitting))) return false;
     row.bytes += kOverhead;
     charge(subscription, row.bytes);
@@ -128,25 +198,28 @@ std::int64_t ReadAhead::feed(QueueReader& reader, Subscription& subscription, La
 
 void ReadAhead::read(QueueReader& reader, Micros now, const std::function<bool(Subscription&, Lane)>& is_open,
                      const std::function<void(const SubscriptionPtr&)>& done) {
-  for (std::int64_t spent = 0; spent < kStepBytes && !hungry_.empty();) {
-    const auto tenant = hungry_.front();
-    const SubscriptionPtr subscription = tenant->hungry.front();
-    const bool was_starved = std::exchange(subscription->refused_bytes, 0) > 0;
-    spent += 4 * kOverhead;  // looking costs something too
+  for (std::int64_t spent = 0; spent < kStepBytes && !to_read_.empty();) {
+    const auto tenant = to_read_.front();
+    const SubscriptionPtr subscription = tenant->to_read.front();
+    const bool was_refused = std::exchange(subscription->refused_bytes, 0) > 0;
+    spent += 4 * kOverhead;  // a read that finds nothing takes time too
     for (std::size_t i = 0; i < kLanes.size(); ++i) {
-      // When memory is short only the first lane tried gets any, so that one changes.
-      const Lane lane = kLanes[(subscription->turn + i) % kLanes.size()];
+      // When memory is short, only the first lane tried gets any. So start with a different one each time.
+      const Lane lane = kLanes[(subscription->lane_rotation + i) % kLanes.size()];
       if (subscription->backlog.next_due(lane) <= now && is_open(*subscription, lane))
-        spent += feed(reader, *subscription, lane, now);
+        spent += read_lane(reader, *subscription, lane, now);
     }
-    // Only now, so that a failed read leaves the subscription in line.
-    hungry_.pop_front();
-    tenant->hungry.pop_front();
-    if (!tenant->hungry.empty()) hungry_.push_back(tenant);
-    subscription->hungry = subscription->refused_bytes > 0;
-    if (subscription->hungry) starved_.push_back(subscription);
+    // A read can throw. The subscription leaves the list only here, so that it is then read again.
+    to_read_.pop_front();
+    tenant->to_read.pop_front();
+    if (!tenant->to_read.empty()) to_read_.push_back(tenant);
+    subscription->wants_rows = subscription->refused_bytes > 0;
+    if (subscription->wants_rows) wait_for_memory(subscription);
+    subscription->share_granted = false;
+    if (was_refused || subscription->wants_rows) note_shares_changed();
     if (subscription == claimant_ && subscription->refused_bytes < claim_) claimant_.reset();
-    if (was_starved || subscription->hungry) untried_ = starved_.size();  // the claim may pass to another
+    if (was_refused || subscription->wants_rows)
+      retries_left_ = memory_queue_.size();  // the claim may pass to another
     done(subscription);
   }
 }

@@ -7,12 +7,9 @@ namespace webhooks {
 
 namespace {
 
-// Of seven turns first attempts get four, retries two and replays one. A lane with nothing passes.
-constexpr std::array kLaneTurns{Lane::kFirst, Lane::kRetry, Lane::kFirst, Lane::kReplay,
-                                Lane::kFirst, Lane::kRetry, Lane::kFirst};
-
-// Below this, differences in latency are noise, and requests cost the same.
-constexpr Micros kLeastCost = 10 * kMillisecond;
+// Of seven requests, first attempts get four, retries two and replays one. An empty lane is skipped.
+constexpr std::array kLaneRotation{Lane::kFirst, Lane::kRetry, Lane::kFirst, Lane::kReplay,
+                                   Lane::kFirst, Lane::kRetry, Lane::kFirst};
 
 int reserve_of(int limit) { return limit >= 32 ? limit / 8 : 0; }
 
@@ -20,23 +17,18 @@ bool has_unreserved_slot(const Tenant& tenant) {
   return tenant.in_flight < tenant.limits.max_concurrency - reserve_of(tenant.limits.max_concurrency);
 }
 
-// The crowd keeps a few slots, or a tenant whose other subscriptions never leave it room would starve it.
-bool may_serve_crowd(const Tenant& tenant) {
-  return !tenant.crowded.empty() && (has_unreserved_slot(tenant) ||
-                                     tenant.crowd_in_flight < reserve_of(tenant.limits.max_concurrency) / 4);
+bool may_serve_over_share(const Tenant& tenant) {
+  return !tenant.over_share.empty() && has_unreserved_slot(tenant);
 }
 
-void leave_line(Subscription& subscription) {
-  if (subscription.line != nullptr) std::exchange(subscription.line, nullptr)->erase(subscription.place);
-}
-
-void join(const SubscriptionPtr& subscription, Line& line, Line::iterator before) {
-  if (subscription->line != nullptr) {
-    line.splice(before, *subscription->line, subscription->place);
+void wait_in(const SubscriptionPtr& subscription, SubscriptionList& list, SubscriptionList::iterator before) {
+  if (subscription->list != nullptr) {
+    list.splice(before, *subscription->list, subscription->list_place);
   } else {
-    subscription->place = line.insert(before, subscription);
+    subscription->stop_waiting();
+    subscription->list_place = list.insert(before, subscription);
   }
-  subscription->line = &line;
+  subscription->list = &list;
 }
 
 template <class Party>
@@ -47,7 +39,8 @@ void set_timer(std::set<std::pair<Micros, Party>>& timers, const Party& party, M
   if (at != kNever) timers.emplace(at, party);
 }
 
-// With some slack, so that a steady backlog is reported about once a second.
+// Reports a wait for a rate limit as a second longer than it is. Otherwise a backlog under a rate limit would
+// cost a write for every request.
 template <class Party>
 void report_limited(std::vector<Party>& reports, const Party& party, Micros until) {
   if (until <= party->limited_until) return;
@@ -63,28 +56,34 @@ void adjust_window(Subscription& subscription, const Result& result) {
       subscription.health.breaker_open()) {
     subscription.window = std::max(subscription.health.breaker_open() ? 0 : subscription.window / 2,
                                    Subscription::kLeastWindow);
-    subscription.wary = true;
+    subscription.was_overloaded = true;
   } else if (result.failure == Failure::kNone && subscription.window < subscription.limits.max_concurrency) {
-    // Only a window that is in use has proved anything.
+    // Answers to a trickle of requests do not show that the receiver can take more of them at once.
     if (subscription.backlog.held() * 2 >= static_cast<std::size_t>(subscription.window))
-      subscription.window += subscription.wary ? 0.25 : 1;
+      subscription.window += subscription.was_overloaded ? 0.25 : 1;
   }
 }
 
 }  // namespace
 
-// The lines and their subscriptions own each other.
+// A waiting subscription and its tenant or host own each other, so these cycles must be broken.
 Scheduler::~Scheduler() {
   for (auto& [key, route] : routes_) route->parked.clear();
+  for (auto& [name, host] : hosts_) host->pool.clear();
   for (auto& [name, tenant] : tenants_) {
-    for (Line* line : {&tenant->ready, &tenant->crowded, &tenant->hungry}) line->clear();
+    for (SubscriptionList* list : {&tenant->ready, &tenant->over_share, &tenant->to_read}) list->clear();
+    tenant->pool.clear();
   }
 }
 
 void Scheduler::configure(const Limits& limits) {
   limits_ = limits;
   read_ahead_.set_limit(limits.max_bytes);
-  for (const auto& [name, host] : hosts_) mark_freed(host);
+  watch({&pool_, &limits_.max_concurrency}, 0);
+  for (const auto& [name, host] : hosts_) {
+    mark_freed(host);
+    watch({&host->pool, &limits_.max_host_concurrency}, 0);
+  }
 }
 
 Scheduler::TenantPtr& Scheduler::tenant_named(const std::string& name) {
@@ -121,12 +120,22 @@ void Scheduler::configure(const std::string& name, const TenantLimits& limits, M
     limited_tenants.push_back(tenant);
   }
   tenant->limits = limits;
+  watch({&tenant->pool, &tenant->limits.max_concurrency}, now);
   review(tenant, now);
 }
 
 void Scheduler::configure(const SubscriptionPtr& subscription, const std::string& tenant_name,
                           const std::string& host_name, const SubscriptionLimits& limits, Micros now) {
-  leave_line(*subscription);
+  subscription->stop_waiting();
+  if (!subscription->route && subscription->has_answered) {
+    subscription->standing =
+        subscription->answered_in < kResponsiveWithin ? Standing::kResponsive : Standing::kSlow;
+  } else if (!subscription->route && subscription->health.failing_since != kNever) {
+    subscription->standing = Standing::kUnresponsive;
+  } else if (subscription->route && subscription->host != host_name) {
+    read_ahead_.set_standing(*subscription, Standing::kUntried);
+    subscription->quick_answers = 0;
+  }
   if (!subscription->route || subscription->host != host_name) {
     subscription->host = host_name;
     subscription->route = route_of(tenant_named(tenant_name), nullptr);
@@ -153,8 +162,9 @@ void Scheduler::remove(const SubscriptionPtr& subscription, Micros now) {
 void Scheduler::forget_idle(Micros now) {
   const auto unused = [](const auto& entry) { return entry.second.use_count() == 1; };
   std::erase_if(routes_, [&](const auto& entry) { return unused(entry) && !entry.second->waiting; });
-  std::erase_if(hosts_, unused);
-  std::erase_if(tenants_, unused);
+  const auto idle = [&](const auto& entry) { return unused(entry) && entry.second->pool.timer == kNever; };
+  std::erase_if(hosts_, idle);
+  std::erase_if(tenants_, idle);
   rates_.forget_idle(now);
 }
 
@@ -176,8 +186,8 @@ std::optional<Lane> Scheduler::next_lane(const Subscription& subscription, Micro
 }
 
 std::optional<Lane> Scheduler::ready_lane(const Subscription& subscription) {
-  for (std::size_t i = 0; i < kLaneTurns.size(); ++i) {
-    const Lane lane = kLaneTurns[(subscription.turn + i) % kLaneTurns.size()];
+  for (std::size_t i = 0; i < kLaneRotation.size(); ++i) {
+    const Lane lane = kLaneRotation[(subscription.lane_rotation + i) % kLaneRotation.size()];
     if (subscription.backlog.ready(lane) > 0) return lane;
   }
   return std::nullopt;
@@ -191,7 +201,8 @@ void Scheduler::unload(Subscription& subscription, Lane lane) {
   }
 }
 
-// Puts the subscription wherever it now belongs: in line to send, in line for rows, or asleep.
+// Puts the subscription wherever it now belongs: in its tenant's list to send, in the list to have rows read,
+// or on a timer.
 void Scheduler::review(const SubscriptionPtr& subscription, Micros now) {
   Micros wakeup = kNever;
   const Micros usual_opens = opens_at(*subscription, Lane::kFirst, now);
@@ -212,30 +223,32 @@ void Scheduler::review(const SubscriptionPtr& subscription, Micros now) {
   set_timer(subscription_timers_, subscription, wakeup);
 
   if (!next_lane(*subscription, now)) {
-    leave_line(*subscription);
-  } else if (subscription->line == nullptr) {
+    subscription->stop_waiting();
+    subscription->arrival = 0;
+  } else if (subscription->list == nullptr && subscription->pool == nullptr) {
     if (!subscription->route->host)
       subscription->route = route_of(subscription->route->tenant, host_named(subscription->host));
-    join(subscription, subscription->tenant().ready, subscription->tenant().ready.end());
+    wait_in(subscription, subscription->tenant().ready, subscription->tenant().ready.end());
   }
   review(subscription->route->tenant, now);
 }
 
 void Scheduler::review(const TenantPtr& tenant, Micros now) {
-  bool contending = tenant->in_flight < tenant->limits.max_concurrency &&
-                    (!tenant->ready.empty() || may_serve_crowd(*tenant));
-  const Micros opens = contending ? rates_.opens_at(*tenant, now) : now;
+  bool runnable = tenant->in_flight < tenant->limits.max_concurrency &&
+                  (!tenant->ready.empty() || may_serve_over_share(*tenant));
+  const Micros opens = runnable ? rates_.opens_at(*tenant, now) : now;
   set_timer(tenant_timers_, tenant, opens > now ? opens : kNever);
   if (opens > now) {
-    contending = false;
+    runnable = false;
     report_limited(limited_tenants, tenant, opens);
   }
-  if (contending == std::exchange(tenant->contending, contending)) return;
-  if (contending) {
-    tenant->virtual_time = std::max(tenant->virtual_time, virtual_time_);  // idling earns no credit
-    contenders_.emplace(tenant->virtual_time, tenant);
+  if (runnable == std::exchange(tenant->runnable, runnable)) return;
+  if (runnable) {
+    // A tenant that was idle must not catch up at the expense of the others.
+    tenant->virtual_time = std::max(tenant->virtual_time, virtual_time_);
+    runnable_.emplace(tenant->virtual_time, tenant);
   } else {
-    contenders_.erase({tenant->virtual_time, tenant});
+    runnable_.erase({tenant->virtual_time, tenant});
   }
 }
 
@@ -259,16 +272,18 @@ void Scheduler::advance(Micros now) {
   while (!tenant_timers_.empty() && tenant_timers_.begin()->first <= now) {
     review(TenantPtr(tenant_timers_.begin()->second), now);
   }
-  if (read_ahead_.has_starved() && starved_retry_at_ <= now) {
-    read_ahead_.retry_starved();
-    starved_retry_at_ = now + 10 * kMillisecond;
+  collect_due_pools(now);
+  if (read_ahead_.has_memory_retries() && memory_retry_at_ <= now) {
+    read_ahead_.retry_for_memory();
+    memory_retry_at_ = now + 10 * kMillisecond;
   }
 }
 
 Micros Scheduler::next_wakeup() const {
   return std::min({subscription_timers_.empty() ? kNever : subscription_timers_.begin()->first,
                    tenant_timers_.empty() ? kNever : tenant_timers_.begin()->first,
-                   read_ahead_.has_starved() ? starved_retry_at_ : kNever});
+                   pool_timers_.empty() ? kNever : pool_timers_.begin()->first.first,
+                   read_ahead_.has_memory_retries() ? memory_retry_at_ : kNever});
 }
 
 bool Scheduler::has_host_share(const Route& route) const {
@@ -278,7 +293,7 @@ bool Scheduler::has_host_share(const Route& route) const {
 
 void Scheduler::park(const SubscriptionPtr& subscription) {
   Route& route = *subscription->route;
-  join(subscription, route.parked, route.parked.end());
+  wait_in(subscription, route.parked, route.parked.end());
   if (!std::exchange(route.waiting, true)) route.host->waiting.emplace(route.tenant->virtual_time, &route);
 }
 
@@ -286,7 +301,7 @@ void Scheduler::mark_freed(const std::shared_ptr<Host>& host) {
   if (!host->waiting.empty() && !std::exchange(host->freed, true)) freed_hosts_.push_back(host);
 }
 
-// Gives each host that has room to one waiting subscription, of the tenant that has had least.
+// Gives each host that has room to one waiting subscription, of the tenant with the lowest virtual time.
 bool Scheduler::unpark(Micros now) {
   bool any = false;
   std::erase_if(freed_hosts_, [&](const std::shared_ptr<Host>& host) {
@@ -301,7 +316,7 @@ bool Scheduler::unpark(Micros now) {
     Route& route = *first->second;
     host->waiting.erase(first);
     if (!route.parked.empty()) {
-      join(SubscriptionPtr(route.parked.front()), route.tenant->ready, route.tenant->ready.begin());
+      wait_in(SubscriptionPtr(route.parked.front()), route.tenant->ready, route.tenant->ready.begin());
       review(route.tenant, now);
     }
     route.waiting = !route.parked.empty();
@@ -311,15 +326,30 @@ bool Scheduler::unpark(Micros now) {
   return any;
 }
 
+bool Scheduler::has_database_share(const Tenant& tenant) const {
+  const int limit = limits_.max_concurrency;
+  return has_share(tenant.in_flight, 1, limit - in_flight_, reserve_of(limit));
+}
+
 std::optional<Dispatch> Scheduler::next(Micros now) {
-  const int free = limits_.max_concurrency - in_flight_;
-  while (free > 0) {
+  while (in_flight_ < limits_.max_concurrency) {
+    if (const SubscriptionPtr called = call_from_pools(now)) {
+      const TenantPtr tenant = called->route->tenant;
+      wait_in(called, tenant->ready, tenant->ready.begin());
+      review(tenant, now);
+      if (!tenant->runnable || !has_database_share(*tenant)) continue;
+      if (auto dispatch = serve(called, true, now)) return dispatch;
+      continue;
+    }
     const bool unparked = unpark(now);
-    const auto first = std::ranges::find_if(contenders_, [&](const auto& entry) {
-      return has_share(entry.second->in_flight, 1, free, reserve_of(limits_.max_concurrency));
-    });
-    if (first != contenders_.end()) {
-      if (auto dispatch = serve(TenantPtr(first->second), now)) return dispatch;
+    // This passes over only tenants that have requests in flight, so never more than there are slots.
+    const auto first =
+        std::ranges::find_if(runnable_, [&](const auto& entry) { return has_database_share(*entry.second); });
+    if (first != runnable_.end()) {
+      const Tenant& tenant = *first->second;
+      const SubscriptionPtr subscription =
+          (may_serve_over_share(tenant) ? tenant.over_share : tenant.ready).front();
+      if (auto dispatch = serve(subscription, false, now)) return dispatch;
     } else if (!unparked) {
       break;
     }
@@ -327,21 +357,22 @@ std::optional<Dispatch> Scheduler::next(Micros now) {
   return std::nullopt;
 }
 
-// Starts the tenant's first subscription, or moves it to where it has to wait.
-std::optional<Dispatch> Scheduler::serve(const TenantPtr& tenant, Micros now) {
-  const bool crowd = may_serve_crowd(*tenant);
-  const bool roomy = crowd || has_unreserved_slot(*tenant);
-  const SubscriptionPtr subscription = (crowd ? tenant->crowded : tenant->ready).front();
-  const int free = tenant->limits.max_concurrency - tenant->in_flight;
+// Starts a request of the subscription, or moves the subscription to where it has to wait.
+std::optional<Dispatch> Scheduler::serve(const SubscriptionPtr& subscription, bool called, Micros now) {
+  Tenant& tenant = subscription->tenant();
+  const int free = tenant.limits.max_concurrency - tenant.in_flight;
   const auto lane = next_lane(*subscription, now);
   if (!lane) {
-    leave_line(*subscription);
-  } else if (!roomy && (subscription->stalled || !has_share(subscription->in_flight, 1, free, free))) {
-    join(subscription, tenant->crowded, tenant->crowded.end());
+    subscription->stop_waiting();
+  } else if (!has_unreserved_slot(tenant) && !has_share(subscription->in_flight, 1, free, free)) {
+    wait_in(subscription, tenant.over_share, tenant.over_share.end());
   } else if (!has_host_share(*subscription->route)) {
     park(subscription);
-  } else {
-    return start(subscription, *lane, nullptr, now);
+  } else if (const auto admission = admit(subscription, called, now)) {
+    Dispatch dispatch = start(subscription, *lane, nullptr, now);
+    dispatch.admission = *admission;
+    take_pool_slots(dispatch);
+    return dispatch;
   }
   review(subscription, now);
   return std::nullopt;
@@ -360,8 +391,8 @@ Dispatch Scheduler::start(const SubscriptionPtr& subscription, Lane lane, const 
   }
 
   Tenant& tenant = subscription->tenant();
-  dispatch.from_crowd = subscription->line == &tenant.crowded;
-  if (dispatch.from_crowd) ++tenant.crowd_in_flight;
+  subscription->arrival = 0;
+  if (subscription->in_flight == 0) subscription->busy_since = now;
   ++tenant.dispatched;
   dispatch.train = last != nullptr ? last->train : form_train(dispatch);
   if (last == nullptr) count_slot(*subscription->route, 1);
@@ -371,15 +402,14 @@ Dispatch Scheduler::start(const SubscriptionPtr& subscription, Lane lane, const 
     if (dispatch.train) dispatch.subscription_slot = std::make_shared<bool>();
     ++subscription->in_flight;
   }
-  auto entry = contenders_.extract({tenant.virtual_time, subscription->route->tenant});
+  auto entry = runnable_.extract({tenant.virtual_time, subscription->route->tenant});
   virtual_time_ = std::max(virtual_time_, tenant.virtual_time);
-  tenant.virtual_time +=
-      static_cast<double>(std::max(subscription->latency, kLeastCost)) / tenant.limits.weight;
+  tenant.virtual_time += subscription->cost();
   if (entry) entry.value().first = tenant.virtual_time;
-  contenders_.insert(std::move(entry));
+  runnable_.insert(std::move(entry));
 
-  ++subscription->turn;
-  join(subscription, tenant.ready, tenant.ready.end());
+  ++subscription->lane_rotation;
+  wait_in(subscription, tenant.ready, tenant.ready.end());
   review(subscription, now);
   return dispatch;
 }
@@ -391,6 +421,7 @@ void Scheduler::count_slot(Route& route, int change) {
 
 void Scheduler::answered(Dispatch& dispatch, const Result& result, Micros now) {
   adjust_window(*dispatch.subscription, result);
+  update_standing(*dispatch.subscription, result, now);
   note_pace(*dispatch.route, result, now);
   rates_.answered(dispatch.bookings, dispatch.at, now);
   free_slots(dispatch, now);
@@ -399,15 +430,18 @@ void Scheduler::answered(Dispatch& dispatch, const Result& result, Micros now) {
 void Scheduler::free_slots(Dispatch& dispatch, Micros now) {
   Subscription& subscription = *dispatch.subscription;
   Route& route = *dispatch.route;
-  if (dispatch.from_crowd) --route.tenant->crowd_in_flight;
+  release_pool_slots(dispatch, now);
   --route.tenant->dispatched;
   if (std::exchange(dispatch.subscription_slot, nullptr).use_count() <= 1) --subscription.in_flight;
   if (std::exchange(dispatch.train, nullptr).use_count() <= 1) count_slot(route, -1);
   read_ahead_.release(subscription, dispatch.delivery);
-  starved_retry_at_ = now;
+  memory_retry_at_ = now;
   mark_freed(route.host);
-  if (subscription.line == &route.tenant->crowded && !subscription.stalled)
-    leave_line(subscription);  // it holds less now
+  // It holds less now, and its standing may have changed, so the reason for its wait may be gone.
+  const bool regraded =
+      subscription.pool != nullptr &&
+      (subscription.in_flight == 0 || subscription.pool_place.applicant.standing != subscription.standing);
+  if (regraded || subscription.list == &route.tenant->over_share) subscription.stop_waiting();
   review(dispatch.subscription, now);
 }
 
@@ -416,7 +450,8 @@ void Scheduler::recorded(const Dispatch& dispatch, const std::optional<Judgement
   Backlog& backlog = dispatch.subscription->backlog;
   if (!judgement) {
     backlog.finished(delivery);
-    backlog.moved(delivery, Lane::kReplay, kLongAgo);  // a replay was passed over while this was held
+    // If it was replayed, reading skipped the new row while this one was in memory. So read that lane again.
+    backlog.moved(delivery, Lane::kReplay, kLongAgo);
   } else if (is_final(judgement->fate)) {
     backlog.finished(delivery);
   } else {
@@ -428,7 +463,7 @@ void Scheduler::recorded(const Dispatch& dispatch, const std::optional<Judgement
 void Scheduler::put_back(Dispatch& dispatch, Micros now) {
   Backlog& backlog = dispatch.subscription->backlog;
   backlog.put_back(dispatch.delivery);
-  // A replay of it may have been passed over while it was held.
+  // If it was replayed meanwhile, reading skipped the new row. So read that lane again.
   if (dispatch.subscription->configured_at >= dispatch.at)
     backlog.moved(dispatch.delivery, Lane::kReplay, kLongAgo);
   free_slots(dispatch, now);

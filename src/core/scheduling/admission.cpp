@@ -1,0 +1,119 @@
+// How the scheduler keeps receivers that hang from taking all the slots: it gives each subscription a
+// standing, and admits its requests to the slot pools of its tenant, its host and the database.
+
+#include <algorithm>
+#include <utility>
+
+#include "core/scheduling/scheduler.h"
+
+namespace webhooks {
+
+namespace {
+
+constexpr int kSteadyAnswers = 3;
+
+// A steady subscription is answering right now, so it is not kept to the share of its standing.
+bool is_steady(const Subscription& subscription, Micros now) {
+  return subscription.quick_answers >= kSteadyAnswers && now - subscription.answered_at < kResponsiveWithin;
+}
+
+// A receiver that has begun to hang must not go on taking slots until its first timeout.
+Standing current_standing(const Subscription& subscription, Micros now) {
+  const Micros silence = now - std::max(subscription.answered_at, subscription.busy_since);
+  const bool overdue = subscription.in_flight > 0 && silence >= kResponsiveWithin;
+  return overdue ? std::max(subscription.standing, Standing::kSlow) : subscription.standing;
+}
+
+}  // namespace
+
+void Scheduler::update_standing(Subscription& subscription, const Result& result, Micros now) {
+  // A failure that comes at once, such as a refused connection, holds no slot for long.
+  const bool quick = result.duration_us < kResponsiveWithin && result.failure != Failure::kTimeout;
+  const bool answered = result.failure == Failure::kNone;
+  const Standing otherwise = answered ? Standing::kSlow : Standing::kUnresponsive;
+  read_ahead_.set_standing(subscription, quick ? Standing::kResponsive : otherwise);
+  subscription.quick_answers =
+      quick && answered ? std::min(subscription.quick_answers + 1, kSteadyAnswers) : 0;
+  if (answered) subscription.answered_at = now;
+}
+
+std::array<Scheduler::PoolUse, 3> Scheduler::pools_of(const Route& route) {
+  return {{{&route.tenant->pool, &route.tenant->limits.max_concurrency},
+           {&route.host->pool, &limits_.max_host_concurrency},
+           {&pool_, &limits_.max_concurrency}}};
+}
+
+// Finds the subscription a slot in each pool, or else puts it in the queue of the first that has none.
+// One that is not `called` from a queue may not overtake those that wait.
+std::optional<Admission> Scheduler::admit(const SubscriptionPtr& subscription, bool called, Micros now) {
+  if (is_steady(*subscription, now) && !pool_.is_filled_by_steady(limits_.max_concurrency))
+    return Admission{.kinds = {SlotKind::kNone, SlotKind::kNone, SlotKind::kSteady}};
+  if (subscription->arrival == 0) subscription->arrival = ++arrivals_;
+  const Standing standing = current_standing(*subscription, now);
+  const SlotPool::Priority priority{subscription->quick_answers >= kSteadyAnswers, subscription->arrival};
+  Admission admission{standing};
+  const auto pools = pools_of(*subscription->route);
+  // The subscription competes for its tenant's slots, and the tenant for those of the host and the database.
+  const std::array held{subscription->in_flight, subscription->route->in_flight,
+                        subscription->tenant().in_flight};
+  for (std::size_t i = 0; i < pools.size(); ++i) {
+    const PoolUse& use = pools[i];
+    const SlotPool::Applicant applicant{standing, held[i] == 0 ? std::optional(priority) : std::nullopt};
+    admission.kinds[i] = use.pool->slot_for(applicant, *use.limit, now);
+    if (admission.kinds[i] != SlotKind::kNone && (called || !use.pool->has_queue())) continue;
+    subscription->stop_waiting();
+    // Multiplying by the number that wait gives a tenant the same share however many subscriptions it has.
+    const int waiting = ++subscription->tenant().queued.of(standing);
+    subscription->pool_place = use.pool->enqueue(subscription, applicant, waiting * subscription->cost());
+    subscription->pool = use.pool;
+    watch(use, now);
+    return std::nullopt;
+  }
+  return admission;
+}
+
+void Scheduler::take_pool_slots(const Dispatch& dispatch) {
+  const auto* kind = dispatch.admission.kinds.begin();
+  for (const PoolUse& use : pools_of(*dispatch.route))
+    use.pool->take(dispatch.admission.standing, *kind++, *use.limit, dispatch.subscription->timeout,
+                   dispatch.at);
+}
+
+void Scheduler::release_pool_slots(const Dispatch& dispatch, Micros now) {
+  const auto* kind = dispatch.admission.kinds.begin();
+  for (const PoolUse& use : pools_of(*dispatch.route)) {
+    use.pool->release(dispatch.admission.standing, *kind++, now - dispatch.at);
+    watch(use, now);
+  }
+}
+
+// Has the pool's queues looked at by `at`.
+void Scheduler::watch(const PoolUse& use, Micros at) {
+  if (at >= use.pool->timer || !use.pool->has_queue()) return;
+  pool_timers_.erase({use.pool->timer, use.pool});
+  pool_timers_.emplace(std::pair(at, use.pool), use);
+  use.pool->timer = at;
+}
+
+void Scheduler::collect_due_pools(Micros now) {
+  while (!pool_timers_.empty() && pool_timers_.begin()->first.first <= now) {
+    due_pools_.push_back(pool_timers_.extract(pool_timers_.begin()).mapped());
+    due_pools_.back().pool->timer = kLongAgo;  // so that watch() does not add it twice
+  }
+}
+
+// Takes a subscription out of the queue of a pool that has a slot for it. Null when there is none.
+SubscriptionPtr Scheduler::call_from_pools(Micros now) {
+  for (collect_due_pools(now); !due_pools_.empty(); due_pools_.pop_front()) {
+    const PoolUse& use = due_pools_.front();
+    if (SubscriptionPtr subscription = use.pool->next(*use.limit, now)) {
+      subscription->stop_waiting();
+      return subscription;
+    }
+    use.pool->timer = kNever;
+    watch(use, use.pool->next_express_at(*use.limit));
+  }
+  return nullptr;
+}
+
+}  // namespace webhooks
