@@ -87,6 +87,10 @@ struct Request {
 // Asks for the requests that still wait in trains. Each comes back as kUnsent.
 struct Recall {};
 
+// From the sender: a system file has changed, and only a new process can read it. This one finishes the
+// requests that it has, and gives back as kUnsent those that would need a lookup. A later Verdict is void.
+struct Outdated {};
+
 // Why a request got no status.
 enum class Failure : std::uint8_t {
   kNone,
@@ -97,7 +101,7 @@ enum class Failure : std::uint8_t {
   kProtocol,  // the connection broke, or the answer was not HTTP
   kProxy,
   kRefused,      // by policy; nothing was sent
-  kUnsent,       // it waited in a train, and was given back
+  kUnsent,       // given back, to be sent later
   kLocal,        // a fault on our side, such as no descriptors or an unusable certificate file
   kSenderCrash,  // set by the worker; never valid on the wire
 };
@@ -117,7 +121,7 @@ struct Result {
 };
 
 using ToSender = std::variant<Hello, Configure, Check, Request, Recall>;
-using FromSender = std::variant<Hello, Verdict, Result>;
+using FromSender = std::variant<Hello, Verdict, Result, Outdated>;
 
 class ProtocolError : public std::runtime_error {
  public:
@@ -132,6 +136,7 @@ void encode(std::string& out, const Verdict& message);
 void encode(std::string& out, const Request& message);
 void encode(std::string& out, const Recall& message);
 void encode(std::string& out, const Result& message);
+void encode(std::string& out, const Outdated& message);
 
 // Cuts a byte stream into messages. The sender talks to hostile servers, so what comes from it is
 // checked for size, range and printable ASCII. Anything else throws ProtocolError.

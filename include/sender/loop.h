@@ -1,6 +1,6 @@
 #pragma once
 
-// The few pieces of libevent that the sender uses, and its clock.
+// The few pieces of libevent that the sender uses, and its clock. Every timer here is monotonic.
 
 #include <event2/event.h>
 
@@ -32,12 +32,12 @@ T* allocated(T* object) {
 Micros monotonic_now();
 
 // A timer, or a watch on a descriptor. It is off until started.
-class Event {
+class Watcher {
  public:
-  Event(event_base* loop, std::function<void()> action) : Event(loop, -1, 0, std::move(action)) {}
-  Event(event_base* loop, int fd, short what, std::function<void()> action);
-  Event(const Event&) = delete;
-  Event& operator=(const Event&) = delete;
+  Watcher(event_base* loop, std::function<void()> action) : Watcher(loop, -1, 0, std::move(action)) {}
+  Watcher(event_base* loop, int fd, short what, std::function<void()> action);
+  Watcher(const Watcher&) = delete;
+  Watcher& operator=(const Watcher&) = delete;
 
   void watch(bool on);
   void fire_in(Micros delay);
@@ -49,8 +49,8 @@ class Event {
   bool watching_ = false;
 };
 
-// Spreads out a burst of handshakes or lookups. A place is held only briefly, so peers that never
-// answer cannot keep others out.
+// Spreads out a burst of handshakes or lookups, by letting only so many start at once. Each keeps its place
+// until it ends, but no longer than `hold`, so that peers that never answer cannot keep others out.
 class Pacer {
  public:
   using Ticket = std::uint64_t;

@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,13 +20,15 @@ class Transfer;
 
 // One origin under one policy, tied to the addresses that passed it.
 //
-// libcurl reuses connections by name, never by address. So each pin has a made-up name of its own,
+// libcurl picks a connection to reuse by its host name, whatever address or policy it was opened for. So each
+// pin has a made-up name of its own,
 // which libcurl is told to connect to, and which stands for exactly these addresses. Through a proxy
 // the made-up name is the proxy's, and the proxy is given a literal address. Either way no two pins
 // share a connection.
 class Pin {
  public:
-  // Without a proxy, the peers are the targets.
+  // The targets are the receiver's addresses. The peers are those that we connect to: the proxy's, or else
+  // the targets again.
   Pin(const Url& url, std::shared_ptr<const TlsSettings> tls, std::vector<Address> targets,
       const std::optional<Proxy>& proxy, std::vector<Address> peers);
 
@@ -44,11 +47,15 @@ class Pin {
   // A proxy takes one address at a time: after a failure, the next is tried.
   void give_up_on(const Address& target);
 
-  // The transport's account.
-  int connections = 0;
+  // Kept up by Sockets.
+  using Ends = std::pair<Address, int>;  // the peer's address and our port
+  std::map<Ends, int> descriptors;
+  int connections = 0;  // that are open, or being opened
+
+  // Kept up by Transport.
   int running = 0;
-  std::deque<Transfer*> waiting;
-  bool in_line = false;
+  std::deque<Transfer*> waiting;  // for a connection
+  bool queued = false;            // for a handshake
 
  private:
   using List = Owned<curl_slist, curl_slist_free_all>;
@@ -60,7 +67,7 @@ class Pin {
   std::string proxy_;
   List resolve_;
   std::vector<List> connect_to_;
-  std::size_t turn_ = 0;
+  std::size_t current_ = 0;
 };
 
 }  // namespace webhooks::sender

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,19 +16,21 @@
 
 namespace webhooks::sender {
 
-struct Answer {
+struct Resolution {
   std::vector<Address> addresses;  // IPv4 first, sorted, without repeats; may be set beside a failure
   Micros expires = 0;
   Failure failure = Failure::kNone;
   const char* reason = "";
 };
 
+// Looks a name up in the hosts file, and then in DNS.
 class Resolver {
  public:
-  using Done = std::function<void(const Answer&)>;
+  using Done = std::function<void(const Resolution&)>;
 
-  // The servers are address:port, comma-separated; empty means the system's.
-  Resolver(event_base* loop, std::string servers);
+  // The servers are address:port, comma-separated; empty means the system's. Once `outdated` says that the
+  // system's files have changed, this process cannot know the right addresses, and lookups fail with kUnsent.
+  Resolver(event_base* loop, std::string servers, std::function<bool()> outdated);
   ~Resolver();
 
   // Calls done once, perhaps before returning.
@@ -38,22 +41,28 @@ class Resolver {
 
  private:
   struct Lookup;
-  struct Watch;
+  struct Query;
+  struct SocketWatchers;
 
-  bool open_channel();
+  using Channel = Owned<std::remove_pointer_t<ares_channel>, ares_destroy>;
+
+  Channel open_channel(std::string source);
+  std::optional<Resolution> read_hosts_file(const std::string& host);
   void ask_queued();
   void process(int readable, int writable);
   void watch(int fd, bool read, bool write);
 
   event_base* loop_;
   std::string servers_;
-  ares_channel channel_ = nullptr;
-  std::map<int, std::unique_ptr<Watch>> watches_;
-  std::deque<std::unique_ptr<Lookup>> queue_;
+  std::function<bool()> outdated_;
+  std::map<int, std::unique_ptr<SocketWatchers>> watches_;
+  std::deque<std::shared_ptr<Lookup>> queue_;
   std::size_t asked_ = 0;
-  bool asking_ = false;
   Pacer pacer_;
-  Event timer_;
+  Watcher timer_;
+  // These come last, because destroying a channel runs callbacks that use the members above.
+  Channel hosts_file_;
+  Channel dns_;
 };
 
 }  // namespace webhooks::sender

@@ -8,7 +8,7 @@ namespace webhooks {
 // Unix seconds, or a negative number for text that is not a date.
 using DateParser = std::int64_t (*)(const char* text);
 
-// The seconds that a Retry-After value asks for, saturating; 0 when it is invalid or past.
+// The seconds that a Retry-After value asks for, rounded up and saturating; 0 when it is invalid or past.
 std::uint32_t retry_after_seconds(std::string_view value, std::int64_t unix_now, DateParser parse_date);
 
 }  // namespace webhooks

@@ -16,7 +16,8 @@ namespace webhooks::sender {
 // Takes a URL through policy and DNS: to a verdict for a Check, to a pin for a Request.
 class Router {
  public:
-  Router(event_base* loop, Transport& transport);
+  // See Resolver for `outdated`.
+  Router(event_base* loop, Transport& transport, std::function<bool()> outdated);
 
   void configure(const Configure& settings);
   void check(const Check& check, const std::function<void(const Verdict&)>& reply);
@@ -25,26 +26,25 @@ class Router {
   // Lets go of what has not been used for a while.
   void sweep();
 
-  [[nodiscard]] bool idle() const;
-
  private:
   struct Egress;
-  struct Route;
+  struct Origin;
 
   [[nodiscard]] const std::shared_ptr<Egress>& egress_named(std::string_view profile) const;
-  const std::shared_ptr<Route>& route_of(const Request& request);
-  void refresh(const std::shared_ptr<Route>& route);
-  void take_answer(const std::shared_ptr<Route>& route, const Answer& answer);
-  void settle(Route& route, Failure failure);
-  void forget_routes(Micros expired_before);
+  const std::shared_ptr<Origin>& origin_of(const Request& request);
+  void refresh(const std::shared_ptr<Origin>& origin);
+  void take_resolution(const std::shared_ptr<Origin>& origin, const Resolution& resolution);
+  void settle(Origin& origin, Failure failure);
+  void forget_origins(Micros expired_before);
 
   event_base* loop_;
   Transport& transport_;
+  std::function<bool()> outdated_;
   std::vector<std::unique_ptr<Resolver>> resolvers_;  // the last is current; the others are finishing
   std::map<std::string, std::shared_ptr<Egress>, std::less<>> egresses_;
-  std::unordered_map<std::string, std::shared_ptr<Route>> routes_;
-  std::size_t max_routes_;
-  std::string key_;  // kept for its capacity
+  std::unordered_map<std::string, std::shared_ptr<Origin>> origins_;
+  std::size_t max_origins_;
+  std::string key_;  // a member only to save an allocation for each request
 };
 
 }  // namespace webhooks::sender

@@ -15,8 +15,9 @@
 
 namespace webhooks::sender {
 
-// One request and its libcurl handle. Both are used again: whatever differs between requests is set
-// on every start, and nothing else (cookies, authentication, TLS sessions) is turned on.
+// One request and its libcurl handle. The object is reused for other tenants' requests. That is safe because
+// every start sets whatever differs between requests, and nothing that remembers (cookies, authentication,
+// TLS sessions) is turned on.
 class Transfer {
  public:
   // Calls overdue when waiting for DNS, or for the end of an answered request, has taken too long.
@@ -28,11 +29,13 @@ class Transfer {
   void await_dns();
   void set_pin(std::shared_ptr<Pin> pin);
 
-  // Makes the handle ready to be run. Time spent in line for a connection is ours, and is not counted.
+  // Makes the handle ready to be run. The wait for a connection is our own delay, so it does not count
+  // towards the timeout.
   void start(bool paced);
 
-  // True if the handle is ready to be run again, because its answer needs confirming.
-  bool restart_if_doubtful();
+  // If the receiver had given up the connection before the request reached it, makes the handle ready to be
+  // run again on a new one, and returns true.
+  bool restart_if_stale();
 
   // Each ends the request.
   Result conclude(CURLcode code);
@@ -42,7 +45,8 @@ class Transfer {
   [[nodiscard]] CURL* handle() const { return handle_.get(); }
   [[nodiscard]] const std::shared_ptr<Pin>& pin() const { return pin_; }
 
-  // Counts the requests that this object has ended, so that a late callback can tell its own is gone.
+  // Counts the requests that this object has ended, so that a late callback can tell that it now serves
+  // another.
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
 
  private:
@@ -50,9 +54,12 @@ class Transfer {
     std::size_t header_bytes = 0;
     std::size_t body_bytes = 0;
     bool dialled = false;
-    bool connected = false;
-    bool doubtful = false;
-    Failure own_failure = Failure::kNone;  // what one of our callbacks knows better than libcurl
+    bool connected = false;        // and the request is being written
+    bool stale = false;            // the connection was given up before the request reached the receiver
+    std::shared_ptr<Reuse> reuse;  // null on a new connection
+    std::string retry_after;
+    std::string date;
+    Failure own_failure = Failure::kNone;  // why one of our callbacks stopped libcurl
   };
 
   void set_constant_options();
@@ -60,8 +67,10 @@ class Transfer {
   void begin_exchange(bool fresh);
   int open_socket(const curl_sockaddr& address);
   void end_handshake();
-  bool approve_connection(const char* peer_text);
+  bool may_write();
+  bool approve_connection(const char* peer_text, int local_port);
   bool take_header(std::string_view line);
+  [[nodiscard]] std::uint32_t retry_after() const;
   bool still_uploading() const;
   [[nodiscard]] Failure failure_of(CURLcode code) const;
   void stop_clock();
@@ -70,7 +79,7 @@ class Transfer {
   Pacer& handshakes_;
   std::array<char, CURL_ERROR_SIZE> error_text_{};
   Owned<CURL, curl_easy_cleanup> handle_;
-  Event timer_;
+  Watcher timer_;
   std::uint64_t generation_ = 0;
 
   std::string storage_;  // the URL, a NUL, the header lines, and a small body

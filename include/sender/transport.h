@@ -15,8 +15,8 @@
 
 namespace webhooks::sender {
 
-// Runs transfers. One that can reuse a connection starts at once. Handshakes cost a hundred times as
-// much, so they start a few at a time, pins taking turns.
+// Runs transfers. One that can reuse a connection starts at once. A handshake costs as much as many
+// requests, so only a few run at a time, and the pins that need one take turns.
 class Transport {
  public:
   Transport(event_base* loop, std::function<void(const Result&)> report);
@@ -52,11 +52,11 @@ class Transport {
   std::function<void(const Result&)> report_;
   Sockets sockets_;
   Pacer handshakes_;
-  Event next_handshake_;
+  Watcher next_handshake_;
   std::size_t max_connections_ = 0;
   std::vector<std::unique_ptr<Transfer>> transfers_;
   std::vector<Transfer*> spare_;
-  std::deque<std::shared_ptr<Pin>> line_;
+  std::deque<std::shared_ptr<Pin>> queue_;
   std::array<std::unique_ptr<Shard>, kShards> shards_;
 };
 

@@ -21,6 +21,13 @@ struct Url {
 // Throws Refusal for a URL that no policy could allow.
 Url parse_url(std::string_view text);
 
+// "https://host:port/", out of a URL in normal form.
+std::string_view root_of(std::string_view url);
+
+// Appends a path and its query, percent-encoding what RFC 3986 forbids there. Escapes stay as they are, so
+// encoding twice changes nothing.
+void append_encoded(std::string& out, std::string_view path);
+
 struct Proxy {
   std::string host;
   std::uint16_t port = 0;

@@ -7,7 +7,7 @@ HARNESS_PACKAGES=(python3 python3-cryptography python3-dnslib python3-psutil pyt
 UNIT_PACKAGES=(libgtest-dev libgmock-dev)
 PYTEST_PACKAGES=(python3-pytest python3-pytest-xdist)
 E2E_PACKAGES=(ccache dpkg-dev git openssl unzip pgbouncer prometheus prometheus-sql-exporter tinyproxy-bin
-    python3-jsonschema python3-yaml)
+    libfaketime python3-jsonschema python3-yaml)
 LINT_PACKAGES=(clang-format clang-tidy flake8 mypy shellcheck)
 
 as_root() {

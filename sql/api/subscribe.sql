@@ -47,7 +47,8 @@ BEGIN
     FROM webhooks._subscription e
     JOIN webhooks._key k ON k.subscription_id = e.id
     WHERE e.id = s.id
-          AND (e.tenant, e.url, e.scheme, e.egress_profile) IS NOT DISTINCT FROM
+          -- A URL that an earlier version stored may have another normal form today.
+          AND (e.tenant, (webhooks._verdict(e.url, '', '', false)).url, e.scheme, e.egress_profile) IS NOT DISTINCT FROM
               (s.tenant, s.url, s.scheme, s.egress_profile)
           AND e.event_types @> s.event_types AND e.event_types <@ s.event_types
           AND e.allowed_networks IS NOT DISTINCT FROM s.allowed_networks

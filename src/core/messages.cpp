@@ -12,7 +12,16 @@ namespace {
 
 using Length = std::uint32_t;
 
-enum class Tag : std::uint8_t { kHello = 1, kConfigure, kCheck, kVerdict, kRequest, kResult, kRecall };
+enum class Tag : std::uint8_t {
+  kHello = 1,
+  kConfigure,
+  kCheck,
+  kVerdict,
+  kRequest,
+  kResult,
+  kRecall,
+  kOutdated
+};
 
 constexpr std::size_t kUsualCapacity = std::size_t{128} << 10;
 constexpr std::size_t kMaxShortText = 512;
@@ -34,6 +43,7 @@ void fields(auto& io, Is<Request> auto& m) {
   io(m.id, m.timeout_ms, m.url, m.profile, m.allowed_networks, m.headers, m.body, m.train);
 }
 void fields(auto& /*io*/, Is<Recall> auto& /*m*/) {}
+void fields(auto& /*io*/, Is<Outdated> auto& /*m*/) {}
 void fields(auto& io, Is<Result> auto& m) {
   io(m.id, m.failure, m.status, m.duration_us, m.retry_after_s, m.tls_minor, m.remote_ip, m.cert_sha256);
 }
@@ -210,6 +220,7 @@ void encode(std::string& out, const Verdict& message) { append_frame(out, Tag::k
 void encode(std::string& out, const Request& message) { append_frame(out, Tag::kRequest, message); }
 void encode(std::string& out, const Recall& message) { append_frame(out, Tag::kRecall, message); }
 void encode(std::string& out, const Result& message) { append_frame(out, Tag::kResult, message); }
+void encode(std::string& out, const Outdated& message) { append_frame(out, Tag::kOutdated, message); }
 
 std::span<char> Inbox::space() {
   const std::size_t held = end_ - begin_;
@@ -278,6 +289,8 @@ std::optional<FromSender> Inbox::next_from_sender() {
       return checked(reader.whole<Verdict>());
     case Tag::kResult:
       return checked(reader.whole<Result>());
+    case Tag::kOutdated:
+      return reader.whole<Outdated>();
     default:
       throw ProtocolError("a message is of an unexpected kind");
   }

@@ -117,14 +117,13 @@ bool Networks::contains(const Address& address) const {
 }
 
 AddressClass classify(const Address& address) {
-  // Never destroyed: this file is also linked into the server, which wants no destructors at exit.
-  static const auto* const parsed = [] {
-    auto* all = new std::vector<Networks>;
-    for (const Range& range : kRanges) all->emplace_back(range.networks);
+  static const auto parsed = [] {
+    std::vector<Networks> all;
+    for (const Range& range : kRanges) all.emplace_back(range.networks);
     return all;
   }();
-  for (std::size_t i = 0; i < parsed->size(); ++i) {
-    if (!(*parsed)[i].contains(address)) continue;
+  for (std::size_t i = 0; i < parsed.size(); ++i) {
+    if (!parsed[i].contains(address)) continue;
     AddressClass kind = kRanges[i].kind;
     // Behind a NAT64 gateway, loopback is the gateway's own.
     if (kind.reach == Reach::kLoopback && is_nat64(address)) kind.reach = Reach::kForbidden;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/landlock.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -13,12 +12,17 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "sender/loop.h"
+// On i386, s390x and older POWER systems the C library may open a socket through socketcall(), whose
+// arguments are in memory, where seccomp cannot check them. This replaces its function, for libcurl and
+// c-ares too, with the direct system call.
+extern "C" [[gnu::visibility("default")]] int socket(int domain, int type, int protocol) noexcept {
+  return static_cast<int>(syscall(SYS_socket, domain, type, protocol));
+}
 
 namespace webhooks::sender {
 namespace {
 
-// Names that an architecture lacks are skipped.
+// No architecture has all of these.
 constexpr const char* kHarmlessCalls[] = {
     // Descriptors that are already open
     "read", "readv", "pread64", "write", "writev", "lseek", "_llseek", "close", "fstat", "fstat64",
@@ -28,13 +32,14 @@ constexpr const char* kHarmlessCalls[] = {
     // Waiting
     "poll", "ppoll", "ppoll_time64", "epoll_ctl", "epoll_wait", "epoll_pwait", "epoll_pwait2", "eventfd2",
     "pipe", "pipe2", "futex", "futex_time64", "sched_yield", "nanosleep", "clock_nanosleep",
-    "restart_syscall",
+    "clock_nanosleep_time64", "restart_syscall",
     // Memory
     "brk", "mmap", "mmap2", "mremap", "munmap", "mprotect", "madvise",
-    // Facts
+    // Questions that change nothing
     "stat", "stat64", "newfstatat", "fstatat64", "statx", "access", "faccessat", "readlink", "readlinkat",
     "clock_gettime", "clock_gettime64", "gettimeofday", "time", "getrandom", "getpid", "gettid", "getuid",
-    "geteuid", "getgid", "getegid", "getrlimit", "ugetrlimit", "uname", "sysinfo",
+    "geteuid", "getgid", "getegid", "getuid32", "geteuid32", "getgid32", "getegid32", "getrlimit",
+    "ugetrlimit", "uname", "sysinfo",
     // Its own signals and its end
     "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigreturn", "sigaltstack", "exit", "exit_group"};
 
@@ -71,14 +76,37 @@ scmp_arg_cmp masked(unsigned argument, std::uint64_t mask, std::uint64_t value) 
   return {argument, SCMP_CMP_MASKED_EQ, mask, value};
 }
 
-// Other calls fail rather than kill: libraries probe for features, and do without.
+// libseccomp allows socketcall() wherever it allows socket(), and that would open Unix sockets too.
+bool deny_socketcall() {
+  constexpr int kOpenSocket = 1;  // SYS_SOCKET
+  const CallFilter filter(seccomp_init(SCMP_ACT_ALLOW));
+  return filter &&
+         seccomp_rule_add(filter.get(), SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socketcall), 1,
+                          equals(0, kOpenSocket)) == 0 &&
+         seccomp_load(filter.get()) == 0;
+}
+
 bool restrict_calls() {
-  const Owned<void, seccomp_release> filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)));
-  if (!filter) return false;
+  const CallFilter filter = allowed_calls(seccomp_arch_native());
+  const bool has_socketcall = SCMP_SYS(socketcall) >= 0;
+  return filter && (!has_socketcall || deny_socketcall()) && seccomp_load(filter.get()) == 0;
+}
+
+}  // namespace
+
+CallFilter allowed_calls(std::uint32_t architecture) {
+  // Other calls fail rather than kill the process, because libraries probe for features and do without them.
+  CallFilter filter(seccomp_init(SCMP_ACT_ERRNO(EPERM)));
+  if (!filter || seccomp_arch_remove(filter.get(), SCMP_ARCH_NATIVE) != 0 ||
+      seccomp_arch_add(filter.get(), architecture) != 0) {
+    return nullptr;
+  }
   bool complete = true;
   const auto allow = [&](const char* name, std::initializer_list<scmp_arg_cmp> conditions = {}) {
     const int call = seccomp_syscall_resolve_name(name);
-    if (call < 0) return;
+    // Other negative numbers are libseccomp's own, for calls that it translates: socket calls on ppc64le,
+    // s390x and i386, for instance.
+    if (call == __NR_SCMP_ERROR) return;
     complete &= seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, conditions.size(),
                                        conditions.begin()) == 0;
   };
@@ -99,10 +127,8 @@ bool restrict_calls() {
   for (const int request : {FIONBIO, FIONREAD}) allow("ioctl", {equals(1, request)});
   allow("prlimit64", {equals(0, 0), equals(2, 0)});  // reads its own limits
   allow("tgkill", {equals(0, getpid())});            // abort()
-  return complete && seccomp_load(filter.get()) == 0;
+  return complete ? std::move(filter) : nullptr;
 }
-
-}  // namespace
 
 std::string confine(const std::vector<const char*>& readable_files) {
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return "";

@@ -36,7 +36,8 @@ Destination::Destination(Url url, const Policy& policy, std::string_view allowed
 }
 
 std::vector<Address> Destination::approve(std::vector<Address> addresses) const {
-  // localhost is either family's loopback, so a rule that names only one of them chooses it.
+  // localhost stands for both 127.0.0.1 and ::1. If the rules allow only one of them, that one is used, where
+  // any other name would be refused.
   if (is_localhost(url_.host)) {
     const auto unreachable = [&](const Address& address) {
       return !(allow_loopback_ || opened_.contains(address)) ||

@@ -9,13 +9,13 @@ Micros monotonic_now() {
   return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
 }
 
-Event::Event(event_base* loop, int fd, short what, std::function<void()> action)
+Watcher::Watcher(event_base* loop, int fd, short what, std::function<void()> action)
     : action_(std::move(action)),
       event_(allocated(event_new(
           loop, fd, static_cast<short>(what == 0 ? 0 : what | EV_PERSIST),
-          [](int, short, void* self) { static_cast<Event*>(self)->action_(); }, this))) {}
+          [](int, short, void* self) { static_cast<Watcher*>(self)->action_(); }, this))) {}
 
-void Event::watch(bool on) {
+void Watcher::watch(bool on) {
   if (on == watching_) return;
   watching_ = on;
   if (on) {
@@ -25,7 +25,7 @@ void Event::watch(bool on) {
   }
 }
 
-void Event::fire_in(Micros delay) {
+void Watcher::fire_in(Micros delay) {
   if (delay <= 0) {
     event_active(event_.get(), EV_TIMEOUT, 0);  // runs in this pass of the loop, without another poll
     return;
@@ -34,7 +34,7 @@ void Event::fire_in(Micros delay) {
   event_add(event_.get(), &time);
 }
 
-void Event::cancel() { event_del(event_.get()); }
+void Watcher::cancel() { event_del(event_.get()); }
 
 Micros Pacer::wait() {
   if (entered_.size() < places_) return 0;

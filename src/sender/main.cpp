@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -14,7 +13,7 @@
 #include "core/messages.h"
 #include "sender/confinement.h"
 #include "sender/router.h"
-#include "sender/tls.h"
+#include "sender/system_files.h"
 #include "sender/trains.h"
 #include "sender/transport.h"
 
@@ -24,22 +23,8 @@ namespace {
 constexpr Micros kSweepInterval = 2 * kSecond;
 constexpr unsigned kSweepsPerTrim = 15;
 
-std::vector<const char*> system_files() {
-  // Without /dev/urandom, c-ares 1.18 would quietly use query ids that can be guessed.
-  return {"/dev/urandom", "/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf", system_ca_file()};
-}
-
-std::vector<std::pair<ino_t, time_t>> system_file_versions() {
-  std::vector<std::pair<ino_t, time_t>> versions;
-  for (const char* path : system_files()) {
-    struct stat status {};
-    stat(path, &status);
-    versions.emplace_back(status.st_ino, status.st_mtime);
-  }
-  return versions;
-}
-
-// Where PostgreSQL is process 1, it takes an orphan's death by signal for a crash of its own.
+// Where PostgreSQL is process 1, it adopts a sender whose parent has ended. If that sender then died by a
+// signal, PostgreSQL would take it for a crashed backend and restart. So the sender exits with 1 instead.
 void exit_on_fatal_signals() {
   static char spare_stack[1 << 16];
   stack_t stack{};
@@ -83,7 +68,7 @@ class Sender {
                      encode(outgoing_, result);
                      trains_.finished(result);
                    }),
-        router_(loop, transport_),
+        router_(loop, transport_, [this] { return outdated(); }),
         trains_(
             loop, [this](const Request& request) { start(request, nullptr); },
             [this](const Result& result) { encode(outgoing_, result); }),
@@ -92,7 +77,7 @@ class Sender {
         sweeper_(loop, [this] { sweep(); }) {}
 
   [[noreturn]] void run() {
-    encode(outgoing_, Hello{WEBHOOKS_VERSION, confine(system_files())});
+    encode(outgoing_, Hello{WEBHOOKS_VERSION, confine(SystemFiles::paths())});
     readable_.watch(true);
     sweeper_.fire_in(kSweepInterval);
     while (true) {
@@ -140,7 +125,15 @@ class Sender {
   void start(const Request& request, std::unique_ptr<char[]> large_buffer) {
     // The transfer may end, and free a large buffer, inside route(); the request is not read after that.
     router_.route(request, transport_.accept(request, std::move(large_buffer)));
-    sent_any_ = true;
+  }
+
+  // The first time that it is true, the other end is told, and replaces this process.
+  bool outdated() {
+    if (!outdated_ && system_files_.changed()) {
+      outdated_ = true;
+      encode(outgoing_, Outdated{});
+    }
+    return outdated_;
   }
 
   void flush() {
@@ -155,12 +148,10 @@ class Sender {
     transport_.sweep();
     router_.sweep();
     sweeper_.fire_in(kSweepInterval);
-    const bool idle = std::exchange(quiet_, true) && transport_.idle() && router_.idle() && outgoing_.empty();
-    // Confinement allows the files that it saw, not their replacements, so new name servers or
-    // authorities take a new process. A worker starts one; a backend's sender is short-lived anyway.
-    if (idle && sent_any_ && system_file_versions() != file_versions_) _exit(0);
+    if (greeted_) outdated();
 #ifdef __GLIBC__
-    // Under steady load too, or the process would stay as large as its busiest moment made it.
+    // Memory is returned under steady load too, or the process would stay as large as at its busiest moment.
+    const bool idle = std::exchange(quiet_, true) && transport_.idle();
     if (idle || ++sweeps_ % kSweepsPerTrim == 0) malloc_trim(0);
 #endif
   }
@@ -171,13 +162,13 @@ class Sender {
   Transport transport_;
   Router router_;
   Trains trains_;
-  Event readable_;
-  Event writable_;
-  Event sweeper_;
-  std::vector<std::pair<ino_t, time_t>> file_versions_ = system_file_versions();
+  Watcher readable_;
+  Watcher writable_;
+  Watcher sweeper_;
+  SystemFiles system_files_;
   unsigned sweeps_ = 0;
   bool greeted_ = false;
-  bool sent_any_ = false;
+  bool outdated_ = false;
   bool quiet_ = true;  // nothing has come since the last sweep
 };
 

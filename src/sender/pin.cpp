@@ -39,13 +39,13 @@ bool Pin::may_dial(const Address& peer) const { return std::ranges::find(peers_,
 
 const Address& Pin::aim(CURL* handle) const {
   curl_easy_setopt(handle, CURLOPT_RESOLVE, resolve_.get());
-  curl_easy_setopt(handle, CURLOPT_CONNECT_TO, connect_to_[turn_].get());
+  curl_easy_setopt(handle, CURLOPT_CONNECT_TO, connect_to_[current_].get());
   curl_easy_setopt(handle, CURLOPT_PROXY, proxy_.c_str());  // when empty, it overrides the environment
-  return targets_[turn_];
+  return targets_[current_];
 }
 
 void Pin::give_up_on(const Address& target) {
-  if (targets_[turn_] == target) turn_ = (turn_ + 1) % connect_to_.size();
+  if (targets_[current_] == target) current_ = (current_ + 1) % connect_to_.size();
 }
 
 }  // namespace webhooks::sender

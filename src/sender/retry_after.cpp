@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <limits>
 #include <string>
 
@@ -14,10 +15,13 @@ std::uint32_t retry_after_seconds(std::string_view value, std::int64_t unix_now,
   value = trimmed(value);
   if (value.empty()) return 0;
 
-  std::uint32_t seconds = 0;
-  const char* end = value.data() + value.size();
-  const auto parsed = std::from_chars(value.data(), end, seconds);
-  if (parsed.ptr == end) return parsed.ec == std::errc() ? seconds : kMost;
+  // The standard wants whole seconds, but many rate limiters print a floating-point number.
+  if (value.find_first_not_of("0123456789.") == std::string_view::npos) {
+    double seconds = kMost;  // stays so when the number is out of range
+    const char* end = value.data() + value.size();
+    if (std::from_chars(value.data(), end, seconds).ptr != end) return 0;
+    return static_cast<std::uint32_t>(std::min<double>(std::ceil(seconds), kMost));
+  }
 
   // Every HTTP date has a time of day. Date parsers are lenient, and would read "-20990101" too.
   if (value.find(':') == std::string_view::npos) return 0;

@@ -9,12 +9,7 @@
 namespace webhooks::sender {
 namespace {
 
-constexpr std::size_t kUsualRoutes = 4096;
-
-// "https://host:port/", out of a URL in normal form.
-std::string_view root_of(std::string_view url) {
-  return url.substr(0, url.find('/', std::string_view("https://").size()) + 1);
-}
+constexpr std::size_t kUsualOrigins = 4096;
 
 Verdict refused(Verdict verdict, const Refusal& refusal) {
   verdict.allowed = false;
@@ -45,8 +40,8 @@ struct Router::Egress {
 };
 
 // One origin under one policy and allowlist. Its pin is the DNS cache: it holds until the answers expire.
-struct Router::Route {
-  Route(std::shared_ptr<Egress> under, Destination to)
+struct Router::Origin {
+  Origin(std::shared_ptr<Egress> under, Destination to)
       : egress(std::move(under)), destination(std::move(to)) {}
 
   void repin(const std::vector<Address>& targets, const std::vector<Address>& peers, Micros until) {
@@ -62,24 +57,24 @@ struct Router::Route {
   std::vector<std::pair<Transfer*, std::uint64_t>> waiting;  // for DNS, each with its generation
 };
 
-Router::Router(event_base* loop, Transport& transport)
-    : loop_(loop), transport_(transport), max_routes_(kUsualRoutes) {
-  resolvers_.push_back(std::make_unique<Resolver>(loop, ""));
+Router::Router(event_base* loop, Transport& transport, std::function<bool()> outdated)
+    : loop_(loop), transport_(transport), outdated_(std::move(outdated)), max_origins_(kUsualOrigins) {
+  resolvers_.push_back(std::make_unique<Resolver>(loop, "", outdated_));
 }
 
 void Router::configure(const Configure& settings) {
   if (settings.dns_servers != resolvers_.back()->servers()) {
-    resolvers_.push_back(std::make_unique<Resolver>(loop_, settings.dns_servers));
-    routes_.clear();
+    resolvers_.push_back(std::make_unique<Resolver>(loop_, settings.dns_servers, outdated_));
+    origins_.clear();
   }
-  // An unchanged policy keeps its routes, and so its connections.
+  // An unchanged policy keeps its origins, and so its connections.
   const auto previous = std::exchange(egresses_, {});
   for (const Policy& policy : settings.policies) {
     const auto known = previous.find(policy.name);
     const bool same = known != previous.end() && known->second->policy == policy;
     egresses_[policy.name] = same ? known->second : std::make_shared<Egress>(Egress{policy, {}, {}});
   }
-  std::erase_if(routes_, [&](const auto& entry) {
+  std::erase_if(origins_, [&](const auto& entry) {
     const auto current = egresses_.find(entry.second->egress->policy.name);
     return current == egresses_.end() || current->second != entry.second->egress;
   });
@@ -100,13 +95,13 @@ void Router::check(const Check& check, const std::function<void(const Verdict&)>
     verdict = {true, url.normal, url.origin, "", ""};
     const Destination destination(url, egress_named(check.profile)->policy, check.allowed_networks);
     if (!check.resolve) return reply(verdict);
-    resolvers_.back()->resolve(url.host, [destination, verdict, reply](const Answer& answer) {
+    resolvers_.back()->resolve(url.host, [destination, verdict, reply](const Resolution& resolution) {
       try {
-        std::ignore = destination.approve(answer.addresses);
-        if (answer.failure == Failure::kNone) return reply(verdict);
-        reply({false, verdict.url, verdict.origin, answer.reason,
+        std::ignore = destination.approve(resolution.addresses);
+        if (resolution.failure == Failure::kNone) return reply(verdict);
+        reply({false, verdict.url, verdict.origin, resolution.reason,
                "Check the host name and webhooks.dns_servers, or pass resolve => false.",
-               answer.addresses.empty()});
+               resolution.addresses.empty()});
       } catch (const Refusal& refusal) {
         reply(refused(verdict, refusal));
       }
@@ -118,91 +113,92 @@ void Router::check(const Check& check, const std::function<void(const Verdict&)>
 
 void Router::route(const Request& request, Transfer& transfer) {
   try {
-    const std::shared_ptr<Route>& route = route_of(request);
-    if (monotonic_now() < route->expires) return transport_.send(transfer, route->pin);
+    const std::shared_ptr<Origin>& origin = origin_of(request);
+    if (monotonic_now() < origin->expires) return transport_.send(transfer, origin->pin);
     transfer.await_dns();
-    route->waiting.emplace_back(&transfer, transfer.generation());
-    if (route->waiting.size() == 1) refresh(route);
+    origin->waiting.emplace_back(&transfer, transfer.generation());
+    if (origin->waiting.size() == 1) refresh(origin);
   } catch (const Refusal&) {
     transport_.fail(transfer, Failure::kRefused);
   }
 }
 
-const std::shared_ptr<Router::Route>& Router::route_of(const Request& request) {
+const std::shared_ptr<Router::Origin>& Router::origin_of(const Request& request) {
   const std::string_view root = root_of(request.url);
   key_.assign(root).append(1, '\0').append(request.profile).append(1, '\0').append(request.allowed_networks);
-  if (const auto found = routes_.find(key_); found != routes_.end()) return found->second;
+  if (const auto found = origins_.find(key_); found != origins_.end()) return found->second;
 
   Url url = parse_url(root);
   // libcurl will parse the request's own text, so that must be the text that was judged.
   if (url.normal != root) throw Refusal("the URL is not in normal form", "");
   const auto& egress = egress_named(request.profile);
-  auto route =
-      std::make_shared<Route>(egress, Destination(std::move(url), egress->policy, request.allowed_networks));
-  if (routes_.size() >= max_routes_) {
-    forget_routes(kNever);
-    max_routes_ = std::max(kUsualRoutes, 2 * routes_.size());
+  auto origin =
+      std::make_shared<Origin>(egress, Destination(std::move(url), egress->policy, request.allowed_networks));
+  if (origins_.size() >= max_origins_) {
+    forget_origins(kNever);
+    max_origins_ = std::max(kUsualOrigins, 2 * origins_.size());
   }
-  return routes_.emplace(key_, std::move(route)).first->second;
+  return origins_.emplace(key_, std::move(origin)).first->second;
 }
 
-void Router::refresh(const std::shared_ptr<Route>& route) {
-  const Url& url = route->destination.url();
-  if (!route->egress->prepare(url.secure)) return settle(*route, Failure::kLocal);
-  resolvers_.back()->resolve(url.host, [this, route](const Answer& answer) { take_answer(route, answer); });
+void Router::refresh(const std::shared_ptr<Origin>& origin) {
+  const Url& url = origin->destination.url();
+  if (!origin->egress->prepare(url.secure)) {
+    return settle(*origin, outdated_() ? Failure::kUnsent : Failure::kLocal);
+  }
+  resolvers_.back()->resolve(
+      url.host, [this, origin](const Resolution& resolution) { take_resolution(origin, resolution); });
 }
 
-void Router::take_answer(const std::shared_ptr<Route>& route, const Answer& answer) {
+void Router::take_resolution(const std::shared_ptr<Origin>& origin, const Resolution& resolution) {
   std::vector<Address> targets;
   try {
-    targets = route->destination.approve(answer.addresses);
+    targets = origin->destination.approve(resolution.addresses);
   } catch (const Refusal&) {
-    return settle(*route, Failure::kRefused);
+    return settle(*origin, Failure::kRefused);
   }
-  if (answer.failure != Failure::kNone) return settle(*route, answer.failure);
-  if (!route->egress->proxy) {
-    route->repin(targets, targets, answer.expires);
-    return settle(*route, Failure::kNone);
+  if (resolution.failure != Failure::kNone) return settle(*origin, resolution.failure);
+  if (!origin->egress->proxy) {
+    origin->repin(targets, targets, resolution.expires);
+    return settle(*origin, Failure::kNone);
   }
   // The administrator chose the proxy, so its own address is not judged.
   resolvers_.back()->resolve(
-      route->egress->proxy->host, [this, route, targets, expires = answer.expires](const Answer& proxy) {
+      origin->egress->proxy->host,
+      [this, origin, targets, expires = resolution.expires](const Resolution& proxy) {
         if (proxy.failure != Failure::kNone) {
-          return settle(*route, proxy.failure == Failure::kLocal ? Failure::kLocal : Failure::kProxy);
+          return settle(*origin, proxy.failure == Failure::kDns ? Failure::kProxy : proxy.failure);
         }
-        route->repin(targets, proxy.addresses, std::min(expires, proxy.expires));
-        settle(*route, Failure::kNone);
+        origin->repin(targets, proxy.addresses, std::min(expires, proxy.expires));
+        settle(*origin, Failure::kNone);
       });
 }
 
-void Router::settle(Route& route, Failure failure) {
-  for (const auto& [transfer, generation] : std::exchange(route.waiting, {})) {
+void Router::settle(Origin& origin, Failure failure) {
+  for (const auto& [transfer, generation] : std::exchange(origin.waiting, {})) {
     if (transfer->generation() != generation) continue;  // it ran out of time
     if (failure == Failure::kNone) {
-      transport_.send(*transfer, route.pin);
+      transport_.send(*transfer, origin.pin);
     } else {
       transport_.fail(*transfer, failure);
     }
   }
 }
 
-// A route that has a lookup, a request or a connection stays; there is a limit on each of those.
-void Router::forget_routes(Micros expired_before) {
-  std::erase_if(routes_, [&](const auto& entry) {
-    const Route& route = *entry.second;
-    return route.expires <= expired_before && route.waiting.empty() && route.pin.use_count() <= 1;
+// An origin with a lookup, a request or a connection is kept. Each of those has a limit, so memory is
+// bounded.
+void Router::forget_origins(Micros expired_before) {
+  std::erase_if(origins_, [&](const auto& entry) {
+    const Origin& origin = *entry.second;
+    return origin.expires <= expired_before && origin.waiting.empty() && origin.pin.use_count() <= 1;
   });
 }
 
 void Router::sweep() {
-  forget_routes(monotonic_now());
+  forget_origins(monotonic_now());
   const Resolver* current = resolvers_.back().get();
   std::erase_if(resolvers_,
                 [&](const auto& resolver) { return resolver.get() != current && resolver->idle(); });
-}
-
-bool Router::idle() const {
-  return std::ranges::all_of(resolvers_, [](const auto& resolver) { return resolver->idle(); });
 }
 
 }  // namespace webhooks::sender

@@ -1,16 +1,48 @@
 #include "sender/sockets.h"
 
 #include <fcntl.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <unistd.h>
+
+#include <cerrno>
+#include <utility>
 
 namespace webhooks::sender {
 namespace {
 
 void cork(int fd, int on) { setsockopt(fd, IPPROTO_TCP, TCP_CORK, &on, sizeof on); }
 
+bool is_quiet(int fd) {
+  char byte = 0;
+  return recv(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN;
+}
+
+int local_port(int fd) {
+  sockaddr_in6 address{};  // the port is at the same place in both families
+  socklen_t size = sizeof address;
+  return getsockname(fd, reinterpret_cast<sockaddr*>(&address), &size) == 0 ? ntohs(address.sin6_port) : -1;
+}
+
 }  // namespace
+
+Reuse::Reuse(int fd) : fd_(fd), before_(read_counters()), stale_(!is_quiet(fd)) {}
+
+Reuse::Counters Reuse::read_counters() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  getsockopt(fd_, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return {info.tcpi_bytes_acked, info.tcpi_bytes_received};
+}
+
+// An orderly close counts as a byte received. A reset does not, and proves nothing: it acknowledges nothing
+// even when the receiver has read the request.
+bool Reuse::missed_request() const {
+  const Counters now = at_close_ ? *at_close_ : read_counters();
+  return now.acknowledged == before_.acknowledged && now.received > before_.received;
+}
+
+void Reuse::before_close() { at_close_ = read_counters(); }
 
 // libcurl drops its interest in a connection after each request. Leaving the read watch on saves two
 // system calls a request, and tells us when the receiver has closed an idle connection.
@@ -34,9 +66,11 @@ struct Sockets::Socket {
     usable = now;
   }
 
-  Event read;
-  Event write;
+  Watcher read;
+  Watcher write;
   std::shared_ptr<Pin> pin;  // null for a descriptor of libcurl's own
+  std::optional<Pin::Ends> ends;
+  std::weak_ptr<Reuse> reuse;
   std::size_t owner = 0;
   int wanted = CURL_POLL_NONE;
   bool usable = false;
@@ -56,7 +90,8 @@ int Sockets::open(const curl_sockaddr& address, std::shared_ptr<Pin> pin) {
   const int fd = ::socket(address.family, address.socktype, address.protocol);
   if (fd < 0) return CURL_SOCKET_BAD;
   Socket& socket = at(fd);
-  // If libcurl closed this number's last socket unseen, it may go on as if that were still watched.
+  // libcurl may have closed an earlier socket with this number without telling us. It then believes that the
+  // number is still watched and does not ask again, so the old watch is carried over.
   const int wanted = socket.wanted;
   forget(fd);
   socket.pin = std::move(pin);
@@ -71,6 +106,21 @@ int Sockets::close(int fd) {
   return ::close(fd);
 }
 
+void Sockets::note_connected(int fd, const Pin& pin, const Pin::Ends& ends) {
+  Socket& socket = at(fd);
+  if (socket.pin.get() != &pin || socket.ends || local_port(fd) != ends.second) return;
+  socket.ends = ends;
+  socket.pin->descriptors[ends] = fd;
+}
+
+std::shared_ptr<Reuse> Sockets::begin_reuse(const Pin& pin, const Pin::Ends& ends) {
+  const auto found = pin.descriptors.find(ends);
+  if (found == pin.descriptors.end()) return nullptr;
+  auto reuse = std::make_shared<Reuse>(found->second);
+  at(found->second).reuse = reuse;
+  return reuse;
+}
+
 void Sockets::forget_if_closed(int fd) {
   if (fcntl(fd, F_GETFD) < 0) forget(fd);
 }
@@ -78,6 +128,8 @@ void Sockets::forget_if_closed(int fd) {
 void Sockets::forget(int fd) {
   Socket& socket = at(fd);
   if (socket.pin) --count_;
+  if (const auto reuse = std::exchange(socket.reuse, {}).lock()) reuse->before_close();
+  if (const auto ends = std::exchange(socket.ends, {})) socket.pin->descriptors.erase(*ends);
   socket.set_usable(false);
   socket.pin.reset();
   watch(socket.owner, fd, CURL_POLL_REMOVE);

@@ -69,7 +69,8 @@ std::optional<TlsSettings> TlsSettings::load(const Policy& policy) {
   }
 
   const Certificates& system = system_authorities();
-  // A machine may have no authorities of its own. Ones that it has but we cannot read are our fault.
+  // A machine may have no CA bundle and trust only ca_file. But if a bundle exists and cannot be read, good
+  // certificates would fail, so the requests are held instead.
   if (!system && (!extra || access(system_ca_file(), F_OK) == 0)) return std::nullopt;
   settings.authorities_.reset(allocated(X509_STORE_new()));
   trust(settings.authorities_.get(), system);
@@ -82,7 +83,7 @@ bool TlsSettings::apply(SSL_CTX* context) const {
   SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);  // most connections are idle most of the time
   // An intermediate or a server's own certificate may be the anchor, as it may for curl.
   X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
-  // Not the context's main store, which libcurl may fill or replace after this call.
+  // The authorities go in the verify store, because libcurl may fill or replace the main one after this call.
   return SSL_CTX_set1_verify_cert_store(context, authorities_.get()) == 1 &&
          (!key_ || SSL_CTX_use_cert_and_key(context, certificate_.get(), key_.get(), chain_.get(), 1) == 1);
 }

@@ -58,7 +58,7 @@ void Trains::advance() {
   }
 }
 
-void Trains::give_back(Train& train) {
+void Trains::give_back(Followers& train) {
   for (const Waiting& waiting : train.waiting) {
     Result result;
     result.id = waiting.request.id;

@@ -8,6 +8,7 @@
 #include <ctime>
 #include <utility>
 
+#include "core/encoding.h"
 #include "sender/retry_after.h"
 
 namespace webhooks::sender {
@@ -36,6 +37,13 @@ T info(CURL* handle, CURLINFO name) {
 }
 
 std::int64_t parse_date(const char* text) { return curl_getdate(text, nullptr); }
+
+// Copies the value if the line is that header. The name ends with its colon.
+void copy_header(std::string_view line, std::string_view name, std::string& value) {
+  if (line.size() > name.size() && strncasecmp(line.data(), name.data(), name.size()) == 0) {
+    value = trimmed(line.substr(name.size()));
+  }
+}
 
 }  // namespace
 
@@ -99,8 +107,9 @@ void Transfer::set_constant_options() {
       CURLOPT_CLOSESOCKETFUNCTION,
       +[](void* sockets, int fd) { return static_cast<Sockets*>(sockets)->close(fd); });
   set(
-      CURLOPT_PREREQFUNCTION, +[](void* transfer, char* peer, char*, int, int) {
-        return self(transfer).approve_connection(peer) ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+      CURLOPT_PREREQFUNCTION, +[](void* transfer, char* peer, char*, int, int local_port) {
+        return self(transfer).approve_connection(peer, local_port) ? CURL_PREREQFUNC_OK
+                                                                   : CURL_PREREQFUNC_ABORT;
       });
   set(
       CURLOPT_HEADERFUNCTION, +[](char* line, std::size_t, std::size_t size, void* transfer) {
@@ -120,14 +129,19 @@ void Transfer::load(const Request& request, std::unique_ptr<char[]> large_buffer
   large_buffer_ = std::move(large_buffer);
 
   constexpr std::string_view kNoExpect("Expect:\0", 8);  // or libcurl waits for a 100 that may never come
-  storage_.assign(request.url).append(1, '\0').append(request.headers).append(kNoExpect);
+  // Version 0.1.0 stored URLs without encoding them.
+  storage_.assign(root_of(request.url));
+  append_encoded(storage_, request.url.substr(storage_.size()));
+  const std::size_t headers_start = storage_.size() + 1;
+  storage_.append(1, '\0').append(request.headers).append(kNoExpect);
   const std::size_t body_start = storage_.size();
   if (!large_buffer_) storage_.append(request.body);
   body_ = large_buffer_ ? request.body : std::string_view(storage_).substr(body_start);
-  link_headers(&storage_[request.url.size() + 1], request.headers.size());
+  link_headers(&storage_[headers_start], request.headers.size());
 }
 
-// Builds libcurl's list in place, with no allocation. The line after the given ones ends it.
+// Builds libcurl's list of headers over the lines where they lie, to save an allocation for each. The list
+// also takes the "Expect:" line that load() put after them.
 void Transfer::link_headers(char* lines, std::size_t size) {
   headers_.clear();
   char* line = lines;
@@ -164,8 +178,8 @@ void Transfer::start(bool paced) {
   begin_exchange(false);
 }
 
-bool Transfer::restart_if_doubtful() {
-  if (!progress_.doubtful) return false;
+bool Transfer::restart_if_stale() {
+  if (!progress_.stale) return false;
   begin_exchange(true);
   return true;
 }
@@ -179,7 +193,17 @@ void Transfer::begin_exchange(bool fresh) {
   curl_easy_setopt(handle(), CURLOPT_FRESH_CONNECT, fresh ? 1L : 0L);
 }
 
+// When a reused connection ends without an answer, libcurl sends the request again by itself. That is right
+// only if the receiver never got it. Otherwise it would get a request that nobody recorded or rate-limited.
+bool Transfer::may_write() {
+  if (!progress_.connected) return true;
+  progress_.stale = progress_.reuse && progress_.reuse->missed_request();
+  progress_.own_failure = Failure::kProtocol;
+  return false;
+}
+
 int Transfer::open_socket(const curl_sockaddr& address) {
+  if (!may_write()) return CURL_SOCKET_BAD;
   const Address peer = Address::of(address.addr);
   if (!pin_->may_dial(peer)) {
     progress_.own_failure = Failure::kLocal;
@@ -189,7 +213,6 @@ int Transfer::open_socket(const curl_sockaddr& address) {
   if (fd != CURL_SOCKET_BAD) {
     dialled_.push_back(fd);
     progress_.dialled = true;
-    progress_.connected = false;
     result_.remote_ip = (pin_->proxied() ? proxy_target_ : peer).bytes;
   } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
     progress_.own_failure = Failure::kLocal;
@@ -204,13 +227,20 @@ void Transfer::end_handshake() {
 }
 
 // Runs before the request is written, on a new connection and a reused one alike.
-bool Transfer::approve_connection(const char* peer_text) {
-  end_handshake();
+bool Transfer::approve_connection(const char* peer_text, int local_port) {
+  if (!may_write()) return false;
   const auto peer = Address::parse(peer_text);
   if (!peer || !pin_->may_dial(*peer)) {
     progress_.own_failure = Failure::kLocal;
     return false;
   }
+  const Pin::Ends ends(*peer, local_port);
+  for (const int fd : dialled_) sockets_.note_connected(fd, *pin_, ends);
+  end_handshake();
+  if (!progress_.dialled) progress_.reuse = sockets_.begin_reuse(*pin_, ends);
+  progress_.stale = progress_.reuse && progress_.reuse->stale();
+  if (progress_.stale) return false;
+
   progress_.connected = true;
   progress_.own_failure = Failure::kNone;
   result_.remote_ip = (pin_->proxied() ? proxy_target_ : *peer).bytes;
@@ -224,28 +254,36 @@ bool Transfer::take_header(std::string_view line) {
   if (progress_.header_bytes > kMaxHeaderBytes) return false;
   if (result_.status != 0) return true;  // a trailer
 
-  constexpr std::string_view kRetryAfter = "retry-after:";
-  if (line.size() > kRetryAfter.size() &&
-      strncasecmp(line.data(), kRetryAfter.data(), kRetryAfter.size()) == 0) {
-    result_.retry_after_s =
-        retry_after_seconds(line.substr(kRetryAfter.size()), std::time(nullptr), parse_date);
-  }
-  if (line != "\r\n" && line != "\n") return true;
-
   const long status = info<long>(handle(), CURLINFO_RESPONSE_CODE);
-  // Servers write these to an idle connection as they close it, and libcurl can take that for our answer.
-  progress_.doubtful = (status == 400 || status == 408) && !progress_.dialled;
-  if (progress_.doubtful || status < 200 || status > 999) {
-    result_.retry_after_s = 0;
+  if (line != "\r\n" && line != "\n") {
+    if (status >= 300) {
+      copy_header(line, "retry-after:", progress_.retry_after);
+      copy_header(line, "date:", progress_.date);
+    }
+    return true;
+  }
+
+  if (status < 200 || status > 999) {
     return status >= 100 && status < 200 && status != 101;  // an interim answer: the real one follows
   }
+  progress_.stale = status >= 300 && progress_.reuse && progress_.reuse->missed_request();
+  if (progress_.stale) return false;
   result_.status = static_cast<std::uint16_t>(status);
+  result_.retry_after_s = retry_after();
   stop_clock();
   timer_.fire_in(kMaxDrainTime);
   return true;
 }
 
-// A receiver may say yes first and read afterwards.
+// A date is measured from the answer's own Date, so that it does not matter whether our clock agrees.
+std::uint32_t Transfer::retry_after() const {
+  if (progress_.retry_after.empty()) return 0;
+  const std::int64_t their_now = parse_date(progress_.date.c_str());
+  return retry_after_seconds(progress_.retry_after, their_now > 0 ? their_now : std::time(nullptr),
+                             parse_date);
+}
+
+// A receiver may answer 2xx first and read the body afterwards.
 bool Transfer::still_uploading() const {
   return result_.status / 100 == 2 &&
          std::cmp_less(info<curl_off_t>(handle(), CURLINFO_SIZE_UPLOAD_T), body_.size());
@@ -276,13 +314,13 @@ Result Transfer::conclude(CURLcode code) {
 Result Transfer::fail(Failure failure) {
   if (failure != Failure::kNone) {
     result_.failure = failure;
-    result_.retry_after_s = 0;
     stop_clock();
   }
   ++generation_;
   timer_.cancel();
   end_handshake();
   pin_.reset();
+  progress_ = {};
   // Setting the size also frees libcurl's buffer.
   if (body_.size() > kMaxKeptStorage)
     curl_easy_setopt(handle(), CURLOPT_UPLOAD_BUFFERSIZE, kUsualUploadBuffer);

@@ -40,7 +40,7 @@ struct Transport::Shard {
   }
 
   static int on_timer(CURLM* /*multi*/, long milliseconds, void* self) {
-    Event& timer = static_cast<Shard*>(self)->timer;
+    Watcher& timer = static_cast<Shard*>(self)->timer;
     if (milliseconds < 0) {
       timer.cancel();
     } else {
@@ -51,7 +51,7 @@ struct Transport::Shard {
 
   Transport& transport;
   std::size_t index;
-  Event timer;
+  Watcher timer;
   std::size_t running = 0;
   bool used = true;  // since the last sweep
   Micros last_used = 0;
@@ -92,23 +92,23 @@ void Transport::send(Transfer& transfer, const std::shared_ptr<Pin>& pin) {
   transfer.set_pin(pin);
   if (pin->connections > pin->running) return run(transfer, false);
   pin->waiting.push_back(&transfer);
-  if (!std::exchange(pin->in_line, true)) line_.push_back(pin);
+  if (!std::exchange(pin->queued, true)) queue_.push_back(pin);
 }
 
 void Transport::fail(Transfer& transfer, Failure failure) { release(transfer, transfer.fail(failure)); }
 
 void Transport::start_handshakes() {
-  for (int started = 0; !line_.empty();) {
+  for (int started = 0; !queue_.empty();) {
     const Micros wait = handshakes_.wait();
     if (wait > 0 || started == kHandshakesPerPass) return next_handshake_.fire_in(wait);
-    std::shared_ptr<Pin> pin = std::move(line_.front());
-    line_.pop_front();
+    std::shared_ptr<Pin> pin = std::move(queue_.front());
+    queue_.pop_front();
     if (!pin->waiting.empty()) {
       run(take_first(pin->waiting), true);
       ++started;
     }
-    pin->in_line = !pin->waiting.empty();
-    if (pin->in_line) line_.push_back(std::move(pin));
+    pin->queued = !pin->waiting.empty();
+    if (pin->queued) queue_.push_back(std::move(pin));
   }
 }
 
@@ -149,7 +149,7 @@ void Transport::finish(Transfer& transfer, CURLcode code) {
   const std::shared_ptr<Pin> pin = transfer.pin();
   Shard& shard = shard_of(*pin);
   curl_multi_remove_handle(shard.multi.get(), transfer.handle());
-  if (transfer.restart_if_doubtful()) {
+  if (transfer.restart_if_stale()) {
     if (curl_multi_add_handle(shard.multi.get(), transfer.handle()) != CURLM_OK) throw std::bad_alloc();
     return;
   }
@@ -164,7 +164,7 @@ void Transport::release(Transfer& transfer, const Result& result) {
   report_(result);
 }
 
-// libcurl closes idle connections only in a multi handle that has traffic.
+// libcurl closes idle connections only in a multi handle that has traffic, so an unused one is destroyed.
 void Transport::sweep() {
   const Micros now = monotonic_now();
   for (auto& shard : shards_) {

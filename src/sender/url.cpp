@@ -4,9 +4,11 @@
 #include <idn2.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "core/encoding.h"
 #include "core/messages.h"
+#include "core/pasted.h"
 #include "core/refusal.h"
 #include "sender/loop.h"
 
@@ -20,24 +22,12 @@ constexpr const char* kExample = "Write it like https://hooks.example.com/in.";
 bool contains(std::string_view text, char c) { return text.find(c) != std::string_view::npos; }
 bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
 
-// Text copied from a page or a file also brings no-break spaces, zero-width spaces and byte order marks.
-std::string_view trim_pasted(std::string_view text) {
-  for (std::size_t before = 0; before != text.size();) {
-    before = text.size();
-    text = trimmed(text);
-    for (const std::string_view blank : {"\u00a0", "\u200b", "\ufeff"}) {
-      if (text.starts_with(blank)) text.remove_prefix(blank.size());
-      if (text.ends_with(blank)) text.remove_suffix(blank.size());
-    }
-  }
-  return text;
-}
-
 void check_size(std::string_view url) {
   if (url.size() > kMaxUrlSize) throw url_too_long();
 }
 
-// Parsers disagree about these, and libcurl would hide some of them.
+// URL parsers disagree about these characters, so a URL with one could mean two things. libcurl would
+// silently drop or rewrite some, which is why they are checked first.
 void check_characters(std::string_view url) {
   if (contains(url, ' ')) throw Refusal("the URL contains a space", "Write a space as %20.");
   if (std::ranges::any_of(url, is_control)) {
@@ -49,18 +39,27 @@ void check_characters(std::string_view url) {
   }
 }
 
-std::string escape_non_ascii(std::string_view text) {
+void append_percent_encoded(std::string& out, char c) {
   constexpr std::string_view kDigits = "0123456789ABCDEF";
+  const auto byte = static_cast<unsigned char>(c);
+  out += {'%', kDigits[byte >> 4], kDigits[byte & 15]};
+}
+
+std::string escape_non_ascii(std::string_view text) {
   std::string escaped;
   for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
     if (is_ascii(c)) {
       escaped += c;
     } else {
-      escaped += {'%', kDigits[byte >> 4], kDigits[byte & 15]};
+      append_percent_encoded(escaped, c);
     }
   }
   return escaped;
+}
+
+bool starts_with_escape(std::string_view text) {
+  const auto is_hex = [](unsigned char c) { return std::isxdigit(c) != 0; };
+  return text.size() >= 3 && text[0] == '%' && is_hex(text[1]) && is_hex(text[2]);
 }
 
 Refusal bad_host() { return {"the URL's host is not a valid name or address", kExample}; }
@@ -145,6 +144,25 @@ class Parts {
 
 }  // namespace
 
+void append_encoded(std::string& out, std::string_view path) {
+  bool in_query = false;
+  for (; !path.empty(); path.remove_prefix(1)) {
+    const char c = path.front();
+    in_query = in_query || c == '?';
+    // RFC 3986 forbids brackets in a query too, but browsers send them and servers expect a[]=1.
+    if (is_alphanumeric(c) || contains("/-._~!$&'()*+,;=:@?", c) || starts_with_escape(path) ||
+        (in_query && contains("[]", c))) {
+      out += c;
+    } else {
+      append_percent_encoded(out, c);
+    }
+  }
+}
+
+std::string_view root_of(std::string_view url) {
+  return url.substr(0, url.find('/', std::string_view("https://").size()) + 1);
+}
+
 Url parse_url(std::string_view text) {
   text = trim_pasted(text);
   if (text.empty()) throw Refusal("the URL is empty", kExample);
@@ -184,8 +202,8 @@ Url parse_url(std::string_view text) {
   const std::string site = scheme + "://" + url.host;
   const std::string query = parts.get(CURLUPART_QUERY);
   url.origin = site + ":" + std::to_string(url.port);
-  url.normal = (url.port == (url.secure ? 443 : 80) ? site : url.origin) + parts.get(CURLUPART_PATH) +
-               (query.empty() ? "" : "?" + query);
+  url.normal = url.port == (url.secure ? 443 : 80) ? site : url.origin;
+  append_encoded(url.normal, parts.get(CURLUPART_PATH) + (query.empty() ? "" : "?" + query));
   check_size(url.normal);
   return url;
 }

@@ -14,6 +14,9 @@ NORMAL_FORMS = {
     f"{SITE}/?to=a@b": [f"{SITE}?to=a@b"],
     f"{SITE}/caf%C3%A9": [f"{SITE}/café"],
     f"{SITE}/?q=%E2%82%AC": [f"{SITE}/?q=€"],
+    f"{SITE}/r/%7B3f2a%7D/%5B1%5D?tag=%22a%22&b[]=%7C": [f'{SITE}/r/{{3f2a}}/[1]?tag="a"&b[]=|'],
+    f"{SITE}/%3C%3E%5E%60%7C?%3C%3E%5E%60%7B%7D": [f"{SITE}/<>^`|?<>^`{{}}"],
+    f"{SITE}/100%25/%25zz%20?off=5%25&a=%254": [f"{SITE}/100%/%zz%20?off=5%&a=%4"],
     "https://xn--bcher-kva.example/in": [
         "https://bücher.example/in", "https://BÜCHER.example/in", "https://bu\u0308cher.example./in",
         "https://XN--BCHER-KVA.example/in", "https://b%C3%BCcher.example/in"],

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from harness import Reply, free_port, wait_until
+from harness.dns import DnsServer
 from sending import Endpoint, add_profile, outcome
 
 
@@ -94,6 +95,30 @@ def test_one_servfail_is_asked_again_within_the_attempt(db, dns, inside):
     assert dns.queries.count(("a.hooks.test", "A")) >= 2
 
 
+def test_one_family_is_enough_when_name_servers_fail_the_other(cluster, db, dns, make_receiver, cleanup):
+    second = DnsServer()
+    cleanup.callback(second.close)
+    cluster.set({"webhooks.dns_servers": f"{dns.address},{second.address}"})
+    endpoints = {}
+    for fault in ("SILENT", "SERVFAIL", "REFUSED", "NXDOMAIN"):
+        for works, fails, address in [("A", "AAAA", "127.0.0.1"), ("AAAA", "A", "::1")]:
+            name = f"{fails}-{fault}.hooks.test".lower()
+            for server in (dns, second):
+                server.set(name, {works: [address], fails: fault})
+            endpoints[name] = Endpoint(db, make_receiver(host=name, address=address).url, resolve=False)
+    db.wait_turn()
+    for endpoint in endpoints.values():
+        endpoint.publish()
+    assert {name: outcome(e.attempt()) for name, e in endpoints.items()} == dict.fromkeys(endpoints, 200)
+    assert endpoints["aaaa-silent.hooks.test"].attempt().duration.total_seconds() < 2
+    assert db.value("SELECT allowed FROM webhooks.check_url('https://aaaa-silent.hooks.test')")
+
+
+def test_a_lost_query_for_ipv4_is_waited_for(db, dns, inside):
+    dns.set("a.hooks.test", {"A": "SILENT", "AAAA": ["::1"]}, ["127.0.0.1", "::1"])
+    assert outcome(Endpoint(db, inside.url, resolve=False).send()) == 200
+
+
 def test_silent_dns_keeps_to_a_short_timeout(db, dns, inside):
     endpoint = Endpoint(db, inside.url, timeout="1 s")
     dns.set("a.hooks.test", "SILENT")
@@ -116,6 +141,17 @@ def test_the_normal_form_is_what_is_requested(db, make_receiver):
     assert outcome(Endpoint(db, url).send()) == 200
     [request] = receiver.requests
     assert (request.path, request.headers["Host"]) == (path, f"xn--bcher-kva.hooks.test:{receiver.port}")
+
+
+def test_a_url_that_was_stored_unencoded_is_requested_encoded(db, receiver):
+    url = receiver.origin + '/r/{3f2a}/%2F/5%?tag="a"&b[]=1'
+    imported = {"id": "imported", "scheme": "github", "secret": "8 bytes!\u00a0"}
+    endpoint = Endpoint(db, url, **imported)
+    db.execute("UPDATE webhooks._subscription SET url = %s", url)
+    db.restart_worker()
+    assert outcome(endpoint.send()) == 200
+    assert receiver.requests[0].path == "/r/%7B3f2a%7D/%2F/5%25?tag=%22a%22&b[]=1"
+    assert db.subscribe(url, event_types=[endpoint.type], **imported).id == "imported"
 
 
 def test_subscribe_and_update_refuse_a_bad_url(db, inside, strict):

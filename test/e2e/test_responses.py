@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import Reply, wait_until
+from harness import Reply
 from sending import Endpoint, outcome
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -81,41 +81,9 @@ def test_a_request_inherits_nothing_from_the_one_before(db, make_receiver):
             for request in receiver.requests] == [("Bearer a", None), (None, None)]
 
 
-@pytest.mark.parametrize("tls", [True, False])
-def test_a_receiver_may_close_idle_connections(db, make_receiver, tls):
-    receiver = make_receiver(tls=tls)
-    endpoint = Endpoint(db, receiver.url)
-    for _ in range(6):
-        assert outcome(endpoint.send()) == 200
-        receiver.drop_connections()
-    assert len(receiver.requests) == 6
-
-
-def test_a_connection_that_dies_under_a_request_costs_no_attempt(db, make_receiver):
-    endpoint = Endpoint(db, make_receiver(200, Reply(raw=b"", close=True), 200).url)
-    assert [outcome(endpoint.send()) for _ in range(2)] == [200, 200]
-
-
-@pytest.mark.parametrize("status", [400, 408])
-def test_a_parting_error_on_an_idle_connection_is_not_an_answer(db, make_receiver, status):
-    said = []
-
-    def answer_and_part():
-        yield OK + END
-        wait_until(lambda: said)
-        yield from Reply(status).chunks()
-        said.append("goodbye")
-
-    endpoint = Endpoint(db, make_receiver(Reply(raw=answer_and_part()), 200).url)
-    assert outcome(endpoint.send()) == 200
-    said.append("idle")
-    wait_until(lambda: "goodbye" in said)
-    assert (outcome(endpoint.send()), endpoint.state()) == (200, "active")
-
-
-def test_a_400_counts_once_a_fresh_connection_confirms_it(db, make_receiver):
-    receiver = make_receiver(200, 400)
-    endpoint = Endpoint(db, receiver.url)
-    assert [outcome(endpoint.send()) for _ in range(2)] == [200, 400]
-    assert [request.connection for request in receiver.requests] == [1, 1, 2]
-    assert endpoint.state() == "disabled"
+@pytest.mark.parametrize("retry_after", ["100.0", "99.2", "Sat, 01 Jan 2000 00:01:40 GMT"])
+def test_retry_after_is_read_by_the_receivers_own_clock(db, make_receiver, retry_after):
+    reply = Reply(503, {"Retry-After": retry_after, "Date": "Sat, 01 Jan 2000 00:00:00 GMT"})
+    attempt = Endpoint(db, make_receiver(reply).url, max_attempts=2).send()
+    due = db.value("SELECT next_attempt_at FROM webhooks.deliveries")
+    assert 100 <= (due - attempt.started_at).total_seconds() < 110

@@ -27,7 +27,7 @@ void try_secret(Scheme scheme, const std::string& input) {
     return;
   }
   const std::string key = key_material(scheme, secret);
-  if (key.size() < 16 || key.size() > 256 || key != key_material(scheme, input)) std::abort();
+  if (key.empty() || key.size() > 256 || clean_secret(scheme, secret) != secret) std::abort();
   sign_with(scheme, secret, "A: b\n");
 }
 

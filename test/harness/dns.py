@@ -9,30 +9,31 @@ from dnslib.server import DNSLogger, DNSServer
 
 from .system import free_port
 
-# Addresses, or "NXDOMAIN", "SERVFAIL", "REFUSED" or "SILENT".
-Answer = Union[str, Sequence[str]]
+# Addresses, or "NXDOMAIN", "SERVFAIL", "REFUSED" or "SILENT"; or one of those for each of "A" and "AAAA".
+Answer = Union[str, Sequence[str], dict[str, Union[str, Sequence[str]]]]
 
 
 class DnsServer:
     """hooks.test and every name under it are 127.0.0.1 until set(); other names do not exist."""
 
-    def __init__(self) -> None:
+    def __init__(self, host: str = "127.0.0.1", port: int = 0) -> None:
         self.queries: list[tuple[str, str]] = []
         self._names: dict[str, tuple[Sequence[Answer], int]] = {}
         self._asked: dict[tuple[str, str], int] = {}
         self._closed = threading.Event()
         self._servers: list[DNSServer] = []
-        while not self._listen(free_port()):
-            pass
+        while not self._listen(host, port or free_port()):
+            if port:
+                raise OSError(f"cannot listen on {host}:{port}")
 
-    def _listen(self, port: int) -> bool:
+    def _listen(self, host: str, port: int) -> bool:
         """Long answers need TCP, on the same port."""
         quiet = DNSLogger("-request,-reply,-truncated,-error")
         try:
-            self._servers = [DNSServer(self, "127.0.0.1", port, tcp, quiet) for tcp in (False, True)]
+            self._servers = [DNSServer(self, host, port, tcp, quiet) for tcp in (False, True)]
         except OSError:
             return False
-        self.address = f"127.0.0.1:{port}"
+        self.address = f"{host}:{port}"
         for server in self._servers:
             server.server.daemon_threads = True
             threading.Thread(target=server.server.serve_forever, args=(0.05,), daemon=True).start()
@@ -62,6 +63,8 @@ class DnsServer:
         turn = self._asked.get((name, kind), 0)
         self._asked[name, kind] = turn + 1
         answer = answers[min(turn, len(answers) - 1)]
+        if isinstance(answer, dict):
+            answer = answer[kind]
         if answer == "SILENT":
             self._closed.wait(30)
             raise DNSError("silent")

@@ -69,7 +69,7 @@ class Receiver:
         self._lock = threading.Lock()
         self._released = threading.Event()
         self._closed = threading.Event()
-        self._open: set[socket.socket] = set()
+        self.open_connections: set[socket.socket] = set()
         self.answer(*steps)
 
         self.context: Optional[ssl.SSLContext] = None
@@ -110,7 +110,7 @@ class Receiver:
         return [request.json["id"] for request in self.requests]
 
     def drop_connections(self) -> None:
-        for connection in list(self._open):
+        for connection in list(self.open_connections):
             with contextlib.suppress(OSError):
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
@@ -143,7 +143,7 @@ class Receiver:
                 connection = self.context.wrap_socket(connection, server_side=True)
                 peer: Any = connection.getpeercert()
                 client_name = peer["subject"][0][0][1] if peer else None
-            self._open.add(connection)
+            self.open_connections.add(connection)
             with connection.makefile("rb") as stream:
                 while not self._closed.is_set() and (line := stream.readline()):
                     method, path, _ = line.decode("latin-1").split(" ", 2)
@@ -156,7 +156,7 @@ class Receiver:
         except (OSError, ValueError):
             pass  # The client refused the certificate, hung up or does not speak HTTP.
         finally:
-            self._open.discard(connection)
+            self.open_connections.discard(connection)
             connection.close()
 
     def _respond(self, connection: socket.socket, request: Request) -> Reply:

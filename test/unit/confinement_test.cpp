@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <netinet/in.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -126,6 +127,24 @@ TEST_F(Confinement, TracesNoOtherProcess) {
     const iovec byte{folder_.data(), 1};
     return process_vm_readv(bystander_, &byte, 1, &byte, 1, 0) == 1;
   });
+}
+
+// libseccomp gives a negative number to a call that this machine lacks or reaches through socketcall().
+TEST(AllowedCalls, IncludeThoseThatLibseccompTranslates) {
+  const std::pair<std::uint32_t, std::vector<std::string>> needed[] = {
+      {SCMP_ARCH_PPC64LE, {"socket", "connect", "send", "recv", "sendto", "_llseek"}},
+      {SCMP_ARCH_S390X, {"socket", "connect", "socketcall", "sendto", "sigreturn"}},
+      {SCMP_ARCH_X86, {"socket", "connect", "socketcall", "mmap2", "fcntl64"}}};
+  for (const auto& [architecture, calls] : needed) {
+    const CallFilter filter = allowed_calls(architecture);
+    const int listing = memfd_create("filter", 0);
+    ASSERT_EQ(seccomp_export_pfc(filter.get(), listing), 0);
+    std::string text(1 << 16, '\0');
+    text.resize(pread(listing, text.data(), text.size(), 0));
+    close(listing);
+    for (const std::string& call : calls) EXPECT_TRUE(text.find('"' + call + '"') != text.npos) << call;
+    EXPECT_EQ(text.find("\"execve\""), text.npos);
+  }
 }
 
 }  // namespace

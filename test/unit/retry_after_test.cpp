@@ -18,6 +18,12 @@ TEST(RetryAfter, Seconds) {
   EXPECT_EQ(seconds("20990101"), 20990101);  // not a date
 }
 
+TEST(RetryAfter, FractionsRoundUp) {
+  for (const char* value : {"8.0", "8.000", "8.", "7.001", " 7.5\r\n"}) EXPECT_EQ(seconds(value), 8) << value;
+  EXPECT_EQ(seconds(".25"), 1);
+  EXPECT_EQ(seconds("0.0"), 0);
+}
+
 TEST(RetryAfter, HugeValuesSaturate) {
   for (const char* value :
        {"4294967296", "9999999999", "99999999999999999999999999", "Fri, 31 Dec 9999 23:59:59 GMT"}) {
@@ -34,8 +40,8 @@ TEST(RetryAfter, AllThreeFormsOfDate) {
 
 TEST(RetryAfter, InvalidOrPastAsksForNothing) {
   for (const char* value :
-       {"", " ", "0", "-3", "+3", "1.5", "1e3", "0x10", "5 s", "5, 6", "soon", "-20990101", "12:00",
-        "Tue, 14 Nov 2023 22:13:20 GMT", "Thu, 01 Jan 1970 00:00:00 GMT"}) {
+       {"", " ", "0", "-3", "+3", ".", "1.2.3", "-0.5", "1e3", "0x10", "5 s", "5, 6", "soon", "-20990101",
+        "12:00", "Tue, 14 Nov 2023 22:13:20 GMT", "Thu, 01 Jan 1970 00:00:00 GMT"}) {
     EXPECT_EQ(seconds(value), 0) << value;
   }
 }

@@ -67,9 +67,47 @@ TEST(Secret, HoldsFrom16To256Bytes) {
     const char* outcome = size == 16 || size == 256 ? "accepted" : "16 to 256 bytes";
     EXPECT_THAT(refusal(kStandard, spelled("whsec_", key)), HasSubstr(outcome)) << size;
     EXPECT_THAT(refusal(kKeyed, spelled("", key)), HasSubstr(outcome)) << size;
-    EXPECT_THAT(refusal(kGithub, key), HasSubstr(outcome)) << size;
+  }
+}
+
+TEST(Secret, ATextSecretMayBeShort) {
+  for (const Scheme scheme : {kGithub, kStripe}) {
+    for (const std::size_t size : {0, 1, 8, 256, 257, 1'000'000}) {
+      const char* outcome = size > 0 && size <= 256 ? "accepted" : "1 to 256 bytes";
+      EXPECT_THAT(refusal(scheme, std::string(size, 'k')), HasSubstr(outcome)) << size;
+    }
   }
   EXPECT_THAT(refusal(kStripe, "0123456789\n0123456789"), HasSubstr("control character"));
+}
+
+TEST(Secret, InvisibleCharactersAreTrimmedAtTheEndsAndRefusedInside) {
+  for (const Scheme scheme : {kStandard, kEd25519, kKeyed, kStripe, kGithub}) {
+    const std::string secret = new_secret(scheme);
+    for (const std::string blank : {"\u00a0", "\u00ad", "\u0085", "\u2009", "\u200b", "\u200e", "\u2028",
+                                    "\u202f", "\u2060", "\u3000", "\ufe0f", "\ufeff", "\U000e0001"}) {
+      EXPECT_EQ(clean_secret(scheme, blank + " " + secret + blank + "\n" + blank), secret);
+      EXPECT_THAT(refusal(scheme, std::string(secret).insert(9, blank)), HasSubstr("invisible"));
+    }
+  }
+  EXPECT_EQ(clean_secret(kGithub, "\u00a1voil\u00e0 \u20ac\u00e0"), "\u00a1voil\u00e0 \u20ac\u00e0");
+}
+
+TEST(Secret, AStoredOneSignsWithItsInvisibleCharacters) {
+  for (const char* stored :
+       {"0123456789abcdef\u00a0", "\ufeff0123456789\u200babcdef", "v1,whsec_0123456789"}) {
+    EXPECT_EQ(key_material(kGithub, stored), stored);
+    EXPECT_EQ(key_material(kStripe, stored), stored);
+  }
+}
+
+TEST(Secret, AVersionInFrontIsDropped) {
+  const std::string shared = new_secret(kStandard);
+  const std::string pair = new_secret(kEd25519);
+  EXPECT_EQ(clean_secret(kStandard, " v1," + shared), shared);
+  EXPECT_EQ(clean_secret(kKeyed, "v1, " + shared), shared);
+  EXPECT_EQ(clean_secret(kEd25519, "v1a," + pair), pair);
+  EXPECT_THAT(refusal(kStandard, spelled("v1,", std::string(32, 's'))),
+              HasSubstr("\"v1,\" looks like a signature"));
 }
 
 TEST(Secret, Ed25519TakesASeedOrAPair) {

@@ -26,6 +26,8 @@ class SenderLink {
 
   // The sender's greeting, once it has come with the right version.
   [[nodiscard]] const std::optional<Hello>& hello() const { return hello_; }
+  // Whether it has asked to be replaced.
+  [[nodiscard]] bool outdated() const { return outdated_; }
   [[nodiscard]] const Child& child() const { return child_; }
 
  private:
@@ -34,6 +36,7 @@ class SenderLink {
   std::string outgoing_;
   std::size_t written_ = 0;
   bool drained_ = false;
+  bool outdated_ = false;
   std::optional<Hello> hello_;
 };
 

@@ -43,6 +43,11 @@ class Senders {
     [[nodiscard]] bool greeted() const { return link && link->hello(); }
   };
 
+  // Outdated senders finish their requests here, beside those that replace them.
+  static constexpr std::size_t kRetiring = 8;
+  std::span<Process> retiring() { return std::span(processes_).subspan(kMaxSenders, kRetiring); }
+  void retire(Process& process, Micros now);
+
   Process& isolation() { return processes_.back(); }
   [[nodiscard]] std::size_t in_service(Micros now) const;
   Process& choose(const Attempt& attempt);
@@ -52,7 +57,7 @@ class Senders {
   Done done_;
   std::size_t count_ = 0;
   Configure configure_;
-  std::array<Process, kMaxSenders + 1> processes_;
+  std::array<Process, kMaxSenders + kRetiring + 1> processes_;
   std::uint64_t last_id_ = 0;
   Micros shared_at_ = kLongAgo;  // when a host was last worth sharing
   Micros checked_at_ = kLongAgo;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/encoding.h"
+#include "core/pasted.h"
 #include "core/refusal.h"
 #include "core/signing/crypto.h"
 
@@ -15,7 +16,7 @@ constexpr std::array<std::string_view, 5> kSchemeNames = {"standard", "ed25519",
 constexpr std::string_view kSharedPrefix = "whsec_";
 constexpr std::string_view kPrivatePrefix = "whsk_";
 constexpr std::string_view kPublicPrefix = "whpk_";
-constexpr std::size_t kShortestKey = 16;
+constexpr std::size_t kShortestBase64Key = 16;
 constexpr std::size_t kLongestKey = 256;
 constexpr std::size_t kNewKeySize = 32;
 constexpr const char* kGenerateHint = "Omit the secret to have one generated.";
@@ -92,6 +93,22 @@ std::string tidied(Scheme scheme, std::string_view secret) {
   return text;
 }
 
+// Some dashboards, such as Supabase's, show a secret behind the version of its signatures.
+std::string_view without_version(std::string_view secret) {
+  for (const std::string_view version : {"v1,", "v1a,"}) {
+    if (!secret.starts_with(version)) continue;
+    secret = trim_pasted(secret.substr(version.size()));
+    if (secret.starts_with(kSharedPrefix) || secret.starts_with(kPrivatePrefix)) return secret;
+    throw Refusal("a secret that starts with \"" + std::string(version) + "\" looks like a signature",
+                  "Supply the signing secret, not the value of a signature header.");
+  }
+  return secret;
+}
+
+Refusal wrong_size(std::size_t shortest, const std::string& found) {
+  return {"a secret must hold " + std::to_string(shortest) + " to 256 bytes of key, " + found, kGenerateHint};
+}
+
 }  // namespace
 
 Scheme parse_scheme(std::string_view name) {
@@ -122,21 +139,31 @@ std::string new_secret(Scheme scheme) {
 }
 
 std::string clean_secret(Scheme scheme, std::string_view secret) {
+  secret = trim_pasted(secret);
+  if (!takes_text(scheme)) secret = without_version(secret);
+  if (has_invisible_character(secret.substr(0, 2 * kLongestKey))) {
+    throw Refusal("a secret must not contain an invisible character, such as a no-break space",
+                  "Copy it again as plain text, or type it.");
+  }
   key_material(scheme, secret);
-  return tidied(scheme, trimmed(secret));
+  return tidied(scheme, secret);
 }
 
+// Stored secrets pass through here, so what this accepts must never change its meaning. Rules for new
+// secrets belong in clean_secret().
 std::string key_material(Scheme scheme, std::string_view secret) {
-  const std::string rule = "a secret must hold 16 to 256 bytes of key";
+  // People make up text secrets, and a receiver that has a short one must be able to keep it. Base64 keys are
+  // generated, so a short one was cut off when it was copied.
+  const std::size_t shortest = takes_text(scheme) ? 1 : kShortestBase64Key;
   secret = trimmed(secret);
   // No spelling of a key is twice its size.
-  if (secret.size() > 2 * kLongestKey) throw Refusal(rule + ", and this one is longer", kGenerateHint);
+  if (secret.size() > 2 * kLongestKey) throw wrong_size(shortest, "and this one is longer");
   const std::string text = tidied(scheme, secret);
   if (scheme == Scheme::kEd25519) return ed25519_seed(text);
 
   std::string key = takes_text(scheme) ? text_key(text) : shared_key(scheme, text);
-  if (key.size() < kShortestKey || key.size() > kLongestKey) {
-    throw Refusal(rule + ", not " + std::to_string(key.size()), kGenerateHint);
+  if (key.size() < shortest || key.size() > kLongestKey) {
+    throw wrong_size(shortest, "not " + std::to_string(key.size()));
   }
   return key;
 }

@@ -31,6 +31,7 @@ class Checker {
     }
   }
 
+  [[nodiscard]] bool outdated() const { return link_.outdated(); }
   void forget_profiles() { configured_for_ = kLongAgo; }
 
  private:
@@ -57,7 +58,12 @@ Verdict check_url(const Check& check) {
     return true;
   });
   try {
-    if (checker == nullptr) checker = new Checker;
+    if (checker != nullptr) {
+      Verdict verdict = checker->ask(check);
+      if (!checker->outdated()) return verdict;
+      end_checker();
+    }
+    checker = new Checker;
     return checker->ask(check);
   } catch (const Error&) {
     end_checker();  // or its late answer would be taken for that of the next URL

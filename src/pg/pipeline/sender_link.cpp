@@ -40,6 +40,10 @@ std::optional<FromSender> SenderLink::receive() {
     if (auto message = inbox_.next_from_sender()) {
       auto* hello = std::get_if<Hello>(&*message);
       if ((hello != nullptr) == hello_.has_value()) throw ProtocolError("the sender spoke out of turn");
+      if (std::holds_alternative<Outdated>(*message)) {
+        outdated_ = true;
+        continue;
+      }
       if (hello == nullptr) return message;
       if (hello->version != WEBHOOKS_VERSION) {
         throw ProtocolError("the sender program is version " + hello->version +

@@ -49,6 +49,15 @@ void Senders::lose(Process& process, const std::string& cause, Micros now) {
   }
 }
 
+void Senders::retire(Process& process, Micros now) {
+  if (&process >= &retiring().front() && &process <= &retiring().back()) return;
+  Process& place = *std::ranges::min_element(
+      retiring(), {}, [](const Process& other) { return other.link ? other.started_at : kLongAgo; });
+  if (place.link) lose(place, "system files changed again before it had finished its requests", now);
+  place = std::exchange(process, {});
+  process.restart_at = place.started_at + kSecond / 10;
+}
+
 Micros Senders::tend(Micros now) {
   const bool check = checked_at_ + kSecond <= now;
   if (check) checked_at_ = now;
@@ -139,6 +148,7 @@ void Senders::receive(Micros now) {
     } catch (const ProtocolError& error) {
       lose(process, error.what(), now);
     }
+    if (process.link && process.link->outdated()) retire(process, now);
   }
 }
 
@@ -155,7 +165,7 @@ void Senders::describe(WorkerStatus& status) const {
   auto* pid = status.sender_pids.begin();
   for (const SenderLink* link : links()) {
     const auto& hello = link->hello();
-    if (!hello) continue;
+    if (!hello || pid == status.sender_pids.end()) continue;
     *pid++ = link->child().pid();
     set_text(status.confinement, hello->confinement);
   }

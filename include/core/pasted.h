@@ -1,0 +1,15 @@
+#pragma once
+
+// Text that is copied from a web page, a chat or a file brings characters that nobody can see: no-break and
+// zero-width spaces, direction marks, byte order marks and the like. Both functions take UTF-8.
+
+#include <string_view>
+
+namespace webhooks {
+
+// Removes them from both ends, together with ordinary white space.
+std::string_view trim_pasted(std::string_view text);
+
+bool has_invisible_character(std::string_view text);
+
+}  // namespace webhooks
