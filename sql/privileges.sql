@@ -26,8 +26,9 @@ GRANT EXECUTE ON FUNCTION webhooks._sees, webhooks._unconfined
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT EXECUTE ON FUNCTION webhooks._default_tenant TO webhooks_publisher, webhooks_manager, webhooks_operator;
 
--- Publishing
-GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at), SELECT (id)
+-- Publishing. Some ORMs name every column and send DEFAULT; _admit refuses any other value for created_at.
+-- SELECT is for RETURNING, and the library keeps a confined role from reading the table with it.
+GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at), SELECT (id)
     ON webhooks.outbox TO webhooks_publisher;
 GRANT EXECUTE ON FUNCTION webhooks._new_id, webhooks._stamp, webhooks._admit TO webhooks_publisher;
 GRANT EXECUTE ON FUNCTION webhooks.capture TO webhooks_publisher;

@@ -17,7 +17,6 @@
 \ir api/subscriptions.sql
 \ir api/lifecycle.sql
 \ir api/administration.sql
-\ir api/tenant_grants.sql
 \ir api/recovery.sql
 \ir api/explain.sql
 \ir api/controls.sql

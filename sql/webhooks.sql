@@ -12,11 +12,13 @@
 \ir tables/deliveries.sql
 \ir tables/subscriptions.sql
 \ir tables/settings.sql
+\ir tables/role_name.sql
 \ir tables/grants.sql
 \ir tables/bookkeeping.sql
 \ir tables/activation.sql
 
 \ir routines.sql
+\ir api/tenant_grants.sql
 
 \ir tables/dump.sql
 \ir privileges.sql

@@ -15,8 +15,9 @@ PAST = Workload(subscriptions=1000, tenants=100, fanout=10, payload_bytes=100, p
 
 # Sending these would take many minutes. They are spread over 20 days, within the retention.
 SUCCESSES = """
-    SET LOCAL session_replication_role = replica;  -- no trigger keeps created_at from changing
+    ALTER TABLE webhooks._subscription DISABLE TRIGGER check_update;  -- which keeps created_at from changing
     UPDATE webhooks._subscription SET created_at = now() - interval '21 days';
+    ALTER TABLE webhooks._subscription ENABLE ALWAYS TRIGGER check_update;
     INSERT INTO webhooks._event (at, created_at, matched, id, tenant, type, version, subject, payload)
     SELECT at, at, {fanout}, webhooks._new_id('evt_'), 'past' || n % {tenants}, 'bench.e' || n % {tenants},
            '1', 'user' || n / 1000, (SELECT payload FROM past_template)

@@ -6,6 +6,9 @@ COMMENT ON TABLE webhooks.egress_profiles IS 'Private networks, ports, proxies a
 CREATE FUNCTION webhooks._check_tenant() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    IF NOT webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
+        RETURN NEW;
+    END IF;
     PERFORM webhooks._check_present('tenant', NEW.tenant), webhooks._check_text('tenant', NEW.tenant),
             webhooks._check_range('weight', NEW.weight, 1, 1000),
             webhooks._check_range('max_subscriptions', NEW.max_subscriptions, 0, 1000000000),
@@ -19,6 +22,9 @@ CREATE TRIGGER check_row BEFORE INSERT OR UPDATE ON webhooks.tenants
 CREATE FUNCTION webhooks._check_profile() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    IF NOT webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
+        RETURN NEW;
+    END IF;
     PERFORM webhooks._check_present('name', NEW.name);
     NEW.name := webhooks._clean_name('name', NEW.name);
     NEW.networks := webhooks._clean_list('networks', NEW.networks, 0, 1000);
@@ -44,19 +50,19 @@ CREATE TRIGGER check_row BEFORE INSERT OR UPDATE ON webhooks.egress_profiles
 -- Its arguments are the kind of change for the worker, and the table's key.
 CREATE FUNCTION webhooks._audit_write() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
-DECLARE
-    old_row jsonb := to_jsonb(OLD);
-    new_row jsonb := to_jsonb(NEW);
 BEGIN
-    IF NOT webhooks._restoring() THEN
+    IF webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
         PERFORM webhooks._require_global();
         -- A proxy's URL may hold a password.
         PERFORM webhooks._audit(TG_TABLE_NAME || '.' || lower(TG_OP COLLATE "C"), NULL, NULL, NULL,
                                 jsonb_strip_nulls(jsonb_build_object(
-                                    TG_ARGV[1], coalesce(new_row, old_row) -> TG_ARGV[1],
-                                    'changes', webhooks._differences(old_row, new_row, '{proxy}'))));
+                                    TG_ARGV[1], coalesce(to_jsonb(NEW), to_jsonb(OLD)) -> TG_ARGV[1],
+                                    'changes', webhooks._differences(to_jsonb(OLD), to_jsonb(NEW), '{proxy}'))));
     END IF;
-    PERFORM webhooks._changed(TG_ARGV[0]);
+    -- Logical replication brings the publisher's own row of _change.
+    IF NOT webhooks._in_logical_worker() OR pg_trigger_depth() > 1 THEN
+        PERFORM webhooks._changed(TG_ARGV[0]);
+    END IF;
     RETURN NULL;
 END
 $$;
@@ -68,6 +74,13 @@ CREATE TRIGGER audit_row AFTER INSERT OR UPDATE OR DELETE ON webhooks.egress_pro
     FOR EACH ROW EXECUTE FUNCTION webhooks._audit_write('profiles', 'name');
 CREATE TRIGGER audit_truncate AFTER TRUNCATE ON webhooks.egress_profiles
     EXECUTE FUNCTION webhooks._audit_write('profiles', 'name');
+
+-- Otherwise a write under session_replication_role = replica would reach neither the worker nor the audit log.
+ALTER TABLE webhooks.tenants
+    ENABLE ALWAYS TRIGGER check_row, ENABLE ALWAYS TRIGGER audit_row, ENABLE ALWAYS TRIGGER audit_truncate;
+ALTER TABLE webhooks.egress_profiles
+    ENABLE ALWAYS TRIGGER check_row, ENABLE ALWAYS TRIGGER audit_row, ENABLE ALWAYS TRIGGER audit_truncate,
+    ENABLE ALWAYS TRIGGER profiles_changed;
 
 CREATE OR REPLACE FUNCTION webhooks.activate() RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -73,14 +73,12 @@ END
 $$;
 COMMENT ON FUNCTION webhooks.verify IS 'Sends a challenge; a 2xx answer marks the subscription verified';
 
--- The payload is json, jsonb or text; with overloads, a plain literal would be ambiguous.
-CREATE OR REPLACE FUNCTION webhooks.send_test(subscription_id text, type text DEFAULT 'webhooks.test',
-                                   payload anycompatible DEFAULT '{}'::json) RETURNS text
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
+-- The library calls this as the owner, once the payload of send_test has become text.
+CREATE FUNCTION webhooks._send_test(subscription_id text, type text, payload text) RETURNS text
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 DECLARE
     s webhooks._subscription := webhooks._lock_subscription(subscription_id);
-    -- A cast of the caller's own type would run with this function's rights.
-    body json := CASE WHEN payload IS NOT NULL THEN format('%s', payload) END::json;
+    body json := payload::json;
     delivery_id text;
 BEGIN
     -- The default is the one reserved type that a caller may send.
@@ -91,4 +89,10 @@ BEGIN
     RETURN delivery_id;
 END
 $$;
+
+-- The payload is json, jsonb or text; overloads with defaults would be ambiguous. A function that takes any type
+-- must never be SECURITY DEFINER, because the caller's own type can bring the caller's code with it.
+CREATE OR REPLACE FUNCTION webhooks.send_test(subscription_id text, type text DEFAULT 'webhooks.test',
+                                              payload anycompatible DEFAULT '{}'::json) RETURNS text
+    LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_send_test';
 COMMENT ON FUNCTION webhooks.send_test IS 'Sends one signed event to one subscription, in any state, once';

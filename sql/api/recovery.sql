@@ -1,8 +1,8 @@
 -- Sending again, giving up, and erasing.
 
 CREATE OR REPLACE FUNCTION webhooks.replay(
-    delivery_id text DEFAULT NULL, subscription_id text DEFAULT NULL, event_id text DEFAULT NULL,
-    tenant text DEFAULT NULL, event_type text DEFAULT NULL, since timestamptz DEFAULT NULL,
+    delivery_id text DEFAULT chr(1), subscription_id text DEFAULT chr(1), event_id text DEFAULT chr(1),
+    tenant text DEFAULT chr(1), event_type text DEFAULT chr(1), since timestamptz DEFAULT NULL,
     until timestamptz DEFAULT NULL, include text DEFAULT 'dead', rate double precision DEFAULT NULL,
     reason text DEFAULT NULL, dry_run boolean DEFAULT false) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
@@ -20,7 +20,8 @@ BEGIN
     END IF;
     PERFORM webhooks._check_range('rate', rate, 0.001, 1000000000);
     s := webhooks._checked_selector(delivery_id, subscription_id, event_id, tenant, event_type, since, until);
-    IF dry_run IS NOT TRUE THEN
+    PERFORM webhooks._check_present('dry_run', dry_run);
+    IF NOT dry_run THEN
         PERFORM webhooks._take_turn(s.tenant);
     END IF;
 
@@ -64,22 +65,24 @@ COMMENT ON FUNCTION webhooks.replay IS
     'Queues the selected dead, missing or all deliveries again, behind live traffic. Returns how many.';
 
 CREATE OR REPLACE FUNCTION webhooks.discard(
-    delivery_id text DEFAULT NULL, subscription_id text DEFAULT NULL, event_id text DEFAULT NULL,
-    tenant text DEFAULT NULL, event_type text DEFAULT NULL, since timestamptz DEFAULT NULL,
-    until timestamptz DEFAULT NULL, pending boolean DEFAULT false, reason text DEFAULT NULL,
+    delivery_id text DEFAULT chr(1), subscription_id text DEFAULT chr(1), event_id text DEFAULT chr(1),
+    tenant text DEFAULT chr(1), event_type text DEFAULT chr(1), since timestamptz DEFAULT '4713-01-01Z BC',
+    until timestamptz DEFAULT '294276-01-01Z', pending boolean DEFAULT false, reason text DEFAULT NULL,
     dry_run boolean DEFAULT false) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
     SET plan_cache_mode = force_custom_plan SET cursor_tuple_fraction = 1 AS $$
 DECLARE
     s webhooks._selector := webhooks._checked_selector(delivery_id, subscription_id, event_id, tenant, event_type,
-                                                       since, until);
+                                                       webhooks._selector_value('since', since, '4713-01-01Z BC'),
+                                                       webhooks._selector_value('until', until, '294276-01-01Z'));
     -- An event that is not queued yet cannot be cancelled for one subscription alone.
     whole_events boolean := pending AND s.delivery_id IS NULL AND s.subscription_id IS NULL;
     fanning_out timestamptz[];
     picks refcursor;
     discarded bigint := 0;
 BEGIN
-    IF dry_run IS NOT TRUE THEN
+    PERFORM webhooks._check_present('dry_run', dry_run);
+    IF NOT dry_run THEN
         PERFORM webhooks._take_turn(s.tenant);
     END IF;
     IF whole_events THEN
@@ -111,8 +114,8 @@ $$;
 COMMENT ON FUNCTION webhooks.discard IS
     'Resolves the selected dead letters, and with pending cancels what waits too. Returns how many.';
 
-CREATE OR REPLACE FUNCTION webhooks.erase(tenant text DEFAULT NULL, subject text DEFAULT NULL, event_id text DEFAULT NULL,
-                               reason text DEFAULT NULL) RETURNS bigint
+CREATE OR REPLACE FUNCTION webhooks.erase(tenant text DEFAULT chr(1), subject text DEFAULT chr(1),
+                                          event_id text DEFAULT chr(1), reason text DEFAULT NULL) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
     SET plan_cache_mode = force_custom_plan SET cursor_tuple_fraction = 1 AS $$
 DECLARE
@@ -120,6 +123,9 @@ DECLARE
     picks refcursor;
     erased bigint := 0;
 BEGIN
+    tenant := webhooks._selector_value('tenant', tenant, chr(1));
+    subject := webhooks._selector_value('subject', subject, chr(1));
+    event_id := webhooks._selector_value('event_id', event_id, chr(1));
     IF num_nonnulls(tenant, subject, event_id) = 0 THEN
         PERFORM webhooks._fail('22023', 'at least one selector is required', 'Give tenant, subject or event_id.');
     END IF;

@@ -63,9 +63,11 @@ BEGIN
 END
 $$;
 
+-- The default tenant is spelled out because a default runs with the caller's rights, which may end at this function.
 -- Sequential scans are off because an import keeps the plans that it made while the tables were empty.
 CREATE OR REPLACE FUNCTION webhooks.subscribe(
-    url text, event_types text[] DEFAULT '{*}', tenant text DEFAULT NULL, secret text DEFAULT NULL,
+    url text, event_types text[] DEFAULT '{*}',
+    tenant text DEFAULT coalesce(nullif(current_setting('webhooks.tenant'), ''), 'default'), secret text DEFAULT NULL,
     scheme text DEFAULT 'standard', egress_profile text DEFAULT NULL, allowed_networks cidr[] DEFAULT NULL,
     verify boolean DEFAULT false, paused boolean DEFAULT false, resolve boolean DEFAULT true,
     id text DEFAULT NULL, key_id text DEFAULT NULL) RETURNS webhooks.new_subscription
@@ -78,7 +80,9 @@ DECLARE
     made record;
     taken boolean := false;
 BEGIN
-    s.tenant := coalesce(tenant, webhooks._default_tenant());
+    -- A null, as from an empty cell of an import, must not pick a tenant or skip a safeguard.
+    PERFORM webhooks._check_present('tenant', tenant), webhooks._check_present('verify', verify);
+    s.tenant := tenant;
     PERFORM webhooks._check_text('tenant', s.tenant), webhooks._require_tenant(s.tenant),
             webhooks._require_control('subscribe');
     -- Operational events name the tenant, and one that cannot be published would hold up the rest.

@@ -88,6 +88,9 @@ DECLARE
     rerouted boolean;
     changes jsonb;
 BEGIN
+    IF NOT webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
+        RETURN NEW;
+    END IF;
     IF (NEW.id, NEW.tenant, NEW.scheme, NEW.created_at) IS DISTINCT FROM
        (OLD.id, OLD.tenant, OLD.scheme, OLD.created_at) THEN
         PERFORM webhooks._fail('42501', 'a subscription''s id, tenant, scheme and created_at cannot change',
@@ -144,3 +147,4 @@ CREATE TRIGGER check_update
         description, metadata, filter, header_prefix, envelope, timeout, max_attempts, retry_base, retry_cap,
         disable_on, rate_limit, rate_period, rate_scope, max_concurrency, ordered
     ON webhooks._subscription FOR EACH ROW EXECUTE FUNCTION webhooks._update_subscription();
+ALTER TABLE webhooks._subscription ENABLE ALWAYS TRIGGER check_update;

@@ -101,3 +101,16 @@ BEGIN ATOMIC
     FROM jsonb_each(old_row) o FULL JOIN jsonb_each(new_row) n USING (key)
     WHERE coalesce(o.value, 'null') <> coalesce(n.value, 'null');
 END;
+
+-- A selector that is left out selects everything, so a null that is passed by mistake must not look the same. The
+-- selectors' defaults are therefore values that no event has, and this turns them into null.
+CREATE FUNCTION webhooks._selector_value(name text, value anyelement, left_out anyelement) RETURNS anyelement
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF value IS NULL THEN
+        PERFORM webhooks._fail('22004', format('%s must not be null', name),
+                               'Leave the argument out to select by the others alone.');
+    END IF;
+    RETURN nullif(value, left_out);
+END
+$$;

@@ -22,6 +22,16 @@ BEGIN
 END
 $$;
 
+-- Stores the OID of each confined role that was created after its grants, and the name of each that was renamed.
+CREATE FUNCTION webhooks._refresh_grantees() RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE webhooks._tenant_grant SET role = role::text::webhooks._role_name
+    WHERE id IN (SELECT id FROM webhooks._tenant_grant
+                 WHERE record_image_ne(ROW(role), ROW(role::text::webhooks._role_name)) FOR UPDATE SKIP LOCKED);
+END
+$$;
+
 -- Refuses a confined role, and a transaction narrowed by webhooks.tenant.
 CREATE FUNCTION webhooks._require_global() RETURNS void
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_require_global';
@@ -34,10 +44,24 @@ CREATE FUNCTION webhooks._unconfined() RETURNS boolean
 CREATE FUNCTION webhooks._caller() RETURNS text LANGUAGE sql STABLE
     RETURN coalesce(nullif(current_setting('role'), 'none'), session_user::text);
 
--- Triggers on extension tables fire while a dump is loaded. Every dump turns this setting off.
-CREATE FUNCTION webhooks._restoring() RETURNS boolean LANGUAGE sql STABLE
-    RETURN NOT current_setting('check_function_bodies')::boolean
-           AND (SELECT rolsuper FROM pg_catalog.pg_roles WHERE rolname = session_user);
+CREATE FUNCTION webhooks._in_logical_worker() RETURNS boolean
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_in_logical_worker';
+
+-- Every definer trigger starts with this. It is false for a row that logical replication or a restore brings,
+-- which was checked and audited where it was first written. Every dump turns check_function_bodies off.
+-- It raises on a user's table, whose column types could run that user's code with the trigger's rights.
+CREATE FUNCTION webhooks._is_own_write(table_schema name, operation text) RETURNS boolean
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF table_schema <> 'webhooks' THEN
+        PERFORM webhooks._fail('42501', 'this trigger function is only for the tables of webhooks',
+                               'To publish a table''s changes, use webhooks.capture.');
+    END IF;
+    RETURN NOT (webhooks._in_logical_worker() AND pg_trigger_depth() = 1
+                OR operation = 'INSERT' AND NOT current_setting('check_function_bodies')::boolean
+                   AND (SELECT rolsuper FROM pg_roles WHERE rolname = webhooks._caller()));
+END
+$$;
 
 CREATE FUNCTION webhooks._require_control(name text) RETURNS void
     LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -67,8 +67,11 @@ CREATE FUNCTION webhooks._checked_selector(delivery_id text, subscription_id tex
                                            event_type text, since timestamptz, until timestamptz)
     RETURNS webhooks._selector LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    s webhooks._selector := (webhooks._trim(delivery_id), webhooks._trim(subscription_id), event_id, tenant,
-                             webhooks._trim(event_type), NULL, since, until);
+    s webhooks._selector := (
+        webhooks._trim(webhooks._selector_value('delivery_id', delivery_id, chr(1))),
+        webhooks._trim(webhooks._selector_value('subscription_id', subscription_id, chr(1))),
+        webhooks._selector_value('event_id', event_id, chr(1)), webhooks._selector_value('tenant', tenant, chr(1)),
+        webhooks._trim(webhooks._selector_value('event_type', event_type, chr(1))), NULL, since, until);
     unknown text;
 BEGIN
     IF s IS NULL THEN

@@ -18,9 +18,7 @@ BEGIN
             EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', t.id);
         END IF;
         IF t.relname NOT IN ('_change', '_installation', '_rate_booking', '_tenant_hold', '_tenant_lock') THEN
-            -- A dropped role would be dumped as its number, which elsewhere may be another role's.
-            PERFORM pg_extension_config_dump(t.id, CASE t.relname
-                WHEN '_tenant_grant' THEN 'WHERE role IN (SELECT oid FROM pg_catalog.pg_roles)' ELSE '' END);
+            PERFORM pg_extension_config_dump(t.id, '');
         END IF;
     END LOOP;
 END

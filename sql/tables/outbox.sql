@@ -15,4 +15,6 @@ CREATE INDEX _outbox_due ON webhooks.outbox (tenant, greatest(created_at, delive
 
 ALTER TABLE webhooks.outbox ADD CONSTRAINT valid_event CHECK (
     webhooks._admit(id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at));
+-- Publishers may select this column, so pg_stats would show them a sample of all tenants' ids.
+ALTER TABLE webhooks.outbox ALTER id SET STATISTICS 0;
 COMMENT ON TABLE webhooks.outbox IS 'Insert an event here; it is sent if its transaction commits';

@@ -17,6 +17,12 @@
 
 -- Publishers use the outbox and _tenant_grant, and wait from here until the update commits.
 
+\ir steps/name_grantees.sql
+\ir ../api/tenant_grants.sql
+
+ALTER TABLE webhooks.outbox ALTER id SET STATISTICS 0;
+DELETE FROM pg_statistic WHERE starelid = 'webhooks.outbox'::regclass;
+
 \ir ../tables/dump.sql
 \ir ../privileges.sql
 \ir steps/restore_grants.sql

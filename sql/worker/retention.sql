@@ -126,6 +126,8 @@ DECLARE
     purged bigint;
     more boolean := false;
 BEGIN
+    -- A role may have been created or renamed from another database.
+    PERFORM webhooks._refresh_grantees() FROM webhooks._worker_mode WHERE active OR fresh;
     FOR kind IN
         SELECT * FROM (VALUES
             ('_audit', 'true', 'at', webhooks._cutoff('audit_retention')),

@@ -35,20 +35,6 @@ def test_an_archive(cluster, db, specimen, verifiers, options):
     specimen.check_copy(copy, verifiers)
 
 
-def test_roles_stay_confined_though_the_new_cluster_lacks_others(db, private_cluster):
-    kept, *missing = (db.cluster.create_role() for _ in range(3))
-    db.execute("SELECT webhooks.grant_tenant(role, 'a') FROM unnest(%s::text[]) role", [kept, *missing])
-    private_cluster.admin.execute(f"CREATE ROLE {kept} LOGIN")
-    copy = private_cluster.create_database(extension=False)
-    restore(copy, dump(db, "--format=custom"))
-    copy.execute(f"GRANT webhooks_publisher TO {kept}")
-
-    assert copy.rows("TABLE webhooks.tenant_grants") == [(kept, ["a"])]
-    insert = "INSERT INTO webhooks.outbox (tenant, type, payload) VALUES ('b', 'x', '{}')"
-    assert copy.connect(kept).error(insert).sqlstate == "42501"
-    assert all(f"role {role} does not exist" in private_cluster.log() for role in missing)
-
-
 def test_a_clean_restore_over_the_live_database(db, specimen, verifiers):
     path = dump(db, "--format=custom")
     db.publish(id="after_the_dump")

@@ -136,7 +136,7 @@ def test_the_byte_limit_is_kept_and_a_larger_payload_still_goes_out(db, make_rec
 def test_a_clock_that_went_back_does_not_hide_events_from_a_subscription(db, receiver):
     db.subscribe(receiver.url)
     db.wait("SELECT NOT EXISTS (TABLE webhooks._change)")
-    db.execute("""BEGIN; SET LOCAL session_replication_role = replica;
+    db.execute("""BEGIN; ALTER TABLE webhooks._subscription DISABLE TRIGGER check_update;
                   UPDATE webhooks._subscription SET created_at = now() + interval '1 hour'; COMMIT""")
     db.restart_worker()
     event = db.publish()

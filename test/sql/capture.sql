@@ -59,8 +59,8 @@ SELECT throws_like(format('SELECT watch(%L, %L, %L, %L); %s', 'sales', arguments
                    'capture trigger "t" on "sales" ' || message, message)
 FROM (VALUES ($$'*'$$, 'BEFORE', 'ROW', 'must fire AFTER%'),
              ($$'*'$$, 'AFTER', 'STATEMENT', '%FOR EACH ROW'),
-             ('', 'AFTER', 'ROW', 'needs 1 or 2 arguments, not 0'),
-             ('id, status, total', 'AFTER', 'ROW', 'needs 1 or 2 arguments, not 3'),
+             ('', 'AFTER', 'ROW', 'needs a list of columns'),
+             ('id, status, total', 'AFTER', 'ROW', 'has the unknown option "total"'),
              ($$''$$, 'AFTER', 'ROW', 'has an empty%'),
              ($$'id status'$$, 'AFTER', 'ROW', '%malformed column list'),
              ($$'id, nope'$$, 'AFTER', 'ROW', 'names column "nope"%'),

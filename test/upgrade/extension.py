@@ -36,9 +36,22 @@ ADDITIONS = """
     GRANT SELECT (id) ON webhooks.subscriptions TO clerk WITH GRANT OPTION;
     GRANT SELECT ON webhooks.tenants TO clerk;
     REVOKE EXECUTE ON FUNCTION webhooks.erase FROM webhooks_operator;
+    CREATE ROLE "Web App" LOGIN IN ROLE webhooks_publisher;
+    CREATE ROLE gone;
+    SELECT webhooks.grant_tenant('Web App', 'mine'), webhooks.grant_tenant('gone', 'mine');
+    DROP ROLE gone;
     CREATE VIEW report AS SELECT id, state, webhooks.metrics() FROM webhooks.deliveries;
     CREATE TABLE notes (id integer);
     CREATE TRIGGER publish AFTER INSERT ON notes FOR EACH ROW EXECUTE FUNCTION webhooks.capture('*')"""
+
+
+def check_confined(db: Database) -> None:
+    with db.connect("Web App") as session:
+        session.publish(tenant="mine")
+        for statement in ("INSERT INTO webhooks.outbox (tenant, type, payload) VALUES ('theirs', 'a', '1')",
+                          "SELECT id FROM webhooks.outbox"):
+            assert session.error(statement).sqlstate == "42501"
+    assert db.rows("TABLE webhooks.tenant_grants") == [("Web App", ["mine"])]
 
 
 def additions(db: Database) -> list[str]:
@@ -109,8 +122,10 @@ def main() -> None:
         cluster.stop()
         subprocess.run(sys.argv[1:], check=True)
         cluster.start()
+        check_confined(built_on)
         for each in (db, built_on):
             each.execute("ALTER EXTENSION webhooks UPDATE")
+        check_confined(built_on)
         kept = difflib.unified_diff(added, additions(built_on), "before", "updated", n=0, lineterm="")
         if differences := [*upgrade.differences(db), *kept]:
             sys.exit("\n".join(["The update differs from a fresh install:", *differences]))

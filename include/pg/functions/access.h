@@ -9,6 +9,9 @@ namespace webhooks::pg {
 // Receives the operational events. Nobody else publishes to it.
 inline constexpr std::string_view kSystemTenant = "webhooks.system";
 
+// Whether the caller may store rows as they were written elsewhere, as a restore and logical replication do.
+bool may_copy_rows();
+
 // Throws Error unless the caller may act for this tenant.
 void require_tenant(std::string_view tenant);
 

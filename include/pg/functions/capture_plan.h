@@ -19,7 +19,7 @@ struct OutputSetting {
 };
 
 struct CapturePlan {
-  // On a partition, these name the table that the trigger was created on.
+  // On a partition or a hypertable's chunk, these name the table that the trigger was created on.
   std::string type_stem;    // "orders."
   std::string key_stem;     // "public.orders:"
   std::string json_origin;  // the members "schema" and "table"
@@ -27,6 +27,7 @@ struct CapturePlan {
   Projection record;
   Projection key;  // empty without a primary key
   AttrNumber tenant = InvalidAttrNumber;
+  AttrNumber subject = InvalidAttrNumber;
   std::vector<OutputSetting> settings;  // those that matter to these columns
   Oid owner = InvalidOid;               // of the outbox
 };

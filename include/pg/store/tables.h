@@ -69,11 +69,6 @@ inline constexpr std::string_view kLaneCodes = "frpt";                 // by Lan
 inline constexpr char kDead = 'd';
 }  // namespace queue
 
-namespace tenant_grant {
-enum Column { kRole = 1, kTenant };
-inline constexpr const char* kTable = "_tenant_grant";
-}  // namespace tenant_grant
-
 namespace history {
 inline constexpr const char* kTable = "_history";
 }  // namespace history

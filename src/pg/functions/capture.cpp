@@ -6,7 +6,7 @@
 #include "core/event_type.h"
 #include "core/signing/crypto.h"
 #include "pg/functions/capture_plan.h"
-#include "pg/support/query.h"
+#include "pg/store/captured_events.h"
 #include "pg/support/settings.h"
 
 namespace webhooks::pg {
@@ -18,21 +18,14 @@ struct Change {
   HeapTuple old_row;           // null for an insert
 };
 
-struct RowEvent {
-  std::string tenant;
-  std::string type;
-  std::string payload;
-  std::string ordering_key;
-};
-
 // Writes one table's changes as events. It can run users' casts and output functions.
 class ChangeWriter {
  public:
   ChangeWriter(const CapturePlan& plan, TupleDesc shape) : plan_(plan), shape_(shape) {}
 
-  [[nodiscard]] std::vector<RowEvent> events(const Change& change) const {
+  [[nodiscard]] std::vector<CapturedEvent> events(const Change& change) const {
     std::string tenant = tenant_of(change.row != nullptr ? change.row : change.old_row);
-    std::vector<RowEvent> events;
+    std::vector<CapturedEvent> events;
     if (change.row != nullptr && change.old_row != nullptr) {
       // A row that moves must not show either tenant the other's version of it.
       if (std::string old_tenant = tenant_of(change.old_row); old_tenant != tenant) {
@@ -46,17 +39,23 @@ class ChangeWriter {
   }
 
  private:
-  [[nodiscard]] RowEvent event(std::string tenant, const Change& change) const {
+  [[nodiscard]] CapturedEvent event(std::string tenant, const Change& change) const {
+    HeapTuple row = change.row != nullptr ? change.row : change.old_row;
     return {std::move(tenant), plan_.type_stem + lower_case(change.operation), payload(change),
-            ordering_key(change.row != nullptr ? change.row : change.old_row)};
+            ordering_key(row), std::string(text_of(row, plan_.subject))};
+  }
+
+  // Empty for a null, or if the trigger names no such column.
+  [[nodiscard]] std::string_view text_of(HeapTuple row, AttrNumber column) const {
+    if (column == InvalidAttrNumber) return {};
+    const char* text = call([&] { return SPI_getvalue(row, shape_, column); });
+    if (text == nullptr) return {};
+    const bool padded = TupleDescAttr(shape_, column - 1)->atttypid == BPCHAROID;
+    return padded ? trimmed(text) : text;
   }
 
   [[nodiscard]] std::string tenant_of(HeapTuple row) const {
-    if (plan_.tenant == InvalidAttrNumber) return std::string(default_tenant());
-    const char* text = call([&] { return SPI_getvalue(row, shape_, plan_.tenant); });
-    if (text == nullptr) return std::string(default_tenant());
-    const bool padded = TupleDescAttr(shape_, plan_.tenant - 1)->atttypid == BPCHAROID;
-    const std::string_view tenant = padded ? trimmed(text) : text;
+    const std::string_view tenant = text_of(row, plan_.tenant);
     return std::string(tenant.empty() ? default_tenant() : tenant);
   }
 
@@ -138,7 +137,7 @@ class ChangeWriter {
 };
 
 // If anything below fails, the rollback restores the settings and the user.
-std::vector<RowEvent> record_change(const CapturePlan& plan, const TriggerData& trigger) {
+std::vector<CapturedEvent> record_change(const CapturePlan& plan, const TriggerData& trigger) {
   Change change{"UPDATE", trigger.tg_newtuple, trigger.tg_trigtuple};
   if (TRIGGER_FIRED_BY_INSERT(trigger.tg_event)) change = {"INSERT", trigger.tg_trigtuple, nullptr};
   if (TRIGGER_FIRED_BY_DELETE(trigger.tg_event)) change = {"DELETE", nullptr, trigger.tg_trigtuple};
@@ -151,24 +150,9 @@ std::vector<RowEvent> record_change(const CapturePlan& plan, const TriggerData& 
     }
     return nested;
   });
-  std::vector<RowEvent> events = ChangeWriter(plan, trigger.tg_relation->rd_att).events(change);
+  std::vector<CapturedEvent> events = ChangeWriter(plan, trigger.tg_relation->rd_att).events(change);
   call([&] { AtEOXact_GUC(true, level); });
   return events;
-}
-
-// The outbox still holds the calling role to its tenants.
-void publish_as(Oid owner, const RowEvent& event) {
-  // It names no operator, function or type, so the writer's search_path cannot reach it.
-  static Query insert(
-      "INSERT INTO webhooks.outbox (tenant, type, payload, ordering_key) VALUES ($1, $2, $3, $4)");
-  Oid writer = InvalidOid;
-  int context = 0;
-  GetUserIdAndSecContext(&writer, &context);
-  SetUserIdAndSecContext(owner, context | SECURITY_LOCAL_USERID_CHANGE);
-  insert.run(std::string_view(event.tenant), std::string_view(event.type),
-             Value{JSONOID, to_value(std::string_view(event.payload)).datum},
-             unless_empty(event.ordering_key));
-  SetUserIdAndSecContext(writer, context);
 }
 
 }  // namespace
@@ -180,7 +164,7 @@ WEBHOOKS_FUNCTION(capture) {
   }
   const auto& trigger = *reinterpret_cast<const TriggerData*>(fcinfo->context);
   const std::shared_ptr<const CapturePlan> plan = capture_plan(trigger);
-  for (const RowEvent& event : record_change(*plan, trigger)) publish_as(plan->owner, event);
+  for (const CapturedEvent& event : record_change(*plan, trigger)) insert_captured_event(plan->owner, event);
   return PointerGetDatum(nullptr);
 }
 

@@ -5,14 +5,20 @@
 
 #include "core/encoding.h"
 #include "core/event_type.h"
-#include "pg/store/tables.h"
+#include "core/refusal.h"
+#include "pg/store/captured_events.h"
+
+extern "C" {
+#include <catalog/pg_inherits.h>
+}
 
 namespace webhooks::pg {
 namespace {
 
 constexpr const char* kArgumentsHint =
-    "Write webhooks.capture('id, status') or webhooks.capture('*'). A second argument names the tenant "
-    "column.";
+    "Write webhooks.capture('<columns, or *>', '<tenant column>', 'subject=<column>', 'name=<prefix of the "
+    "type>'). "
+    "All but the first are optional.";
 
 // A setting, and the one common type that it affects. Any type that is not common gets them all.
 struct SettingRule {
@@ -51,12 +57,24 @@ Oid table_created_on(Oid trigger) {
   });
 }
 
-Oid outbox_owner() {
-  return call([] {
-    Relation relation = table_open(relation_named(outbox::kTable), AccessShareLock);
-    const Oid owner = relation->rd_rel->relowner;
-    table_close(relation, AccessShareLock);
-    return owner;
+// TimescaleDB keeps a hypertable's rows in children named like _hyper_1_2_chunk. It gives each a copy of the
+// trigger, which only its name ties to the original. Any other table is returned as it is.
+Oid hypertable_of(Oid table, const char* trigger) {
+  return call([&] {
+    if (!std::string_view(get_rel_name(table)).ends_with("_chunk") &&
+        get_rel_namespace(table) != get_namespace_oid("_timescaledb_internal", true)) {
+      return table;
+    }
+    Relation catalog = table_open(InheritsRelationId, AccessShareLock);
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(table));
+    SysScanDesc scan = systable_beginscan(catalog, InheritsRelidSeqnoIndexId, true, nullptr, 1, &key);
+    HeapTuple row = systable_getnext(scan);
+    const Oid parent =
+        row != nullptr ? reinterpret_cast<Form_pg_inherits>(GETSTRUCT(row))->inhparent : InvalidOid;
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    return OidIsValid(parent) && OidIsValid(get_trigger_oid(parent, trigger, true)) ? parent : table;
   });
 }
 
@@ -107,6 +125,12 @@ class Columns {
       if (std::ranges::find(columns, column) == columns.end()) columns.push_back(column);
     }
     return columns;
+  }
+
+  [[nodiscard]] AttrNumber single(const std::string& role, const std::string& name) const {
+    const std::vector<AttrNumber> columns = listed(name.c_str());
+    if (columns.size() == 1) return columns.front();
+    throw misuse(ERRCODE_INVALID_PARAMETER_VALUE, "names several " + role + " columns", kArgumentsHint);
   }
 
   [[nodiscard]] Projection project(const std::vector<AttrNumber>& columns) const {
@@ -169,9 +193,10 @@ std::vector<OutputSetting> settings_for(const CapturePlan& plan, const Columns& 
   }
   bool need_all =
       std::ranges::any_of(types, [](Oid type) { return std::ranges::count(kCommonTypes, type) == 0; });
-  if (plan.tenant != InvalidAttrNumber) {
-    // The tenant is written as text, where dates follow DateStyle.
-    const Oid type = columns.type_of(plan.tenant);
+  for (const AttrNumber column : {plan.tenant, plan.subject}) {
+    if (column == InvalidAttrNumber) continue;
+    // These two are written as text, where dates follow DateStyle.
+    const Oid type = columns.type_of(column);
     const char category = call([&] { return TypeCategory(type); });
     need_all |= category == TYPCATEGORY_DATETIME || std::ranges::count(kCommonTypes, type) == 0;
     types.insert(type);
@@ -198,18 +223,53 @@ void name_origin(CapturePlan& plan, Oid root) {
   });
 }
 
+std::string chosen_type_stem(std::string name, const Columns& columns) {
+  if (!name.ends_with('.')) name += '.';
+  try {
+    check_type(name + "insert");
+  } catch (const Refusal& refusal) {
+    throw columns.misuse(ERRCODE_INVALID_PARAMETER_VALUE,
+                         std::string("has an unusable name: ") + refusal.what(), refusal.hint().c_str());
+  }
+  return name;
+}
+
+// The arguments after the column list: perhaps a tenant column, and then options written as key=value.
+void read_options(CapturePlan& plan, const Trigger& trigger, const Columns& columns) {
+  std::set<std::string> seen;
+  for (int i = 1; i < trigger.tgnargs; ++i) {
+    const std::string_view argument = trimmed(trigger.tgargs[i]);
+    const std::size_t equals = argument.find('=');
+    const bool keyed = equals != std::string_view::npos;
+    const std::string key = keyed ? lower_case(trimmed(argument.substr(0, equals))) : "";
+    const std::string value(keyed ? trimmed(argument.substr(equals + 1)) : "");
+    const auto misuse = [&](const std::string& problem) {
+      return columns.misuse(ERRCODE_INVALID_PARAMETER_VALUE, problem, kArgumentsHint);
+    };
+    if (key != "subject" && key != "name") {
+      if (i > 1) throw misuse("has the unknown option \"" + std::string(argument) + "\"");
+      if (!argument.empty()) plan.tenant = columns.single("tenant", std::string(argument));
+    } else if (value.empty() || !seen.insert(key).second) {
+      throw misuse("must give the option \"" + key + "\" one value");
+    } else if (key == "subject") {
+      plan.subject = columns.single(key, value);
+    } else {
+      plan.type_stem = chosen_type_stem(value, columns);
+    }
+  }
+}
+
 CapturePlan make_plan(const TriggerData& data) {
   const Trigger& trigger = *data.tg_trigger;
-  const Oid root = table_created_on(trigger.tgoid);
+  const Oid root = hypertable_of(table_created_on(trigger.tgoid), trigger.tgname);
   const Columns columns(data.tg_relation, root, trigger.tgname);
   // Earlier than that, another trigger could still change the row or skip it.
   if (!TRIGGER_FIRED_AFTER(data.tg_event) || !TRIGGER_FIRED_FOR_ROW(data.tg_event)) {
     throw columns.misuse(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED, "must fire AFTER, FOR EACH ROW",
                          "Create it as AFTER INSERT OR UPDATE OR DELETE ON the table FOR EACH ROW.");
   }
-  if (trigger.tgnargs < 1 || trigger.tgnargs > 2) {
-    throw columns.misuse(ERRCODE_INVALID_PARAMETER_VALUE,
-                         "needs 1 or 2 arguments, not " + std::to_string(trigger.tgnargs), kArgumentsHint);
+  if (trigger.tgnargs == 0) {
+    throw columns.misuse(ERRCODE_INVALID_PARAMETER_VALUE, "needs a list of columns", kArgumentsHint);
   }
 
   CapturePlan plan;
@@ -217,13 +277,7 @@ CapturePlan make_plan(const TriggerData& data) {
   plan.record =
       columns.project(trimmed(trigger.tgargs[0]) == "*" ? columns.all() : columns.listed(trigger.tgargs[0]));
   plan.key = columns.project(columns.primary_key());
-  if (trigger.tgnargs == 2) {
-    const std::vector<AttrNumber> tenant = columns.listed(trigger.tgargs[1]);
-    if (tenant.size() != 1) {
-      throw columns.misuse(ERRCODE_INVALID_PARAMETER_VALUE, "names several tenant columns", kArgumentsHint);
-    }
-    plan.tenant = tenant.front();
-  }
+  read_options(plan, trigger, columns);
   plan.settings = settings_for(plan, columns);
   plan.owner = outbox_owner();
   return plan;

@@ -6,6 +6,7 @@
 #include "pg/functions/access.h"
 #include "pg/shared/commit_hooks.h"
 #include "pg/shared/memory.h"
+#include "pg/store/captured_events.h"
 #include "pg/store/tables.h"
 #include "pg/support/datum.h"
 #include "pg/support/settings.h"
@@ -14,7 +15,15 @@ namespace webhooks::pg {
 
 namespace {
 
+// The latest value of created_at's default, and the start of the transaction that drew it.
 Micros last_stamp = kLongAgo;
+Micros stamped_in = kLongAgo;
+
+// Whether this time came from the column's default. A stamp serves one row, in the transaction that drew it.
+bool take_stamp(Micros created_at) {
+  return created_at == last_stamp &&
+         std::exchange(stamped_in, kLongAgo) == GetCurrentTransactionStartTimestamp();
+}
 
 void require(const char* column, bool null) {
   if (!null) return;
@@ -68,8 +77,14 @@ void admit(const NullableDatum* columns) {
     throw Error(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE, "deliver_at must be finite",
                 "Give a time, or leave it out.");
   }
-  // A row that brings its own time comes from a dump or from the worker, and today's limits must not lose it.
-  if (created_at == last_stamp || !call([] { return superuser(); })) {
+  // A row that brings its own time was admitted elsewhere, or is the worker's, and today's limits must not
+  // lose it. Publishers have the right to name the column only because some ORMs send DEFAULT for it.
+  const bool is_new = take_stamp(created_at);
+  if (!is_new && !may_copy_rows()) {
+    throw Error(ERRCODE_INSUFFICIENT_PRIVILEGE, "permission denied to set created_at",
+                "Leave the column out, or give DEFAULT. To send an event later, set deliver_at.");
+  }
+  if (is_new) {
     check_own_event(type, value(outbox::kPayload));
     if (tenant == kSystemTenant || tenant == "*") {
       throw Error(ERRCODE_RESERVED_NAME, "the tenant \"" + std::string(tenant) + "\" is reserved",
@@ -96,7 +111,23 @@ WEBHOOKS_FUNCTION(check_event) {
   PG_RETURN_VOID();
 }
 
-WEBHOOKS_FUNCTION(stamp) { PG_RETURN_TIMESTAMPTZ(last_stamp = stamp()); }
+// The payload may be of any type, so it becomes text before the owner's rights are taken. Merely handling a
+// value of the caller's own type can run the caller's code, such as a domain's CHECK.
+WEBHOOKS_FUNCTION(send_test) {
+  const auto text = [&](int index) { return Value{TEXTOID, PG_GETARG_DATUM(index), PG_ARGISNULL(index)}; };
+  const Value payload = PG_ARGISNULL(2) ? text(2) : to_value(call([&] {
+    Oid output = InvalidOid;
+    bool varlena = false;
+    getTypeOutputInfo(get_fn_expr_argtype(fcinfo->flinfo, 2), &output, &varlena);
+    return static_cast<const char*>(OidOutputFunctionCall(output, PG_GETARG_DATUM(2)));
+  }));
+  return to_value(std::string_view(insert_test_event(text(0), text(1), payload))).datum;
+}
+
+WEBHOOKS_FUNCTION(stamp) {
+  stamped_in = GetCurrentTransactionStartTimestamp();
+  PG_RETURN_TIMESTAMPTZ(last_stamp = stamp());
+}
 
 WEBHOOKS_FUNCTION(new_id) { return to_value(new_id(text_at(fcinfo, 0), GetCurrentTimestamp())).datum; }
 

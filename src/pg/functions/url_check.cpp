@@ -7,6 +7,10 @@
 #include "pg/support/datum.h"
 #include "pg/support/sleep.h"
 
+extern "C" {
+#include <replication/logicalworker.h>
+}
+
 namespace webhooks::pg {
 
 namespace {
@@ -94,6 +98,8 @@ WEBHOOKS_FUNCTION(verdict) {
 
 WEBHOOKS_FUNCTION(profiles_changed) {
   if (checker != nullptr) checker->forget_profiles();
+  // A logical subscriber need not have the files, and must apply the row whatever happens here.
+  if (IsLogicalWorker()) return PointerGetDatum(nullptr);
   std::string unreadable_file;
   load_policies(unreadable_file);
   if (!unreadable_file.empty())

@@ -1,3 +1,4 @@
+#include "pg/process/access_hooks.h"
 #include "pg/process/launcher.h"
 #include "pg/shared/commit_hooks.h"
 #include "pg/shared/memory.h"
@@ -14,6 +15,7 @@ PGDLLEXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier): the serv
   if (!process_shared_preload_libraries_in_progress) return;
   webhooks::pg::request_shared_memory();
   webhooks::pg::install_signal_hooks();
+  webhooks::pg::install_access_hooks();
   if (!IsBinaryUpgrade) webhooks::pg::register_launcher();
 }
 }

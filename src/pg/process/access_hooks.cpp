@@ -1,0 +1,161 @@
+// These hooks see every statement of every database, so each makes its cheapest test first.
+
+#include "pg/process/access_hooks.h"
+
+#include "pg/store/captured_events.h"
+#include "pg/store/grants.h"
+#include "pg/support/settings.h"
+
+extern "C" {
+#include <catalog/objectaccess.h>
+}
+
+namespace webhooks::pg {
+
+namespace {
+
+ExecutorCheckPerms_hook_type previous_check = nullptr;
+ExecutorStart_hook_type previous_start = nullptr;
+object_access_hook_type previous_access = nullptr;
+ProcessUtility_hook_type previous_utility = nullptr;
+
+bool is_our_schema(Oid schema) {
+  return call([&] {
+    return schema == get_namespace_oid("webhooks", true) && OidIsValid(get_extension_oid("webhooks", true));
+  });
+}
+
+// RETURNING id needs the right to select that column, which would also show other tenants' ids. Row-level
+// security is no answer, because it refuses COPY FROM. The extension's views and functions read as the owner.
+void check_read(Oid relation, Oid reader) {
+  if (!is_outbox(relation)) return;
+  const Oid owner = outbox_owner();
+  if (call([&] { return has_privs_of_role(OidIsValid(reader) ? reader : GetUserId(), owner); })) return;
+  if (settings.tenant[0] == '\0' && caller_is_unconfined()) return;
+  throw Error(ERRCODE_INSUFFICIENT_PRIVILEGE,
+              "permission denied to read the outbox, which holds all tenants' events",
+              "A confined role, and any role while webhooks.tenant is set, gets its ids from INSERT ... "
+              "RETURNING id.");
+}
+
+// Our triggers on tables fire ALWAYS. Those on views cannot, and ENABLE TRIGGER ALL undoes it for a table.
+// A write that would pass one of them by is refused, unless it is a superuser's restore.
+void check_replica_write(Oid relation, AclMode rights) {
+  if (!is_our_schema(call([&] { return get_rel_namespace(relation); }))) return;
+  const bool skips_trigger = call([&] {
+    if (rights == ACL_INSERT && !check_function_bodies && superuser()) return false;
+    const int events = ((rights & ACL_INSERT) != 0 ? TRIGGER_TYPE_INSERT : 0) |
+                       ((rights & ACL_UPDATE) != 0 ? TRIGGER_TYPE_UPDATE : 0) |
+                       ((rights & ACL_DELETE) != 0 ? TRIGGER_TYPE_DELETE : 0);
+    Relation table = table_open(relation, AccessShareLock);
+    bool found = false;
+    for (int i = 0; table->trigdesc != nullptr && i < table->trigdesc->numtriggers; ++i) {
+      const Trigger& trigger = table->trigdesc->triggers[i];
+      found |= trigger.tgenabled == TRIGGER_FIRES_ON_ORIGIN && (trigger.tgtype & events) != 0 &&
+               get_func_namespace(trigger.tgfoid) == RelationGetNamespace(table);
+    }
+    table_close(table, AccessShareLock);
+    return found;
+  });
+  if (!skips_trigger) return;
+  throw Error(ERRCODE_INSUFFICIENT_PRIVILEGE,
+              "this write to webhooks." + std::string(call([&] { return get_rel_name(relation); })) +
+                  " is not allowed while session_replication_role is replica",
+              "Run RESET session_replication_role first.");
+}
+
+void check_rights(Oid relation, AclMode rights, Oid user) {
+  constexpr AclMode kWrites = ACL_INSERT | ACL_UPDATE | ACL_DELETE;
+  if (relation < FirstNormalObjectId) return;
+  // The target of a plain INSERT reads back only its own rows.
+  if ((rights & ACL_SELECT) != 0 && (rights & kWrites) != ACL_INSERT) check_read(relation, user);
+  if (SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA && (rights & kWrites) != 0) {
+    check_replica_write(relation, rights);
+  }
+}
+
+// The server calls this for COPY too, and each time that it runs a cached plan.
+#if PG_VERSION_NUM >= 160000
+bool on_check(List* tables, List* entries, bool raise) {
+  using Entry = RTEPermissionInfo;
+  if (previous_check != nullptr && !previous_check(tables, entries, raise)) return false;
+#else
+bool on_check(List* entries, bool raise) {
+  using Entry = RangeTblEntry;
+  if (previous_check != nullptr && !previous_check(entries, raise)) return false;
+#endif
+  guard([&] {
+    for (int i = 0; i < list_length(entries); ++i) {
+      const auto* entry = static_cast<const Entry*>(list_nth(entries, i));
+      check_rights(entry->relid, entry->requiredPerms, entry->checkAsUser);
+    }
+  });
+  return true;
+}
+
+// A MERGE that only inserts asks for the same rights as INSERT ... RETURNING, but it scans its target.
+void on_start(QueryDesc* query, int flags) {
+  const PlannedStmt* statement = query->plannedstmt;
+  const auto check_merge = [&](const void* plan) {
+    if (plan == nullptr || !IsA(plan, ModifyTable)) return;
+    const auto* write = static_cast<const ModifyTable*>(plan);
+    if (write->operation != CMD_MERGE) return;
+    guard([&] { check_read(rt_fetch(write->nominalRelation, statement->rtable)->relid, InvalidOid); });
+  };
+  check_merge(statement->planTree);
+  for (int i = 0; i < list_length(statement->subplans); ++i) check_merge(list_nth(statement->subplans, i));
+  (previous_start != nullptr ? previous_start : standard_ExecutorStart)(query, flags);
+}
+
+// A trigger on one of our tables runs with the owner's rights, in the worker or in a definer function. So the
+// rights TRIGGER and REFERENCES, which come with a careless GRANT ALL, are not enough to create one.
+void check_new_trigger(Oid trigger) {
+  const auto [schema, allowed] = call([&] {
+    Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_trigger_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(trigger));
+    SysScanDesc scan = systable_beginscan(catalog, TriggerOidIndexId, true, SnapshotSelf, 1, &key);
+    HeapTuple row = systable_getnext(scan);
+    if (row == nullptr) elog(ERROR, "could not find trigger %u", trigger);
+    Relation table = table_open(reinterpret_cast<Form_pg_trigger>(GETSTRUCT(row))->tgrelid, NoLock);
+    const std::pair found(RelationGetNamespace(table),
+                          has_privs_of_role(GetUserId(), table->rd_rel->relowner));
+    table_close(table, NoLock);
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    return found;
+  });
+  if (allowed || !is_our_schema(schema)) return;
+  throw Error(ERRCODE_INSUFFICIENT_PRIVILEGE,
+              "only their owner may put a trigger or a foreign key on the tables of webhooks",
+              "It would run with the owner's rights. Ask a superuser to create it.");
+}
+
+void on_access(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
+  if (previous_access != nullptr) previous_access(access, catalog, object, part, argument);
+  if (access == OAT_POST_CREATE && catalog == TriggerRelationId) guard([&] { check_new_trigger(object); });
+}
+
+// A grant finds its role by OID or by name. A rename ends the name and a drop the OID, so the other one must
+// be up to date first.
+void on_utility(PlannedStmt* plan, const char* text, bool read_only, ProcessUtilityContext context,
+                ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
+                QueryCompletion* completion) {
+  Node* statement = plan->utilityStmt;
+  const bool renames =
+      IsA(statement, RenameStmt) && castNode(RenameStmt, statement)->renameType == OBJECT_ROLE;
+  if ((renames || IsA(statement, DropRoleStmt)) && !XactReadOnly) guard(refresh_grantees);
+  (previous_utility != nullptr ? previous_utility : standard_ProcessUtility)(
+      plan, text, read_only, context, parameters, environment, destination, completion);
+}
+
+}  // namespace
+
+void install_access_hooks() {
+  previous_check = std::exchange(ExecutorCheckPerms_hook, on_check);
+  previous_start = std::exchange(ExecutorStart_hook, on_start);
+  previous_access = std::exchange(object_access_hook, on_access);
+  previous_utility = std::exchange(ProcessUtility_hook, on_utility);
+}
+
+}  // namespace webhooks::pg

@@ -1,0 +1,132 @@
+"""A confined role stays confined, and learns nothing of other tenants from the outbox."""
+
+import psycopg
+import pytest
+
+DENIED = "42501"
+INSERT = "INSERT INTO webhooks.outbox (tenant, type, payload) VALUES (%s, 'x', '{}')"
+
+
+def assert_confined(db, role, tenant="mine"):
+    with db.connect(role) as session:
+        session.execute(INSERT, tenant)
+        assert "for tenant" in session.error(INSERT, "theirs").message_primary
+
+
+@pytest.fixture
+def role(db):
+    name = db.cluster.create_role("webhooks_publisher")
+    db.execute("SELECT webhooks.grant_tenant(%s, 'mine')", name)
+    return name
+
+
+@pytest.mark.parametrize("how", ["confined", "narrowed"])
+def test_the_outbox_shows_no_other_tenants_id(db, role, how):
+    db.publish_many(3, id="secret", tenant="theirs", deliver_at="2999-01-01")
+    db.execute("ANALYZE webhooks.outbox; SELECT webhooks.unconfine(%s)", role)
+    session = db.connect(role)
+    session.execute("PREPARE early AS SELECT id FROM webhooks.outbox")
+    assert session.column("EXECUTE early") == ["secret"] * 3
+    if how == "confined":
+        db.execute("SELECT webhooks.grant_tenant(%s, 'mine')", role)
+    else:
+        session.execute("SET webhooks.tenant = 'mine'")
+
+    insert = "INSERT INTO webhooks.outbox (tenant, type, payload)"
+    for statement in ("SELECT id FROM webhooks.outbox", "EXECUTE early", "SELECT count(*) FROM webhooks.outbox",
+                      "TABLE webhooks.outbox", "COPY webhooks.outbox (id) TO STDOUT",
+                      "COPY (SELECT id FROM webhooks.outbox) TO STDOUT",
+                      "CREATE TEMP VIEW v AS SELECT id FROM webhooks.outbox; TABLE v",
+                      f"{insert} SELECT 'mine', 'x', to_json(id) FROM webhooks.outbox",
+                      f"{insert} VALUES ('mine', 'x', '1') RETURNING (SELECT max(id) FROM webhooks.outbox)",
+                      """MERGE INTO webhooks.outbox o USING (SELECT) s ON o.id = 'secret'
+                         WHEN NOT MATCHED THEN INSERT (tenant, type, payload) VALUES ('mine', 'x', '1')"""):
+        assert session.error(statement).sqlstate == DENIED, statement
+    assert session.rows("SELECT * FROM pg_stats WHERE tablename = 'outbox'") == []
+
+    assert session.publish(tenant="mine", id="own") == "own"
+    assert session.value(f"{insert} VALUES ('mine', 'x', '1') ON CONFLICT DO NOTHING RETURNING id").startswith("evt_")
+    with session.connection.cursor().copy("COPY webhooks.outbox (tenant, type, payload) FROM STDIN") as copy:
+        for _ in range(3):
+            copy.write_row(("mine", "x", "{}"))
+    db.wait("SELECT count(*) = 5 FROM webhooks.events WHERE tenant = 'mine'")
+
+
+def test_created_at_takes_only_its_default(db, role):
+    session = db.connect(role)
+    insert = "INSERT INTO webhooks.outbox (tenant, type, payload, created_at) VALUES "
+    session.execute(insert + "('mine', 'x', '1', DEFAULT), ('mine', 'x', '2', DEFAULT)")
+    stamp = session.value("SELECT webhooks._stamp()")
+    for values in (f"('mine', 'x', '1', '{stamp}')", "('mine', 'x', '1', now())",
+                   "('webhooks.system', 'webhooks.x', '1', '2020-01-01')"):
+        assert "created_at" in session.error(insert + values).message_primary
+    assert "created_at" in session.error("""
+        WITH once AS MATERIALIZED (SELECT webhooks._stamp() AS at)
+        INSERT INTO webhooks.outbox (tenant, type, payload, created_at)
+        SELECT 'mine', 'x', '1', at FROM once, generate_series(1, 2)""").message_primary
+    assert session.error(insert + "('mine', 'webhooks.x', '1', DEFAULT)").sqlstate == "42939"
+    statement = "COPY webhooks.outbox (tenant, type, payload, created_at) FROM STDIN"
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        with session.connection.cursor().copy(statement) as copy:
+            copy.write_row(("mine", "x", "{}", "2020-01-01"))
+
+
+def test_a_role_created_after_a_restore_is_confined(db, role, private_cluster):
+    db.execute(f'ALTER ROLE {role} RENAME TO "Web App"')
+    copy = private_cluster.create_database(extension=False)
+    private_cluster.run("psql", "-X", "-v", "ON_ERROR_STOP=1", "-d", copy.name,
+                        input=db.cluster.run("pg_dump", "-d", db.name))
+    assert copy.rows("TABLE webhooks.tenant_grants") == [("Web App", ["mine"])]
+    private_cluster.admin.execute('CREATE ROLE "Web App" LOGIN IN ROLE webhooks_publisher')
+    assert_confined(copy, "Web App")
+    copy.execute('ALTER ROLE "Web App" RENAME TO app')
+    assert_confined(copy, "app")
+
+
+def test_a_confinement_outlasts_renames_and_drops(db, role):
+    elsewhere = db.cluster.admin
+    elsewhere.execute(f"DROP ROLE {role}; CREATE ROLE {role} LOGIN IN ROLE webhooks_publisher")
+    assert_confined(db, role)
+    db.execute(f"ALTER ROLE {role} RENAME TO second")
+    elsewhere.execute("ALTER ROLE second RENAME TO third")
+    assert_confined(db, "third")
+    db.execute("DROP ROLE third; CREATE ROLE third LOGIN IN ROLE webhooks_publisher")
+    assert_confined(db, "third")
+
+    db.execute("DROP ROLE third")
+    assert db.rows("TABLE webhooks.tenant_grants") == [("third", ["mine"])]
+    db.execute("SELECT webhooks.unconfine('third'); CREATE ROLE third LOGIN IN ROLE webhooks_publisher")
+    db.connect("third").execute(INSERT, "theirs")
+
+
+def test_clean_up_ties_a_grant_to_a_role_created_from_another_database(db, role):
+    version = db.value("SELECT max(xmin::text) FROM webhooks._tenant_grant")
+    db.cluster.admin.execute(f"DROP ROLE {role}; CREATE ROLE {role} LOGIN IN ROLE webhooks_publisher")
+    db.worker_pid()
+    db.cluster.reload()  # which makes clean-up run at once
+    db.wait("SELECT bool_and(xmin::text <> %s) FROM webhooks._tenant_grant", version)
+    db.cluster.admin.execute(f"ALTER ROLE {role} RENAME TO renamed")
+    assert_confined(db, "renamed")
+
+
+def test_maintenance_runs_a_confined_owners_code_confined(db, role):
+    db.execute(f"GRANT CREATE ON SCHEMA public TO {role}")
+    db.connect(role).execute(f"""
+        CREATE FUNCTION publish() RETURNS int LANGUAGE sql AS $${INSERT % "'theirs'"} RETURNING 1$$;
+        CREATE MATERIALIZED VIEW report AS SELECT public.publish() WITH NO DATA""")
+    assert "for tenant" in db.error("REFRESH MATERIALIZED VIEW report").message_primary
+
+
+@pytest.mark.parametrize("change", ["DROP role", "DROP tenant CASCADE", "RENAME role TO other",
+                                    "DROP role CASCADE, ADD role int DEFAULT 1",
+                                    "DROP tenant CASCADE, ADD tenant int DEFAULT 1",
+                                    "DROP role CASCADE, ADD role webhooks._role_name"])
+def test_an_altered_table_of_grants_lets_nobody_through(db, role, change):
+    db.execute("ALTER EXTENSION webhooks DROP VIEW webhooks.tenant_grants; DROP VIEW webhooks.tenant_grants")
+    db.execute(f"ALTER TABLE webhooks._tenant_grant {change}")
+    assert "has been altered" in db.connect(role).error(INSERT, "theirs").message_primary
+
+
+def test_another_column_in_the_table_of_grants_changes_nothing(db, role):
+    db.execute("ALTER TABLE webhooks._tenant_grant ADD a int, ADD b text; ALTER TABLE webhooks._tenant_grant DROP a")
+    assert_confined(db, role)
