@@ -71,6 +71,22 @@ def test_created_at_takes_only_its_default(db, role):
             copy.write_row(("mine", "x", "{}", "2020-01-01"))
 
 
+def test_every_form_of_insert_draws_a_time_for_each_row(db):
+    db.execute("SELECT webhooks.set_control('relay', false)")
+    session = db.connect(db.cluster.create_role("webhooks_publisher"))
+    insert = "INSERT INTO webhooks.outbox (type, payload)"
+    for statement in (f"{insert} VALUES ('x', to_json(generate_series(1, 2)))",
+                      f"{insert} SELECT 'x', '1' FROM generate_series(1, 2) n ORDER BY -n",
+                      f"{insert} SELECT 'x', '1'::json UNION ALL SELECT 'x', '2'",
+                      f"WITH first AS ({insert} VALUES ('x', '1') RETURNING id) {insert} "
+                      "VALUES ('x', (SELECT to_json(id) FROM first))",
+                      f"DO $$BEGIN FOR n IN 1..2 LOOP {insert} VALUES ('x', '1'); COMMIT; END LOOP; END$$",
+                      """MERGE INTO webhooks.outbox USING generate_series(1, 2) ON false
+                         WHEN NOT MATCHED THEN INSERT (type, payload) VALUES ('x', '1')"""):
+        session.execute(statement)
+    assert db.value("SELECT count(DISTINCT created_at) FROM webhooks.outbox") == 12
+
+
 def test_a_role_created_after_a_restore_is_confined(db, role, private_cluster):
     db.execute(f'ALTER ROLE {role} RENAME TO "Web App"')
     copy = private_cluster.create_database(extension=False)

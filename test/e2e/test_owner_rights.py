@@ -76,8 +76,18 @@ def test_grant_all_puts_no_trigger_on_the_extensions_tables(db, manager):
     manager.execute("CREATE FUNCTION mine() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'")
     trigger = "CREATE TRIGGER mine BEFORE INSERT ON webhooks.outbox FOR EACH ROW EXECUTE FUNCTION mine()"
     for statement in (trigger, "CREATE TABLE child (tenant text REFERENCES webhooks.tenants ON DELETE CASCADE)"):
-        assert "only their owner" in manager.error(statement).message_primary
+        assert "only a superuser" in manager.error(statement).message_primary
     db.execute(trigger)
+
+
+def test_grant_all_puts_no_rival_of_a_private_function_in_the_schema(db, manager):
+    db.execute(f"GRANT ALL ON SCHEMA webhooks, public TO {manager.user}")
+    function = "_check_present(text, text) RETURNS boolean LANGUAGE sql RETURN true"
+    manager.execute(f"CREATE FUNCTION public.{function}; CREATE DOMAIN public._changed AS text")
+    for statement in (f"CREATE FUNCTION webhooks.{function}", "CREATE DOMAIN webhooks._changed AS text",
+                      "ALTER FUNCTION public._check_present SET SCHEMA webhooks",
+                      "ALTER DOMAIN public._changed SET SCHEMA webhooks"):
+        assert "only a superuser" in manager.error(statement).message_primary
 
 
 def test_a_deferred_capture_runs_casts_as_the_writer(manager):

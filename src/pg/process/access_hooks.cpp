@@ -8,6 +8,8 @@
 
 extern "C" {
 #include <catalog/objectaccess.h>
+#include <catalog/objectaddress.h>
+#include <catalog/pg_proc.h>
 }
 
 namespace webhooks::pg {
@@ -107,33 +109,47 @@ void on_start(QueryDesc* query, int flags) {
   (previous_start != nullptr ? previous_start : standard_ExecutorStart)(query, flags);
 }
 
-// A trigger on one of our tables runs with the owner's rights, in the worker or in a definer function. So the
-// rights TRIGGER and REFERENCES, which come with a careless GRANT ALL, are not enough to create one.
-void check_new_trigger(Oid trigger) {
-  const auto [schema, allowed] = call([&] {
-    Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+// An OID in the catalog row that the current command has just written, which the caches do not show yet.
+Oid just_written(Oid catalog, Oid object, AttrNumber column) {
+  return call([&] {
+    Relation table = table_open(catalog, AccessShareLock);
     ScanKeyData key;
-    ScanKeyInit(&key, Anum_pg_trigger_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(trigger));
-    SysScanDesc scan = systable_beginscan(catalog, TriggerOidIndexId, true, SnapshotSelf, 1, &key);
+    ScanKeyInit(&key, get_object_attnum_oid(catalog), BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(object));
+    SysScanDesc scan = systable_beginscan(table, get_object_oid_index(catalog), true, SnapshotSelf, 1, &key);
     HeapTuple row = systable_getnext(scan);
-    if (row == nullptr) elog(ERROR, "could not find trigger %u", trigger);
-    Relation table = table_open(reinterpret_cast<Form_pg_trigger>(GETSTRUCT(row))->tgrelid, NoLock);
-    const std::pair found(RelationGetNamespace(table),
-                          has_privs_of_role(GetUserId(), table->rd_rel->relowner));
-    table_close(table, NoLock);
+    bool null = false;
+    const Oid found =
+        row != nullptr ? DatumGetObjectId(heap_getattr(row, column, table->rd_att, &null)) : InvalidOid;
     systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
+    table_close(table, AccessShareLock);
     return found;
   });
-  if (allowed || !is_our_schema(schema)) return;
+}
+
+// A trigger on one of our tables would run with the owner's rights, and so would a function or a domain in
+// our schema that fits one of our own calls better. So the rights that come with a careless GRANT ALL are not
+// enough.
+void check_definition(Oid catalog, Oid object) {
+  if (call([] { return superuser(); })) return;
+  const bool trigger = catalog == TriggerRelationId;
+  const Oid parent = just_written(catalog, object, call([&] {
+                                    return trigger ? AttrNumber{Anum_pg_trigger_tgrelid}
+                                                   : get_object_attnum_namespace(catalog);
+                                  }));
+  if (!is_our_schema(trigger ? call([&] { return get_rel_namespace(parent); }) : parent)) return;
   throw Error(ERRCODE_INSUFFICIENT_PRIVILEGE,
-              "only their owner may put a trigger or a foreign key on the tables of webhooks",
-              "It would run with the owner's rights. Ask a superuser to create it.");
+              trigger ? "only a superuser may put a trigger or a foreign key on the tables of webhooks"
+                      : "only a superuser may define objects in the schema webhooks",
+              "The extension could run such code with a superuser's rights.");
 }
 
 void on_access(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
   if (previous_access != nullptr) previous_access(access, catalog, object, part, argument);
-  if (access == OAT_POST_CREATE && catalog == TriggerRelationId) guard([&] { check_new_trigger(object); });
+  if ((access == OAT_POST_CREATE || access == OAT_POST_ALTER) &&
+      (catalog == TriggerRelationId || catalog == ProcedureRelationId || catalog == TypeRelationId)) {
+    guard([&] { check_definition(catalog, object); });
+  }
 }
 
 // A grant finds its role by OID or by name. A rename ends the name and a drop the OID, so the other one must
