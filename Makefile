@@ -20,6 +20,7 @@ else
 objects = $(patsubst $(TOP)/%.cpp,%.o,$(sort $(wildcard $(TOP)/$(1)/*.cpp $(TOP)/$(1)/*/*.cpp)))
 CORE_OBJS := $(call objects,src/core)
 SENDER_OBJS := $(call objects,src/sender)
+REAPER_OBJS := $(call objects,src/reaper)
 UNIT_OBJS := $(call objects,test/unit)
 SENDER_PACKAGES = libcurl libcares libevent_core libidn2 libseccomp openssl
 
@@ -29,7 +30,9 @@ UPDATES := $(notdir $(wildcard $(TOP)/sql/updates/*.sql))
 DATA_built = webhooks--$(EXTVERSION).sql $(UPDATES)
 REGRESS = $(sort $(basename $(notdir $(wildcard $(TOP)/test/sql/*.sql))))
 REGRESS_OPTS = --inputdir=$(TOP)/test --outputdir=. --load-extension=pgtap --load-extension=webhooks
-EXTRA_CLEAN = webhooks_sender unit_tests $(SENDER_OBJS) $(UNIT_OBJS) $(wildcard src/*/*.d src/*/*/*.d test/*/*.d)
+PROGRAMS = webhooks_sender webhooks_reaper
+EXTRA_CLEAN = $(PROGRAMS) unit_tests $(SENDER_OBJS) $(REAPER_OBJS) $(UNIT_OBJS) \
+	$(wildcard src/*/*.d src/*/*/*.d test/*/*.d)
 
 override with_llvm = no
 override PG_CPPFLAGS += -I$(TOP)/include -isystem $(shell $(PG_CONFIG) --includedir-server) \
@@ -66,6 +69,9 @@ LINK_PROGRAM = $(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS) $(shell $(PKG_CONFIG) --li
 webhooks_sender: $(SENDER_OBJS) $(CORE_OBJS)
 	$(LINK_PROGRAM)
 
+webhooks_reaper: $(REAPER_OBJS)
+	$(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS)
+
 $(UNIT_OBJS): override CXXFLAGS += -O0 -g1
 $(UNIT_OBJS): override CPPFLAGS += -O0 -U_FORTIFY_SOURCE
 TESTED_OBJS = $(filter-out %/main.o,$(SENDER_OBJS)) $(CORE_OBJS)
@@ -81,16 +87,16 @@ webhooks--$(EXTVERSION).sql: $(SQL_SOURCES)
 $(UPDATES): $(SQL_SOURCES)
 	'$(TOP)/scripts/lib/expand-sql' '$(TOP)/sql/updates/$@' > $@
 
-all: webhooks_sender
+all: $(PROGRAMS)
 
-.PHONY: install-sender uninstall-sender
-install: install-sender
-install-sender: webhooks_sender installdirs
-	$(INSTALL_PROGRAM) $< '$(DESTDIR)$(pkglibdir)/'
+.PHONY: install-programs uninstall-programs
+install: install-programs
+install-programs: $(PROGRAMS) installdirs
+	$(INSTALL_PROGRAM) $(PROGRAMS) '$(DESTDIR)$(pkglibdir)/'
 
-uninstall: uninstall-sender
-uninstall-sender:
-	rm -f '$(DESTDIR)$(pkglibdir)/webhooks_sender'
+uninstall: uninstall-programs
+uninstall-programs:
+	rm -f $(foreach program,$(PROGRAMS),'$(DESTDIR)$(pkglibdir)/$(program)')
 
 -include $(wildcard src/*/*.d src/*/*/*.d test/*/*.d)
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 
@@ -19,7 +20,7 @@ class KeyringReading {
 
  private:
   std::optional<Child> command_;
-  Micros deadline_ = kNever;
+  std::chrono::steady_clock::time_point deadline_;
   std::string text_;
 };
 

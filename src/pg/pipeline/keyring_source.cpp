@@ -12,7 +12,10 @@ namespace webhooks::pg {
 
 namespace {
 
-constexpr Micros kCommandDeadline = 10 * kSecond;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::seconds kCommandDeadline{10};
+constexpr std::chrono::minutes kCacheLifetime{1};
 constexpr std::size_t kMaxOutput = std::size_t{64} << 10;
 
 Error command_error(const std::string& cause) {
@@ -33,9 +36,10 @@ KeyringReading::KeyringReading() {
   if (file) {
     text_ = read_file("webhooks.keyring_file", settings.keyring_file, FileKind::kSecret);
   } else if (command) {
-    const std::array<const char*, 4> argv{"/bin/sh", "-c", settings.keyring_command, nullptr};
-    command_.emplace(argv.data(), environ, STDOUT_FILENO);
-    deadline_ = GetCurrentTimestamp() + kCommandDeadline;
+    const std::string reaper = program_path("webhooks_reaper");
+    const std::array<const char*, 5> argv{reaper.c_str(), "/bin/sh", "-c", settings.keyring_command, nullptr};
+    command_.emplace(argv.data(), environ, STDOUT_FILENO, Child::Ending::kByItself);
+    deadline_ = Clock::now() + kCommandDeadline;
   } else {
     throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "no master key is configured",
                 "Write the output of \"openssl rand -base64 32\" to a file that only the server's user can "
@@ -45,15 +49,18 @@ KeyringReading::KeyringReading() {
 
 std::optional<Keyring> KeyringReading::poll() {
   if (command_) {
-    const auto exit_code = command_->exit_code();  // first, so that all of its output is there to read
     std::array<char, 4096> buffer{};
-    while (const std::size_t count = command_->read(buffer).value_or(0)) {
-      text_.append(buffer.data(), count);
-      if (text_.size() > kMaxOutput) throw command_error("printed more than 64 kB");
+    while (const auto count = command_->read(buffer)) {
+      if (*count == 0 && Clock::now() > deadline_) throw command_error("timed out");
+      if (*count == 0) return std::nullopt;
+      text_.append(buffer.data(), *count);
+      if (text_.size() > kMaxOutput + 1) throw command_error("printed more than 64 kB");
     }
-    if (!exit_code && GetCurrentTimestamp() > deadline_) throw command_error("timed out");
-    if (!exit_code) return std::nullopt;
-    if (*exit_code != 0) throw command_error("failed with exit code " + std::to_string(*exit_code));
+    // The reaper ends the output with one byte, the command's exit code.
+    if (text_.empty()) throw command_error("could not be run by webhooks_reaper");
+    const int exit_code = static_cast<unsigned char>(text_.back());
+    if (exit_code != 0) throw command_error("failed with exit code " + std::to_string(exit_code));
+    text_.pop_back();
   }
   try {
     return Keyring::parse(text_);
@@ -65,14 +72,17 @@ std::optional<Keyring> KeyringReading::poll() {
 
 Keyring current_keyring(bool fresh) {
   static auto* const cached = new Keyring;
-  static Micros read_at = kLongAgo;
-  const Micros now = GetCurrentTimestamp();
-  if (!fresh && settings.keyring_command[0] != '\0' && read_at > std::max(PgReloadTime, now - kMinute)) {
+  static Clock::time_point expires_at;
+  static TimestampTz cached_for_reload = 0;
+  const Clock::time_point now = Clock::now();
+  if (!fresh && settings.keyring_command[0] != '\0' && now < expires_at &&
+      cached_for_reload == PgReloadTime) {
     return *cached;
   }
   for (KeyringReading reading;; nap(2 * kMillisecond)) {
     if (auto keyring = reading.poll()) {
-      read_at = now;
+      expires_at = now + kCacheLifetime;
+      cached_for_reload = PgReloadTime;
       return *cached = *keyring;
     }
   }

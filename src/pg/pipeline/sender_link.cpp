@@ -1,7 +1,5 @@
 #include "pg/pipeline/sender_link.h"
 
-#include <dlfcn.h>
-
 #include <utility>
 
 namespace webhooks::pg {
@@ -10,12 +8,8 @@ namespace {
 
 constexpr std::size_t kKeptBuffer = std::size_t{8} << 20;
 
-// The program lies beside this library, wherever that was loaded from.
 Child start_sender() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&start_sender), &library);
-  std::string path = library.dli_fname;
-  path.replace(path.rfind('/') + 1, std::string::npos, "webhooks_sender");
+  const std::string path = program_path("webhooks_sender");
   const std::array<const char*, 2> argv{path.c_str(), nullptr};
   const std::array<const char*, 1> environment{nullptr};
   return {argv.data(), environment.data(), kSenderSocket};

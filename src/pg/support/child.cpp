@@ -1,5 +1,6 @@
 #include "pg/support/child.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -15,20 +16,29 @@ namespace webhooks::pg {
 
 namespace {
 
-// A FATAL exit runs no destructor, and a server that is PID 1 would take an orphan's death for a crash.
-std::array<pid_t, 64> living;
+// The children that must be killed. A FATAL exit runs no destructor, so an exit hook finds them here.
+std::vector<pid_t> to_kill;
 
-void end(pid_t& pid) {
+void kill_and_reap(pid_t pid) {
   kill(-pid, SIGKILL);
   while (waitpid(pid, nullptr, 0) < 0 && errno == EINTR) {
   }
-  pid = 0;
 }
 
-void end_all(int /*code*/, Datum /*arg*/) {
-  for (pid_t& pid : living) {
-    if (pid != 0) end(pid);
+void kill_all(int /*code*/, Datum /*arg*/) {
+  std::ranges::for_each(std::exchange(to_kill, {}), kill_and_reap);
+}
+
+// A reaper stays for as long as a process that it cannot kill, so a later call may have to reap it.
+void reap_soon(pid_t pid) {
+  static std::vector<pid_t> lingering;
+  const auto reaped = [](pid_t child) { return waitpid(child, nullptr, WNOHANG) != 0; };
+  std::erase_if(lingering, reaped);
+  for (int waited_ms = 0; waited_ms < 50; ++waited_ms) {
+    if (reaped(pid)) return;
+    pg_usleep(1000);
   }
+  lingering.push_back(pid);
 }
 
 int spawn(pid_t& pid, const char* const* argv, const char* const* environment, int socket, int descriptor) {
@@ -68,15 +78,22 @@ std::optional<std::size_t> moved(ssize_t count) {
 
 }  // namespace
 
-Child::Child(const char* const* argv, const char* const* environment, int descriptor) {
+std::string program_path(std::string_view name) {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&program_path), &library);
+  std::string path = library.dli_fname;
+  return path.replace(path.rfind('/') + 1, std::string::npos, name);
+}
+
+Child::Child(const char* const* argv, const char* const* environment, int descriptor, Ending ending)
+    : ending_(ending) {
   static bool registered = false;
-  if (!std::exchange(registered, true)) call([] { on_proc_exit(end_all, 0); });
+  if (!std::exchange(registered, true)) call([] { on_proc_exit(kill_all, 0); });
 
   const auto failure = [&](int error) {
     return std::system_error(error, std::generic_category(), std::string("could not start ") + argv[0]);
   };
-  auto* place = std::ranges::find(living, 0);
-  if (place == living.end()) throw failure(EAGAIN);
+  to_kill.reserve(to_kill.size() + 1);  // nothing may fail once the child runs
   std::array<int, 2> pair{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair.data()) != 0) throw failure(errno);
   const int error = spawn(pid_, argv, environment, pair[1], descriptor);
@@ -86,14 +103,15 @@ Child::Child(const char* const* argv, const char* const* environment, int descri
     throw failure(error);
   }
   socket_ = pair[0];
-  *place = pid_;
+  if (ending == Ending::kKilled) to_kill.push_back(pid_);
   const int buffer = 4 * 1024 * 1024;  // the kernel grants what it allows
   setsockopt(socket_, SOL_SOCKET, SO_SNDBUF, &buffer, sizeof buffer);
 }
 
 Child::~Child() {
   close(socket_);
-  if (auto* place = std::ranges::find(living, pid_); place != living.end()) end(*place);
+  if (ending_ == Ending::kByItself) reap_soon(pid_);
+  if (std::erase(to_kill, pid_) > 0) kill_and_reap(pid_);
 }
 
 std::optional<std::size_t> Child::read(std::span<char> space) const {
@@ -102,13 +120,6 @@ std::optional<std::size_t> Child::read(std::span<char> space) const {
 
 std::optional<std::size_t> Child::write(std::string_view bytes) const {
   return moved(send(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL));
-}
-
-std::optional<int> Child::exit_code() const {
-  siginfo_t info{};
-  // Unreaped, its pid cannot pass to another process before the destructor signals it.
-  if (waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid == 0) return std::nullopt;
-  return info.si_status + (info.si_code == CLD_EXITED ? 0 : 128);
 }
 
 }  // namespace webhooks::pg
