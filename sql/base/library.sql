@@ -45,7 +45,7 @@ CREATE FUNCTION webhooks._check_pattern(pattern text) RETURNS void
 CREATE FUNCTION webhooks._type_matches(event_types text[], type text) RETURNS boolean
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_type_matches';
 
--- True without a filter; null when the payload cannot be tested.
+-- True without a filter; null when the test would take too long or nest too deeply.
 CREATE FUNCTION webhooks._filter_matches(filter jsonb, payload json) RETURNS boolean
     LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_filter_matches';
 

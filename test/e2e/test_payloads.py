@@ -9,9 +9,9 @@ import pytest
 from harness import TOP
 
 ENVELOPE = jsonschema.Draft202012Validator(json.loads((TOP / "examples/envelope.schema.json").read_bytes()))
-UNTESTABLE = [r'{"s":"\u0000"}', '{"n":1e999999}', r'{"s":"\ud800"}']
+NOT_JSONB = [r'{"s":"\u0000"}', '{"n":1e999999}', r'{"s":"\ud800"}']
 PAYLOADS = ['{"z":1,"a":2}', r'{"a":"x\"y"}', '{"n":1.8e308}', '{"a":1,"a":2.50}', ' [ 1 ,\r\n\t2 ]\n', "null",
-            '"Zoë ÿ"', r'"\u00e9 \ud83d\ude00 \/"', json.dumps("é" * 300_000, ensure_ascii=False), *UNTESTABLE]
+            '"Zoë ÿ"', r'"\u00e9 \ud83d\ude00 \/"', json.dumps("é" * 300_000, ensure_ascii=False), *NOT_JSONB]
 ODD_SETTINGS = {"TimeZone": "Asia/Kathmandu", "DateStyle": "German", "IntervalStyle": "sql_standard",
                 "search_path": "nowhere", "bytea_output": "escape", "extra_float_digits": "-5"}
 
@@ -90,16 +90,15 @@ def test_filters_choose_by_payload(db, receiver):
             for path in filters} == {"/paid": {"paid", "both"}, "/either": {"tagged", "both"}, "/all": set(events)}
 
 
-def test_an_untestable_payload_is_a_dead_letter(db, receiver):
-    db.subscribe(receiver.url, filter={"ok": True})
-    with db.transaction():
-        untestable = {db.publish(payload=payload) for payload in UNTESTABLE}
-        wanted = db.publish(payload={"ok": True})
-    db.wait_deliveries("succeeded")
-    assert receiver.event_ids() == [wanted]
-    assert set(db.rows("SELECT event_id, last_error, attempts FROM webhooks.dead_letters")) == {
-        (event, "filter", 0) for event in untestable}
-    assert db.value("SELECT state FROM webhooks.subscriptions") == "active"
+def test_a_payload_that_is_not_jsonb_passes_a_filter_byte_for_byte(db, receiver):
+    db.subscribe(receiver.url, filter={"k": 1}, envelope=False)
+    for payload in NOT_JSONB:
+        db.publish(payload=payload)
+        db.publish(payload='{"k":1,' + payload[1:])
+    db.wait_drained()
+    assert sorted(request.body.decode() for request in receiver.requests) == sorted(
+        '{"k":1,' + payload[1:] for payload in NOT_JSONB)
+    assert db.rows("TABLE webhooks.dead_letters") == []
 
 
 def test_a_test_that_would_take_too_long_is_a_dead_letter(db, receiver):

@@ -9,12 +9,16 @@ class FilterSubject {
  public:
   explicit FilterSubject(Datum payload) : payload_(payload) {}
 
-  // Nothing for json that jsonb cannot hold, such as \u0000 or 1e999999.
+  // Whether the payload contains the filter, as @> would say. A value that jsonb cannot hold, such as
+  // "\u0000" or 1e999999, equals nothing. No answer if the filter itself asks for too many comparisons or too
+  // deep ones.
   std::optional<bool> matches(Datum filter);
 
  private:
   Datum payload_;
-  std::optional<Datum> parsed_;  // 0 if it cannot be
+  std::optional<Datum> parsed_;  // 0 if it is not valid as jsonb
+  Datum repaired_ = 0;           // then this stands in for it
+  int repaired_depth_ = 0;       // to this depth
 };
 
 }  // namespace webhooks::pg

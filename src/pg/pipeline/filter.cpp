@@ -1,5 +1,6 @@
 #include "pg/pipeline/filter.h"
 
+#include "pg/pipeline/json_repair.h"
 #include "pg/support/datum.h"
 
 namespace webhooks::pg {
@@ -9,25 +10,25 @@ namespace {
 // Containment compares each array element of the filter with each of the payload, and cannot be interrupted.
 constexpr std::int64_t kMaxComparisons = 10'000'000;
 
-// Nothing if the data is at fault. The parser and @> hold nothing but memory, so that needs no rollback.
-template <class Work>
-auto unless_bad_data(Work work) -> std::optional<decltype(work())> {
-  try {
-    return call(work);
-  } catch (const Error& error) {
-    const int kind = ERRCODE_TO_CATEGORY(error.sqlstate());
-    if (kind == ERRCODE_DATA_EXCEPTION || kind == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
-        kind == ERRCODE_FEATURE_NOT_SUPPORTED) {
-      return std::nullopt;
-    }
-    throw;
-  }
+// One repaired payload serves every filter of an ordinary depth.
+constexpr int kUsualDepth = 32;
+
+// 0 if jsonb cannot hold it.
+Datum parse(const std::string& json) {
+  return unless_bad_data([&] { return DirectFunctionCall1(jsonb_in, CStringGetDatum(json.c_str())); })
+      .value_or(0);
 }
 
-Datum parse(Datum payload) {
-  const std::string text(bytes_of(payload));
-  return unless_bad_data([&] { return DirectFunctionCall1(jsonb_in, CStringGetDatum(text.c_str())); })
-      .value_or(0);
+int depth_of(Jsonb* root) {
+  int depth = 0;
+  int deepest = 0;
+  JsonbIterator* iterator = call([&] { return JsonbIteratorInit(&root->root); });
+  JsonbValue value;
+  while (const auto token = call([&] { return JsonbIteratorNext(&iterator, &value, false); })) {
+    if (token == WJB_BEGIN_ARRAY || token == WJB_BEGIN_OBJECT) deepest = std::max(deepest, ++depth);
+    if (token == WJB_END_ARRAY || token == WJB_END_OBJECT) --depth;
+  }
+  return deepest;
 }
 
 // Gives `visit` a hash of each value's path, on which all elements of an array count as one step.
@@ -69,10 +70,16 @@ bool is_too_costly(Jsonb* filter, Jsonb* subject) {
 }  // namespace
 
 std::optional<bool> FilterSubject::matches(Datum filter) {
-  if (!parsed_) parsed_ = parse(payload_);
-  const Datum subject = *parsed_;
-  if (subject == 0) return std::nullopt;
   Jsonb* root = call([&] { return DatumGetJsonbP(filter); });
+  if (!parsed_) parsed_ = parse(std::string(bytes_of(payload_)));
+  Datum subject = *parsed_;
+  if (subject == 0) {
+    const int depth = std::max(depth_of(root), kUsualDepth);
+    if (std::exchange(repaired_depth_, depth) != depth)
+      repaired_ = parse(repair_for_jsonb(bytes_of(payload_), depth));
+    subject = repaired_;
+  }
+  if (subject == 0) return std::nullopt;
   if (is_too_costly(root, reinterpret_cast<Jsonb*>(DatumGetPointer(subject)))) return std::nullopt;
   return unless_bad_data([&] {
     const auto contains = [&](const Jsonb* object) {
