@@ -19,8 +19,7 @@ COMMENT ON VIEW webhooks.workers IS 'This database''s worker and its senders, wi
 -- Why the worker is not alive, or null. One that waits, for activation say, is alive.
 CREATE FUNCTION webhooks._worker_trouble() RETURNS text LANGUAGE sql
 BEGIN ATOMIC
-    SELECT CASE WHEN w.state = 'no_slot'
-                    THEN coalesce(w.problem, 'no worker slot is free; raise max_worker_processes')
+    SELECT CASE WHEN w.state = 'no_slot' THEN w.problem
                 WHEN w.state = 'none' THEN 'no worker is running; see the server log'
                 WHEN w.heartbeat_at < clock_timestamp() - interval '60 seconds'
                     THEN format('the worker has been silent since %s; see pg_stat_activity', w.heartbeat_at) END
@@ -42,10 +41,22 @@ END
 $$;
 COMMENT ON FUNCTION webhooks.liveness IS 'Whether the worker is alive, even if it may not send.';
 
+-- The worker needs a moment after CREATE EXTENSION or a restart, so this waits up to two seconds for it.
+CREATE FUNCTION webhooks._await_worker() RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    FOR i IN 1..200 LOOP
+        EXIT WHEN pg_is_in_recovery() OR NOT EXISTS (
+            SELECT FROM webhooks._worker()
+            WHERE problem IS NULL AND (state IN ('starting', 'none') OR sender_problem = 'starting'));
+        PERFORM pg_sleep(0.01);
+    END LOOP;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION webhooks.readiness() RETURNS TABLE (name text, ok boolean, detail text)
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off ROWS 7 AS $$
 DECLARE
-    w record := webhooks._worker();
+    w record := webhooks._worker() FROM webhooks._await_worker();
     absent text := CASE WHEN pg_is_in_recovery() THEN 'this server is a standby, and sends once it is promoted'
                         ELSE webhooks._worker_trouble() END;
     unknown text := CASE WHEN absent IS NOT NULL OR w.state = 'starting' THEN 'unknown without a running worker' END;

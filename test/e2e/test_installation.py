@@ -111,26 +111,64 @@ def test_the_worker_returns_after_a_drop_that_failed(cluster, db, receiver):
     check_delivers(db, receiver)
 
 
-def test_many_databases_share_the_slots_that_there_are(make_cluster, receiver):
-    cluster = make_cluster({"max_worker_processes": 6, "max_logical_replication_workers": 0})
-    for _ in range(4):
+def test_many_databases_leave_processes_to_the_server(make_cluster, receiver):
+    cluster = make_cluster({"max_worker_processes": None})
+    for _ in range(3):
         cluster.create_database(extension=False)
-    databases = [cluster.create_database() for _ in range(5)]
+    databases = [cluster.create_database() for _ in range(9)]
+    needed = 9 + 2 + 2  # two launchers, and two spare
+    assert f"raise max_worker_processes to {needed}," in readiness(databases[-1])["worker"]
     for db in databases:
         db.subscribe(receiver.url)
     cluster.restart()
-    for db in databases:
+    cluster.admin.wait(WORKERS, 4)
+    for db in databases[:4]:
         check_delivers(db, receiver)
-    cluster.admin.wait(WORKERS, 5)
+        assert readiness(db) == {}
+    wait_until(lambda: f"raise max_worker_processes to {needed}," in readiness(databases[4])["worker"])
 
-    extra = cluster.create_database()
-    extra.subscribe(receiver.url)
-    extra.publish(id="waited")
-    cluster.wait_log("Increase max_worker_processes")
-    assert "max_worker_processes" in readiness(extra)["worker"]
-    assert readiness(databases[1]) == {}
+    db.execute("CREATE TABLE big WITH (parallel_workers = 2) AS SELECT generate_series(1, 1000);"
+               "SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0")
+    wait_until(lambda: "Workers Launched: 2" in str(db.column("EXPLAIN ANALYZE SELECT count(*) FROM big")))
+
+    databases[4].publish(id="waited")
+    for _ in range(2):  # The second time, it has to wait before it restarts.
+        databases[1].restart_worker()
+    assert "waited" not in receiver.event_ids()
     databases[0].execute("DROP EXTENSION webhooks")
-    assert extra.wait_deliveries("succeeded")[0].event_id == "waited"
+    assert databases[4].wait_deliveries("succeeded")[0].event_id == "waited"
+
+    cluster.restart({"max_worker_processes": needed - 1})
+    for db in databases[1:]:
+        check_delivers(db, receiver)
+
+
+def test_readiness_waits_for_the_first_worker(cluster):
+    db = cluster.create_database(extension=False)
+    with db.transaction():
+        db.execute("CREATE EXTENSION webhooks")
+        assert "when this transaction has committed" in readiness(db)["worker"]
+    assert readiness(db) == {}
+
+
+def test_the_worker_returns_when_a_savepoint_is_rolled_back(cluster, db, receiver):
+    db.subscribe(receiver.url)
+    worker, session = db.worker_pid(), db.connect()
+    session.execute("BEGIN; SAVEPOINT before; ALTER EXTENSION webhooks UPDATE")
+    wait_until(lambda: not psutil.pid_exists(worker))
+    session.execute("ROLLBACK TO before")
+    check_delivers(db, receiver)
+
+
+def test_the_worker_steps_aside_however_many_commands_ask(cluster, db):
+    cluster.admin.execute("CREATE DATABASE name0")
+    db.worker_pid()
+    db.close()
+    with cluster.admin.transaction():
+        for number in range(100):
+            cluster.admin.execute(f"ALTER DATABASE name{number} RENAME TO name{number + 1}")
+        cluster.admin.execute(f"ALTER DATABASE {db.name} RENAME TO renamed")
+    cluster.database("renamed").worker_pid()
 
 
 def test_a_new_launcher_adopts_the_workers(cluster, db, receiver):

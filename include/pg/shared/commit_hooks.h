@@ -14,4 +14,7 @@ void note_published(std::string_view tenant, Micros due);
 void note_changed();
 void note_installed();
 
+// Whether the current transaction has created or altered the extension.
+bool is_installing();
+
 }  // namespace webhooks::pg

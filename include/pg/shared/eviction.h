@@ -1,7 +1,8 @@
 #pragma once
 
-// The worker steps aside for commands that need a database without connections, or tables that change under
-// nobody, until their transaction ends.
+// Some commands need the worker out of the way: those that want a database without connections, and
+// ALTER EXTENSION, which changes the worker's tables. Such a command evicts the worker from the database
+// until its transaction ends, or its subtransaction is rolled back.
 
 #include "pg/support/postgres.h"
 
@@ -9,9 +10,8 @@ namespace webhooks::pg {
 
 bool alters_extension(Node* statement);
 
-// For a backend: before a utility command, and as its transaction ends. True if there were any.
+// For a backend, before each utility command.
 void evict_for(Node* statement);
-bool end_evictions();
 
 bool is_evicted(Oid database);
 

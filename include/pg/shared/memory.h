@@ -42,6 +42,7 @@ class Slot {
   std::atomic<bool> listening;    // for notes
   std::atomic<bool> wake_wanted;  // a busy worker spares publishers the signal
   std::atomic<bool> no_extension;
+  std::atomic<bool> probe_only;        // the worker is to look for the extension and exit
   std::atomic<std::uint64_t> endings;  // of publishers' transactions
 
   void initialize();
@@ -54,7 +55,7 @@ class Slot {
   bool close();  // false while a worker has it
 
   void add_note(TransactionId xid, bool durable, Micros from, std::string_view tenant);
-  // False if some did not fit.
+  // Only for the slot's worker. False if some notes were lost, because they did not fit.
   bool take_notes(std::vector<Note>& notes);
 
   WorkerStatus status();
@@ -63,33 +64,37 @@ class Slot {
  private:
   enum class Use : std::uint8_t { kClosed, kOpen, kClaimed };
 
+  struct NoteBuffer {
+    bool overflowed;
+    std::size_t used;
+    std::array<char, std::size_t{64} << 10> bytes;
+  };
+
   std::atomic<Use> use_;
-  slock_t mutex_;
+  slock_t status_lock_;
   WorkerStatus status_;
-  bool notes_lost_;
-  std::size_t note_bytes_;
-  std::array<char, std::size_t{64} << 10> notes_;
+  // Committing transactions fill one buffer while the worker reads the other. So the worker holds their lock
+  // only to swap the two.
+  slock_t notes_lock_;
+  std::size_t filling_;
+  std::array<NoteBuffer, 2> notes_;
 };
 
-// These work without a slot. Databases may share them, which costs only a needless look.
+// A database has these even while it has no slot. Two databases may share one set, and then each is sometimes
+// checked for a change that was the other's.
 struct Counters {
   std::atomic<int> changing;  // transactions with _change rows that may be visible but not yet counted
   std::atomic<std::uint64_t> changes;
-  std::atomic<std::uint64_t> installs;
-};
-
-// Keeps the worker out of a database until the transaction of `pid` ends.
-struct Eviction {
-  std::atomic<int> pid;
-  std::atomic<Oid> database;
+  std::atomic<std::uint64_t> installs;          // transactions that have created or altered the extension
+  std::atomic<std::uint64_t> installs_handled;  // how many of those the launcher has acted on
 };
 
 struct Shared {
   alignas(64) std::atomic<Micros> clock;
   alignas(64) std::atomic<Latch*> launcher;
-  std::atomic<bool> out_of_workers;
+  std::atomic<int>
+      processes_needed;  // the max_worker_processes that would serve every database; 0 if all are
   std::array<Counters, 64> counters;
-  std::array<Eviction, 64> evictions;
 };
 
 void request_shared_memory();

@@ -1,5 +1,7 @@
 #include "pg/process/launcher.h"
 
+#include <chrono>
+
 #include "pg/shared/eviction.h"
 #include "pg/shared/memory.h"
 #include "pg/support/guard.h"
@@ -9,8 +11,14 @@ namespace webhooks::pg {
 
 namespace {
 
-constexpr Micros kRestartDelay = kSecond;
-constexpr Micros kNap = 10 * kSecond;
+using Clock = std::chrono::steady_clock;
+
+constexpr const char* kWorkerType = "webhooks worker";
+constexpr std::chrono::seconds kRestartDelay{1};
+constexpr Micros kBusyNap = 50 * kMillisecond;
+constexpr Micros kIdleNap = 10 * kSecond;
+// Enough for a parallel query with default settings, or for a new logical subscription and its first copy.
+constexpr int kSpareProcesses = 2;
 
 BackgroundWorker describe(const char* type, const char* function) {
   BackgroundWorker worker{};
@@ -40,49 +48,89 @@ std::set<Oid> connectable_databases() {
   return databases;
 }
 
-// Only a connection can tell whether a database has the extension, so each gets a worker once.
+// The background workers that the server and other extensions keep running, and this launcher.
+int other_processes() {
+  int count = 0;
+  for (const PGPROC& process : std::span(ProcGlobal->allProcs, MaxBackends)) {
+    const int pid = process.pid;
+    const char* type = pid > 0 ? call([&] { return GetBackgroundWorkerTypeByPid(pid); }) : nullptr;
+    if (type != nullptr && std::strcmp(type, kWorkerType) != 0 && std::strcmp(type, "parallel worker") != 0)
+      ++count;
+  }
+  return count;
+}
+
+// Keeps a worker in each database that has the extension, as far as max_worker_processes has room.
+//
+// Only a connection can tell whether a database has the extension, so every database gets a worker once. When
+// there is no room, that worker only probes: it borrows a spare process for a moment, so that the launcher
+// can say how many are needed.
 class Launcher {
  public:
-  // Returns when to look again.
-  Micros tend(Micros now) {
-    reap(now);
+  // Returns how long to wait before the next call.
+  Micros tend() {
+    std::vector<std::uint64_t> installs;
+    for (const Counters& each : shared().counters) installs.push_back(each.installs);
+    reap();
     const std::set<Oid> present = connectable_databases();
     std::erase_if(databases_, [&](const auto& entry) {
       return !present.contains(entry.first) && entry.second.handle == nullptr;
     });
-    // One new worker at a time, so that probing many databases takes one worker slot.
-    bool probing = std::ranges::any_of(slots(), [&](Slot& slot) {
-      return slot.database != InvalidOid && slot.status().pid == 0 &&
-             now < databases_[slot.database].started_at + kRestartDelay;
-    });
+    const int reserved = other_processes() + kSpareProcesses;
+    const int room = std::max(1, max_worker_processes - reserved);
 
-    Micros next = now + kNap;
-    bool starved = false;
+    bool starting = is_any_starting();  // one at a time, so that probing many databases takes one process
+    bool busy = false;
+    bool refused = false;
+    int waiting = 0;
     for (const Oid oid : present) {
       Database& database = databases_[oid];
-      if (find_slot(oid) != nullptr || is_evicted(oid) || database.absent_at == counters_of(oid).installs)
-        continue;
-      if (!probing && !starved && now >= database.started_at + kRestartDelay) {
-        probing = start(oid, database, now);
-        starved = !probing;
+      const bool probed = database.probed_at == counters_of(oid).installs;
+      if (find_slot(oid) != nullptr || (probed && !database.has_extension)) continue;
+      const bool admit = database.admitted || admitted() < room;
+      if (probed && !admit) {
+        ++waiting;
+      } else if (starting || is_evicted(oid) || Clock::now() < database.restart_at) {
+        busy = true;
+      } else if (!refused && start(oid, database, admit)) {
+        starting = true;
+      } else {
+        refused = true;
+        if (!database.admitted) ++waiting;
       }
-      next = now + (starved ? kRestartDelay : kRestartDelay / 20);
     }
-    if (next < now + kRestartDelay) return next;  // too early to say whether all will fit
-    if (starved && !shared().out_of_workers) {
-      report(WARNING, "webhooks has no free background worker slot", "Increase max_worker_processes.");
-    }
-    shared().out_of_workers = starved;
-    return next;
+    if (starting) return kBusyNap;  // it is too early to say whether all will fit
+
+    const bool short_of_room = waiting > 0 || refused;
+    set_needed(short_of_room ? std::max(admitted() + waiting + reserved, max_worker_processes + 1) : 0);
+    for (std::size_t i = 0; i < installs.size(); ++i) shared().counters[i].installs_handled = installs[i];
+    return busy ? kBusyNap : short_of_room ? kSecond : kIdleNap;
   }
 
  private:
   struct Database {
     BackgroundWorkerHandle* handle = nullptr;
-    Micros started_at = kLongAgo;
-    std::uint64_t installs = 0;              // as counted before the worker started
-    std::optional<std::uint64_t> absent_at;  // that count, if the worker found no extension
+    Clock::time_point restart_at;
+    // It has its share of the room. It keeps that while its worker restarts, or a waiting database would take
+    // it.
+    bool admitted = false;
+    std::uint64_t installs = 0;              // Counters::installs, when the latest worker was started
+    std::optional<std::uint64_t> probed_at;  // the same, for the worker that found has_extension
+    bool has_extension = false;
   };
+
+  [[nodiscard]] int admitted() const {
+    return static_cast<int>(
+        std::ranges::count_if(databases_, [](const auto& entry) { return entry.second.admitted; }));
+  }
+
+  // A worker that takes long to connect stops counting, so that it does not hold up other databases.
+  bool is_any_starting() {
+    return std::ranges::any_of(slots(), [&](Slot& slot) {
+      return slot.database != InvalidOid && slot.status().pid == 0 &&
+             Clock::now() < databases_[slot.database].restart_at;
+    });
+  }
 
   static bool is_running(Database& database) {
     pid_t pid = 0;
@@ -93,24 +141,29 @@ class Launcher {
   }
 
   // Frees the slots of workers that have ended. One that outlived an earlier launcher has no handle here.
-  void reap(Micros now) {
+  void reap() {
     for (Slot& slot : slots()) {
       const Oid oid = slot.database;
       if (oid == InvalidOid) continue;
       Database& database = databases_[oid];
+      database.admitted = !slot.probe_only;
       if (is_running(database) || !slot.close()) continue;
-      if (slot.no_extension) database.absent_at = database.installs;
-      if (slot.no_extension || is_evicted(oid)) database.started_at = now - kRestartDelay;
+      database.probed_at = database.installs;
+      database.has_extension = !slot.no_extension;
+      database.admitted &= database.has_extension;
+      if (!database.admitted || is_evicted(oid)) database.restart_at = {};
       slot.reset(InvalidOid);
     }
   }
 
-  static bool start(Oid oid, Database& database, Micros now) {
+  // False if the server has no free process.
+  static bool start(Oid oid, Database& database, bool admit) {
     Slot* slot = find_slot(InvalidOid);
     if (slot == nullptr) return false;
     database.installs = counters_of(oid).installs;
+    slot->probe_only = !admit;
     slot->reset(oid);
-    BackgroundWorker worker = describe("webhooks worker", "webhooks_worker_main");
+    BackgroundWorker worker = describe(kWorkerType, "webhooks_worker_main");
     worker.bgw_restart_time = BGW_NEVER_RESTART;
     worker.bgw_main_arg = ObjectIdGetDatum(oid);
     worker.bgw_notify_pid = MyProcPid;
@@ -118,9 +171,19 @@ class Launcher {
       MemoryContextSwitchTo(TopMemoryContext);
       return RegisterDynamicBackgroundWorker(&worker, &database.handle);
     });
-    if (registered) database.started_at = now;
-    if (!registered && slot->close()) slot->reset(InvalidOid);
-    return registered;
+    if (!registered) {
+      if (slot->close()) slot->reset(InvalidOid);
+      return false;
+    }
+    database.admitted = admit;
+    database.restart_at = Clock::now() + kRestartDelay;
+    return true;
+  }
+
+  static void set_needed(int processes) {
+    if (shared().processes_needed.exchange(processes) >= processes) return;
+    report(WARNING, "webhooks has no background worker for some databases, which send nothing",
+           "Increase max_worker_processes to " + std::to_string(processes) + " and restart the server.");
   }
 
   std::map<Oid, Database> databases_;
@@ -129,8 +192,7 @@ class Launcher {
 void run_launcher() {
   Launcher launcher;
   for (;;) {
-    const Micros now = GetCurrentTimestamp();
-    nap(launcher.tend(now) - now);
+    nap(launcher.tend());
     reload_if_asked();
   }
 }

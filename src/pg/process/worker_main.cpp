@@ -86,7 +86,7 @@ void work(Oid database) {
 
   Installation installation = look(true);
   slot->no_extension = installation.oid == InvalidOid;
-  if (slot->no_extension) return;
+  if (slot->no_extension || slot->probe_only) return;
   if (installation.version != WEBHOOKS_VERSION) return wait_for_update(*slot, installation);
   // A new background worker ignores SIGHUP until it has its handler, so it may have missed a reload.
   call([] { ProcessConfigFile(PGC_SIGHUP); });

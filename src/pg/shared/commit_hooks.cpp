@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kMaxNotedTenants = 1024;
 
-// Of the current transaction.
+// What the current transaction has done. `published` has the earliest due time for each tenant.
 std::map<std::string, Micros, std::less<>>* published = nullptr;
 bool changed = false;
 bool changing = false;
@@ -20,13 +20,13 @@ bool installed = false;
 
 ProcessUtility_hook_type previous_utility = nullptr;
 
-// Before the commit is visible, so that the worker can never see a row without its note.
+// Leaves the notes before the commit is visible, so that the worker can never see a row without its note.
 void announce() {
   const TransactionId xid = GetTopTransactionIdIfAny();
   if (published->empty() || xid == InvalidTransactionId) return;
   Slot* slot = find_slot(MyDatabaseId);
   if (slot == nullptr || !slot->listening) return;
-  // A wait for the standby can be cancelled, and the commit shows all the same.
+  // The wait for a synchronous standby can be cancelled, which makes the commit visible before it is safe.
   const bool durable = synchronous_commit != SYNCHRONOUS_COMMIT_OFF && !has_synchronous_standby();
   if (published->size() > kMaxNotedTenants) return slot->add_note(xid, durable, kLongAgo, "");
   for (const auto& [tenant, due] : *published) slot->add_note(xid, durable, due, tenant);
@@ -51,8 +51,10 @@ void end_transaction() {
   }
   published->clear();
   end_change();
-  if (installed) ++counters_of(MyDatabaseId).installs;
-  if (end_evictions() || installed) wake_launcher();
+  if (installed) {
+    ++counters_of(MyDatabaseId).installs;
+    wake_launcher();
+  }
   changed = installed = false;
 }
 
@@ -82,7 +84,7 @@ void on_utility(PlannedStmt* plan, const char* text, bool read_only, ProcessUtil
   evict_for(statement);
   installed |= alters_extension(statement);
   changed |= may_drop_extension(statement);
-  // No callback runs for the prepared transaction itself, and it may have done anything.
+  // The server runs no callback for a prepared transaction when it commits, so assume that it made a change.
   if (IsA(statement, TransactionStmt) &&
       castNode(TransactionStmt, statement)->kind == TRANS_STMT_COMMIT_PREPARED) {
     begin_change();
@@ -109,6 +111,8 @@ void note_published(std::string_view tenant, Micros due) {
 }
 
 void note_changed() { changed = true; }
+
+bool is_installing() { return installed; }
 
 void note_installed() {
   shared();

@@ -6,20 +6,22 @@ namespace webhooks::pg {
 
 namespace {
 
-bool evicting = false;  // in the current transaction
-
-void evict(Oid database) {
-  for (Eviction& eviction : shared().evictions) {
-    int vacant = 0;
-    if (!eviction.pid.compare_exchange_strong(vacant, MyProcPid)) continue;
-    eviction.database = database;
-    evicting = true;
-    if (const Slot* slot = find_slot(database)) slot->wake();
-    return;
-  }
+// An eviction is a lock, so it ends exactly when the command's transaction or subtransaction does, and there
+// can be any number. The lock names a shared object in pg_extension. No such object exists, so nothing else
+// takes that lock, and unlike an advisory lock it is out of users' reach.
+LOCKTAG eviction_lock(Oid database) {
+  LOCKTAG tag;
+  SET_LOCKTAG_OBJECT(tag, InvalidOid, ExtensionRelationId, database, 0);
+  return tag;
 }
 
-// Only for those whose command may succeed: others must not be able to stop the worker.
+void evict(Oid database) {
+  const LOCKTAG tag = eviction_lock(database);
+  LockAcquire(&tag, AccessShareLock, false, false);
+  if (const Slot* slot = find_slot(database)) slot->wake();
+}
+
+// The server checks the caller's rights only later. Without this check, any user could stop the worker.
 void evict(const char* name, bool as_template = false) {
   const Oid database = get_database_oid(name, true);
   HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
@@ -61,19 +63,9 @@ void evict_for(Node* statement) {
   }
 }
 
-bool end_evictions() {
-  if (!std::exchange(evicting, false)) return false;
-  for (Eviction& eviction : shared().evictions) {
-    if (eviction.pid != MyProcPid) continue;
-    eviction.database = InvalidOid;
-    eviction.pid = 0;
-  }
-  return true;
-}
-
 bool is_evicted(Oid database) {
-  return std::ranges::any_of(shared().evictions,
-                             [&](const Eviction& eviction) { return eviction.database == database; });
+  const LOCKTAG tag = eviction_lock(database);
+  return LockWaiterCount(&tag) > 0;  // despite its name, it counts holders too
 }
 
 }  // namespace webhooks::pg

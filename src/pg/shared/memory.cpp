@@ -83,7 +83,10 @@ void set_text(WorkerStatus::Text& field, const std::string& text) {
   strlcpy(field.data(), text.c_str(), length + 1);
 }
 
-void Slot::initialize() { SpinLockInit(&mutex_); }
+void Slot::initialize() {
+  SpinLockInit(&status_lock_);
+  SpinLockInit(&notes_lock_);
+}
 
 void Slot::reset(Oid new_database) {
   no_extension = false;
@@ -116,48 +119,45 @@ void Slot::wake() const {
 
 void Slot::add_note(TransactionId xid, bool durable, Micros from, std::string_view tenant) {
   const NoteHeader header{from, xid, static_cast<std::uint16_t>(tenant.size()), durable};
-  SpinLockAcquire(&mutex_);
-  const std::size_t end = note_bytes_ + sizeof header + tenant.size();
-  if (end <= notes_.size()) {
-    std::memcpy(&notes_[note_bytes_], &header, sizeof header);
-    std::ranges::copy(tenant, notes_.data() + note_bytes_ + sizeof header);
-    note_bytes_ = end;
+  SpinLockAcquire(&notes_lock_);
+  NoteBuffer& buffer = notes_[filling_];
+  const std::size_t end = buffer.used + sizeof header + tenant.size();
+  if (end <= buffer.bytes.size()) {
+    std::memcpy(&buffer.bytes[buffer.used], &header, sizeof header);
+    std::ranges::copy(tenant, buffer.bytes.data() + buffer.used + sizeof header);
+    buffer.used = end;
   } else {
-    notes_lost_ = true;
+    buffer.overflowed = true;
   }
-  SpinLockRelease(&mutex_);
+  SpinLockRelease(&notes_lock_);
 }
 
 bool Slot::take_notes(std::vector<Note>& notes) {
-  static decltype(notes_) copy;  // nothing may allocate under a spinlock
-  SpinLockAcquire(&mutex_);
-  const std::size_t size = std::exchange(note_bytes_, 0);
-  std::memcpy(copy.data(), notes_.data(), size);
-  const bool lost = std::exchange(notes_lost_, false);
-  SpinLockRelease(&mutex_);
+  SpinLockAcquire(&notes_lock_);
+  NoteBuffer& buffer = notes_[std::exchange(filling_, 1 - filling_)];
+  SpinLockRelease(&notes_lock_);
+  const std::size_t size = std::exchange(buffer.used, 0);
   for (std::size_t offset = 0; offset < size;) {
     NoteHeader header{};
-    std::memcpy(&header, &copy[offset], sizeof header);
-    notes.push_back({header.xid,
-                     header.durable,
-                     header.from,
-                     {copy.data() + offset + sizeof header, header.tenant_size}});
+    std::memcpy(&header, &buffer.bytes[offset], sizeof header);
+    const char* tenant = buffer.bytes.data() + offset + sizeof header;
+    notes.push_back({header.xid, header.durable, header.from, {tenant, header.tenant_size}});
     offset += sizeof header + header.tenant_size;
   }
-  return !lost;
+  return !std::exchange(buffer.overflowed, false);
 }
 
 WorkerStatus Slot::status() {
-  SpinLockAcquire(&mutex_);
+  SpinLockAcquire(&status_lock_);
   const WorkerStatus copy = status_;
-  SpinLockRelease(&mutex_);
+  SpinLockRelease(&status_lock_);
   return copy;
 }
 
 void Slot::set_status(const WorkerStatus& status) {
-  SpinLockAcquire(&mutex_);
+  SpinLockAcquire(&status_lock_);
   status_ = status;
-  SpinLockRelease(&mutex_);
+  SpinLockRelease(&status_lock_);
 }
 
 }  // namespace webhooks::pg
