@@ -10,5 +10,9 @@ scrape_configs:
       - source_labels: [__name__, metric]
         regex: sql_webhooks;(webhooks_.+)
         target_label: __name__
+      # The exporter gives no host for a connection by socket, so its own address stands in.
+      - source_labels: [host, instance]
+        regex: ;(.+)
+        target_label: host
       - action: labeldrop
         regex: metric|col|driver|sql_job|user

@@ -95,6 +95,23 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION webhooks._notice_inactive(subscriptions text[]) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    first record;
+BEGIN
+    SELECT s.id, s.state, count(*) OVER () - 1 AS others INTO first
+    FROM webhooks._subscription_state s WHERE s.id = ANY (subscriptions) AND s.state <> 'active'
+    ORDER BY s.id LIMIT 1;
+    IF FOUND THEN
+        RAISE NOTICE 'subscription "%" is %, so its replayed deliveries wait%', first.id, first.state,
+                     coalesce(', as do those of ' || nullif(first.others, 0) || ' more', '')
+            USING HINT = format('Call webhooks.%s(%L).',
+                                CASE first.state WHEN 'unverified' THEN 'verify' ELSE 'resume' END, first.id);
+    END IF;
+END
+$$;
+
 -- Replays, discards or erases what the cursor returns, and closes it. A null action only counts.
 -- Statistics on the queue are always stale, so each batch is pinned to index lookups.
 CREATE FUNCTION webhooks._apply(action text, picks refcursor, rate double precision DEFAULT NULL) RETURNS bigint
@@ -138,6 +155,7 @@ BEGIN
         RAISE NOTICE '%: % so far', coalesce(action, 'dry run'), total;
     END LOOP;
     CLOSE picks;
+    PERFORM webhooks._notice_inactive(touched) WHERE action = 'replay';
     PERFORM webhooks._changed('subscription', id) FROM unnest(touched) id;
     RETURN total;
 END

@@ -95,16 +95,21 @@ def test_the_publishing_guide(db, receiver):
 def test_moving_from_svix(db, receiver, verifiers):
     create, load, _ = blocks("migrating.md", "sql")
     db.execute(create)
-    db.execute("""INSERT INTO endpoints VALUES ('ep_1', 'app_1', %s, %s, NULL, false),
-                                               ('ep_2', 'app_1', %s, %s, '{invoice.paid}', true)""",
-               *[receiver.url, SECRET] * 2)
+    db.execute("""INSERT INTO endpoints VALUES ('ep_1', 'app_1', %s, %s, NULL, '{}', false),
+                                               ('ep_2', 'app_1', %s, %s, '{invoice.paid}', NULL, true),
+                                               ('ep_3', 'app_1', %s, %s, NULL, '{a,b}', false)""",
+               *[receiver.url, SECRET] * 3)
     db.execute(load)
     db.execute(load)
-    assert db.column("SELECT state FROM webhooks.subscriptions ORDER BY id") == ["active", "paused"]
+    assert db.column("SELECT state FROM webhooks.subscriptions ORDER BY id") == ["active", "paused", "active"]
     db.publish("invoice.paid", '{"id":7}', tenant="app_1")
     request, = receiver.wait()
     assert request.body == b'{"id":7}' and "svix-signature" in request.headers
-    assert verifiers.accepts(request, SECRET, "svix")
+    assert verifiers.accepts(request, SECRET, "svix") and "webhook-signature" not in request.headers
+    for channel in "bc":
+        db.publish(payload={"channels": [channel, "z"]}, tenant="app_1", id=channel)
+    db.wait_deliveries("succeeded", 4)
+    assert db.column("SELECT event_id FROM webhooks.deliveries WHERE subscription_id = 'ep_3'") == ["b"]
 
 
 def test_moving_from_supabase(db, receiver):

@@ -190,6 +190,7 @@ def test_prometheus_scrapes_the_exporter(cluster, db, make_receiver, daemon):
 
     [held] = wait_until(lambda: query("webhooks_waiting_deliveries"), 40)
     assert (held["metric"]["reason"], held["metric"]["database"], held["value"][1]) == ("paused", db.name, "1")
+    assert held["metric"]["host"] == f"127.0.0.1:{exporter_port}"
     assert len(query('{__name__=~"webhooks_.+"}')) == len(samples(db))
     wait_until(lambda: query('name:webhooks_alert_firing:primary{name="high_retries"}'))
 

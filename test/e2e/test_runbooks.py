@@ -13,16 +13,17 @@ RUNBOOKS = {"test_" + "_".join(re.findall(r"\w+", title.lower())): re.findall(r"
 
 @pytest.fixture
 def step(request, cluster, db):
-    """Runs the next block of the runbook that the test is named after. Variables carry over."""
+    """Runs the next block of the runbook that the test is named after, or the last one `again`. Variables carry over."""
     blocks = list(RUNBOOKS[request.node.name])
     operator = cluster.create_role("webhooks_manager", "webhooks_operator")
-    variables = {}
+    variables, done = {}, []
 
-    def run(superuser=False, **more):
+    def run(superuser=False, again=False, **more):
         variables.update(more)
+        done.append(done[-1] if again else blocks.pop(0))
         return cluster.run("psql", "-XAt", "-d", db.name, "-U", "postgres" if superuser else operator,
                            "-vON_ERROR_STOP=1", *(f"-v{name}={value}" for name, value in variables.items()),
-                           input=blocks.pop(0))
+                           input=done[-1])
 
     yield run
     assert not blocks, "the test left blocks of the runbook unused"
@@ -64,15 +65,31 @@ def test_a_backlog(db, receiver, step):
     assert db.value("SELECT outbox_depth + pending FROM webhooks.queue_health") == 0
 
 
+def test_a_bad_event_for_many_tenants(db, receiver, step):
+    for tenant in ("a", "b", "c"):
+        db.subscribe(receiver.url, tenant=tenant, paused=True)
+        db.publish("mistake", tenant=tenant)
+        db.publish(id="good", tenant=tenant)
+    db.publish(id="bad", tenant="a")
+    db.publish(id="bad", tenant="b")
+    db.publish(id="bad", tenant="without subscriptions", deliver_at="tomorrow")
+    db.wait_deliveries("pending", 8)
+    assert step(type="mistake", since="yesterday") == "3\n"
+    assert step(event="bad").split() == ["1"] * 3
+    assert db.column("SELECT event_id FROM webhooks.deliveries WHERE state = 'pending'") == ["good"] * 3
+
+
 def test_one_failing_destination(db, make_receiver, step):
-    receiver = make_receiver(503, 200)
-    subscription = db.subscribe(receiver.url, retry_base="1 hour")
+    failing, gone = make_receiver(503, 200), make_receiver(410, 200)
+    subscriptions = [db.subscribe(receiver.url, retry_base="1 hour").id for receiver in (failing, gone)]
     db.publish()
-    db.wait("SELECT failing_since FROM webhooks.subscription_health")
-    assert step().startswith(subscription.id)
-    assert "|503|" in step(subscription=subscription.id)
+    db.wait("SELECT bool_and(failing_since IS NOT NULL OR state = 'disabled') FROM webhooks.subscription_health")
+    assert {line.split("|")[0] for line in step().splitlines()} == set(subscriptions)
+    assert "|503|" in step(subscription=subscriptions[0])
     step()
     db.wait_deliveries("succeeded", 2)
+    step(subscription=subscriptions[1], again=True)
+    db.wait_deliveries("succeeded", 4)
 
 
 def test_a_customer_back_from_an_outage(db, make_receiver, step):

@@ -1,0 +1,61 @@
+"""What the README and the pages for receivers and operators say, done as a reader would do it."""
+
+import base64
+import json
+import re
+
+import pytest
+
+from harness import TOP
+
+
+def blocks(page, language="sql"):
+    return re.findall(rf"```{language}\n(.*?)```", (TOP / page).read_text(), re.DOTALL)
+
+
+def paste(db, text, **variables):
+    return db.cluster.run("psql", "-XAt", "-d", db.name, "-vON_ERROR_STOP=1",
+                          *(f"-v{name}={value}" for name, value in variables.items()), input=text)
+
+
+def test_the_readme_shows_a_delivery(make_cluster, receiver):
+    db = make_cluster({"webhooks.allow_loopback": None}).create_database(extension=False)
+    example, allow_loopback = blocks("README.md")[:2]
+    output = paste(db, allow_loopback + example.replace("https://hooks.example.com/in", receiver.url))
+    assert output.splitlines()[-1] == "succeeded|1|200|"
+
+
+def test_basic_authentication_with_a_long_password(db, receiver):
+    [block] = (block for block in blocks("docs/receiving.md") if "Basic" in block)
+    paste(db, block, subscription=db.subscribe(receiver.url).id, user="zoë", password="p" * 100)
+    db.publish()
+    credentials = base64.b64encode(f"zoë:{'p' * 100}".encode()).decode()
+    assert receiver.wait()[0].headers["Authorization"] == f"Basic {credentials}"
+
+
+def test_the_challenge(db, receiver):
+    [shown] = (block for block in blocks("docs/receiving.md", "json") if "challenge" in block)
+    db.subscribe(receiver.url, verify=True)
+    assert receiver.wait()[0].json["data"].keys() == json.loads(shown).keys()
+
+
+def test_the_owner_of_a_database_can_dump_it_with_the_documented_grant(cluster):
+    owner = cluster.create_role()
+    db = cluster.create_database(options=f"OWNER {owner}")
+    with pytest.raises(RuntimeError, match="permission denied"):
+        cluster.run("pg_dump", "-U", owner, db.name)
+    db.execute(f"GRANT pg_read_all_data TO {owner}")
+    assert "COPY webhooks.outbox" in cluster.run("pg_dump", "-U", owner, db.name)
+
+
+def test_a_replay_says_when_it_will_not_be_sent(db, make_receiver):
+    subscription = db.subscribe(make_receiver(410, 200).url).id
+    event = db.publish()
+    db.wait("SELECT state = 'disabled' FROM webhooks.subscriptions")
+    assert db.value("SELECT webhooks.replay(event_id => %s)", event) == 1
+    assert db.notices == [f'subscription "{subscription}" is disabled, so its replayed deliveries wait']
+
+    db.execute("SELECT webhooks.resume(%s)", subscription)
+    [delivery] = db.wait_deliveries("succeeded")
+    assert db.value("SELECT webhooks.replay(%s)", delivery.id) == 1
+    assert len(db.notices) == 1
