@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 from harness import Authority, Database, scratch_dir
 
-from bench.stage import Stage
+from bench.stage import Server, Stage
 from bench.workload import Workload
 
 
@@ -21,7 +21,7 @@ class Contender(ABC):
     warm_up_share = 0.25  # of a timed run
 
     def __init__(self, stage: Stage, work: Workload) -> None:
-        self.stage, self.work = stage, work
+        self.stage, self.work, self.server = stage, work, stage.server
         self.urls = work.urls(stage.receiver.https_port)
 
     @abstractmethod
@@ -81,11 +81,16 @@ class Queue(Contender):
 
 
 class Extension(Queue):
+    """This tree's, unless `server` has the last release. It makes a database there, unless `db` is one."""
+
     name = "webhooks"
 
-    def __init__(self, stage: Stage, work: Workload, db: Database | None = None) -> None:
+    def __init__(self, stage: Stage, work: Workload, db: Database | None = None,
+                 server: Server | None = None) -> None:
         super().__init__(stage, work)
-        self.db = db or stage.create_database(extension=True)
+        self.server = server or stage.server
+        self.name = self.server.name
+        self.db = db or self.server.create_database(extension=True)
         self.insert_one = f"""INSERT INTO webhooks.outbox (tenant, type, version, payload)
                               VALUES ('{work.owner}0', 'bench.e0', {{version}}, {{payload}})"""
         self.db.execute(
@@ -102,23 +107,33 @@ class Extension(Queue):
 
     def insert(self, deliveries: int, delay: str | None = None) -> None:
         work = self.work
+        events = deliveries // work.fanout
+        source = (f"unnest('{{{','.join(map(str, work.skewed_groups(events)))}}}'::int[])" if work.skewed
+                  else f"generate_series(0, {events - 1})")
         self.db.execute(
             f"""INSERT INTO webhooks.outbox (tenant, type, payload, ordering_key, deliver_at)
                 SELECT '{work.owner}' || n % {work.groups} % {work.tenants}, 'bench.e' || n % {work.groups},
                        (SELECT payload FROM {work.owner}_template), n % nullif({work.ordering_keys}, 0),
                        {f"now() + '{delay}'" if delay else "NULL"}
-                FROM generate_series(0, {deliveries // work.fanout - 1}) n""")
+                FROM {source} n""")
 
     def processes(self) -> dict[str, list[int]]:
         worker = self.db.worker_pid()
         return {"worker": [worker], "sender": [child.pid for child in psutil.Process(worker).children()]}
 
     def recorded(self) -> int:
-        return self.db.value("SELECT count(*) FROM webhooks._history WHERE event_at >= %s AND state = %s",
-                             self.loaded_at, "succeeded")
+        return self.db.value("SELECT count(*) FROM webhooks.attempts WHERE started_at >= %s AND status < 300",
+                             self.loaded_at)
 
     def kept_bytes(self) -> int:
-        return self._size("webhooks._event", "webhooks._history")
+        """The two queues are left out, because a drain leaves them empty and their space is used again."""
+        return self._size(*self.db.column(
+            """SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'webhooks'::regnamespace
+               AND relkind = 'r' AND relname NOT IN ('outbox', '_queue')"""))
+
+
+def both_versions(stage: Stage, work: Workload) -> dict[str, Extension]:
+    return {server.name: Extension(stage, work, server=server) for server in (stage.server, stage.release)}
 
 
 class Graphile(Queue):
@@ -130,7 +145,7 @@ class Graphile(Queue):
 
     def __init__(self, stage: Stage, work: Workload) -> None:
         super().__init__(stage, work)
-        self.db = stage.create_database(extension=False)
+        self.db = self.server.create_database(extension=False)
         self.db.execute(
             """CREATE TABLE attempts (job_id bigint, subscription int, number int, started_ms bigint,
                                       duration_ms int, status int, PRIMARY KEY (job_id, number));
@@ -184,7 +199,7 @@ class PgNet(Queue):
         super().__init__(stage, work)
         self.db = stage.cluster.database("postgres")
         self.db.execute("CREATE EXTENSION IF NOT EXISTS pg_net")
-        stage.override({"pg_net.batch_size": "4000"})
+        self.server.override({"pg_net.batch_size": "4000"})
 
     def insert(self, deliveries: int) -> None:
         self.db.execute(

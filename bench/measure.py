@@ -48,8 +48,7 @@ def _cpu_by_process(stage: Stage, contender: Contender) -> dict[str, float]:
     own = contender.processes()
     used = {role: cpu_seconds(own.get(role, [])) for role in ("worker", "sender")}
     used["nginx"] = cpu_seconds(stage.receiver.pids())
-    assert stage.cluster.process
-    postmaster = psutil.Process(stage.cluster.process.pid)
+    postmaster = contender.server.cluster.postmaster()
     others = [child for child in postmaster.children() if child.pid not in own.get("worker", [])]
     # The postmaster's times include those of the processes that have ended.
     used["other PostgreSQL"] = sum(postmaster.cpu_times()[:4])
@@ -80,9 +79,9 @@ def drain(contender: Contender, deliveries: int) -> Drain:
     stage, work = contender.stage, contender.work
     deliveries = max(1, round(deliveries * contender.share / work.fanout)) * work.fanout
     stage.settle()
-    kept, wal_at_start = contender.kept_bytes(), stage.wal_position()
+    kept, wal_at_start = contender.kept_bytes(), contender.server.wal_position()
     contender.load(deliveries)
-    wal_at_release = stage.wal_position()
+    wal_at_release = contender.server.wal_position()
     pids = contender.pids()
     stage.receiver.reset()
     cpu = _cpu_by_process(stage, contender)
@@ -90,7 +89,7 @@ def drain(contender: Contender, deliveries: int) -> Drain:
     contender.release()
     megabytes = max(_private_megabytes(pids) for _ in stage.receiver.follow(deliveries))
     cpu = {role: used - cpu[role] for role, used in _cpu_by_process(stage, contender).items()}
-    wait_until(lambda: contender.recorded() in (None, deliveries), what=f"{contender.name}'s record")
+    wait_until(lambda: contender.recorded() in (None, deliveries), 120, f"{contender.name}'s record")
 
     receipts = stage.receiver.receipts()
     arrived = len({receipt.id for receipt in receipts if receipt.body_bytes >= work.payload_bytes})
@@ -104,7 +103,7 @@ def drain(contender: Contender, deliveries: int) -> Drain:
         connections=len({receipt.connection for receipt in receipts}),
         cpu_us={role: used * 1e6 / deliveries for role, used in cpu.items()},
         publish_wal=(wal_at_release - wal_at_start) / deliveries,
-        deliver_wal=(stage.wal_position() - wal_at_release) / deliveries,
+        deliver_wal=(contender.server.wal_position() - wal_at_release) / deliveries,
         disk=(contender.kept_bytes() - kept) / deliveries,
         megabytes=megabytes,
     )
@@ -178,7 +177,7 @@ def pgbench(queue: Queue, statement: str, seconds: float, rate: int | None = Non
     """Runs a statement, which may use :payload, from 16 clients."""
     options = ["--no-vacuum", "--client=16", "--protocol=prepared", f"--time={round(seconds)}", "--file=-"]
     options += [f"--define=payload={queue.work.payload()}"] + ([f"--rate={rate}"] if rate else [])
-    output = queue.stage.cluster.run("pgbench", *options, queue.db.name, input=statement)
+    output = queue.server.cluster.run("pgbench", *options, queue.db.name, input=statement)
     [transactions] = re.findall(r"actually processed: (\d+)", output)
     [tps] = re.findall(r"tps = ([\d.]+)", output)
     return Published(int(transactions), float(tps))

@@ -28,7 +28,9 @@ def at_least(limit: float, times: str = "") -> Target:
     return Target(f"≥ {limit}× {times}", lambda figure: figure.value >= limit * figure.references[times])
 
 
-def at_most(limit: float, times: str) -> Target:
+def at_most(limit: float, times: str = "") -> Target:
+    if not times:
+        return Target(f"≤ {limit:,}", lambda figure: figure.value <= limit)
     return Target(f"≤ {limit}× {times}", lambda figure: figure.value <= limit * figure.references[times])
 
 

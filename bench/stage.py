@@ -1,7 +1,8 @@
-"""The server and the receiver that every scenario shares."""
+"""The servers and the receiver that every scenario shares."""
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,6 +13,8 @@ from harness import Cluster, Database, as_server_user, free_port
 
 from bench.receiver import Receiver
 from bench.workload import DOMAIN
+
+RELEASE = "0.1.0"  # the version of LAST_RELEASE in scripts/lib/common.sh
 
 
 def _output(*command: str | Path) -> str:
@@ -33,63 +36,43 @@ def _dns_server() -> Iterator[str]:
             server.terminate()
 
 
-class Stage:
-    def __init__(self, runs: int, scale: float, settings: dict[str, str]) -> None:
-        self.runs, self.scale, self.settings = runs, scale, settings
-        self.scope = ExitStack()
-        self._databases: list[Database] = []
+class Server:
+    """A cluster with the benchmark's settings. It lasts until the stage's current scope ends."""
 
-    def __enter__(self) -> "Stage":
-        with ExitStack() as stack:
-            settings = {"webhooks.dns_servers": stack.enter_context(_dns_server()), **self.settings}
-            self.cluster = stack.enter_context(Cluster(settings, durable=True))
-            self.receiver = stack.enter_context(closing(Receiver()))
-            self.has_pg_net = self.cluster.admin.value(
-                "SELECT true FROM pg_available_extensions WHERE name = 'pg_net'")
-            if self.has_pg_net:
-                self.cluster.restart({"shared_preload_libraries": "webhooks,pg_net"})
-            self.scope = stack.pop_all()
-        return self
+    def __init__(self, stage: "Stage", release: bool = False, copy_of: Cluster | None = None) -> None:
+        """It has this tree's extension, or the last `release`. A cluster to copy must be stopped."""
+        self.stage, self.name = stage, RELEASE if release else "webhooks"
+        self.databases: list[Database] = []
+        bindir = Path(os.environ["BENCH_RELEASE_BINDIR"]) if release else None
+        self.cluster = stage.scope.enter_context(Cluster({"webhooks.dns_servers": stage.dns_address, **stage.settings},
+                                                         durable=True, bindir=bindir, start=False))
+        if copy_of:
+            shutil.rmtree(self.cluster.data_dir)
+            subprocess.run(["cp", "-a", copy_of.data_dir, self.cluster.data_dir], check=True)
+            self.cluster.write_keyring(copy_of.master_key)
+            os.sync()
+        self.cluster.start()
+        stage.servers.append(self)
+        stage.scope.callback(stage.servers.remove, self)
 
-    def __exit__(self, *_: object) -> None:
-        self.scope.close()
-
-    def count(self, full: int) -> int:
-        return max(1, round(full * self.scale))
-
-    def seconds(self, full: float) -> float:
-        return max(1, full * self.scale)
-
-    @contextmanager
-    def scoped(self) -> Iterator[None]:
-        """Databases, contenders and settings made inside end with it."""
-        outer = self.scope
-        try:
-            with ExitStack() as self.scope:
-                yield
-        finally:
-            self.scope = outer
+    def open_database(self, name: str) -> Database:
+        self.databases.append(self.cluster.database(name))
+        return self.databases[-1]
 
     def create_database(self, extension: bool) -> Database:
         database = self.cluster.create_database(extension=extension)
-        self._databases.append(database)
-        self.scope.callback(self._drop, database)
+        self.databases.append(database)
+        self.stage.scope.callback(self._drop, database)
         return database
 
     def _drop(self, database: Database) -> None:
-        self._databases.remove(database)
+        self.databases.remove(database)
         database.close()
         self.cluster.admin.execute(f"DROP DATABASE {database.name} WITH (FORCE)")
 
     def override(self, settings: dict[str, str]) -> None:
-        self.scope.callback(self.cluster.set, dict.fromkeys(settings))
+        self.stage.scope.callback(self.cluster.set, dict.fromkeys(settings))
         self.cluster.set(settings)
-
-    def settle(self) -> None:
-        """Finishes the clean-up after one run, which would otherwise fall on the next."""
-        for database in self._databases:
-            database.execute("VACUUM")
-        self.cluster.admin.execute("CHECKPOINT")
 
     def stock_wal(self) -> None:
         """Leaves spare WAL files, as a server has under a lasting load. Making one stops every commit."""
@@ -104,6 +87,62 @@ class Stage:
 
     def wal_position(self) -> int:
         return int(self.cluster.admin.value("SELECT pg_current_wal_insert_lsn() - '0/0'"))
+
+
+class Stage:
+    def __init__(self, runs: int, scale: float, settings: dict[str, str]) -> None:
+        self.runs, self.scale, self.settings = runs, scale, settings
+        self.scope = self._whole_run = ExitStack()
+        self.servers: list[Server] = []
+
+    def __enter__(self) -> "Stage":
+        with self.scope:
+            self.dns_address = self.scope.enter_context(_dns_server())
+            self.receiver = self.scope.enter_context(closing(Receiver()))
+            self.server, self.release = Server(self), Server(self, release=True)
+            self.cluster = self.server.cluster
+            self.has_pg_net = self.cluster.admin.value(
+                "SELECT true FROM pg_available_extensions WHERE name = 'pg_net'")
+            if self.has_pg_net:
+                self.cluster.restart({"shared_preload_libraries": "webhooks,pg_net"})
+            self.scope = self._whole_run = self.scope.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.scope.close()
+
+    def count(self, full: int) -> int:
+        return max(1, round(full * self.scale))
+
+    def seconds(self, full: float) -> float:
+        return max(1, full * self.scale)
+
+    @contextmanager
+    def scoped(self) -> Iterator[None]:
+        """Servers, databases, contenders and settings made inside end with it."""
+        outer = self.scope
+        try:
+            with ExitStack() as self.scope:
+                yield
+        finally:
+            self.scope = outer
+
+    @contextmanager
+    def lasting(self) -> Iterator[None]:
+        """What is made inside lasts for the whole run."""
+        outer, self.scope = self.scope, self._whole_run
+        try:
+            yield
+        finally:
+            self.scope = outer
+
+    def settle(self) -> None:
+        """Finishes the clean-up after one run, which would otherwise fall on the next."""
+        for server in self.servers:
+            if server.cluster.process:
+                for database in server.databases:
+                    database.execute("VACUUM")
+                server.cluster.admin.execute("CHECKPOINT")
 
     def describe(self) -> dict[str, str]:
         models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [os.uname().machine]

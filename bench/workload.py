@@ -17,6 +17,7 @@ class Workload:
     fanout: int = 1
     payload_bytes: int = 1024
     path: str = "fast"  # a location of nginx.conf
+    skewed: bool = False  # not in turn, but by Zipf's law: the nth group gets 1/n as many as the first
     ordering_keys: int = 0
     in_flight: int = 0  # for the references, where their usual number is not their best
     owner: str = "busy"  # starts the names of its tenants and hosts
@@ -24,6 +25,11 @@ class Workload:
     @property
     def groups(self) -> int:
         return self.subscriptions // self.fanout
+
+    def skewed_groups(self, events: int) -> list[int]:
+        """The group of each event. Every contender gets the same."""
+        weights = [1 / rank for rank in range(1, self.groups + 1)]
+        return random.Random(events).choices(range(self.groups), weights, k=events)
 
     def urls(self, port: int) -> list[str]:
         """One for each subscription."""

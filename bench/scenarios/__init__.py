@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from bench.report import Result
-from bench.scenarios import backlog, history, latency, publishing, retention, subscriptions, throughput
+from bench.scenarios import backlog, history, latency, publishing, retention, subscriptions, throughput, update
 from bench.stage import Stage
 
 SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
     "drain": throughput.plain,
+    "single": throughput.one_subscription,
+    "tenants": throughput.tenants,
+    "storage": throughput.storage,
     "payloads": throughput.payloads,
     "fanout": throughput.fanout,
     "hosts": throughput.hosts,
@@ -22,5 +25,8 @@ SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
     "backlog": backlog.million,
     "scheduled": backlog.scheduled,
     "history": history.history,
+    "lookups": history.look_ups,
+    "purge": history.purge,
+    "update": update.update,
     "retention": retention.retention,
 }

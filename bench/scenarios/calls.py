@@ -1,16 +1,17 @@
 """The time of every public function and view, on a large and on a small database."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
+from statistics import median
 
 import psycopg
 from harness import Database, Session
 from psycopg import sql
 
 from bench.measure import interleave
-from bench.report import Failure, Figure, Result, Target, under
-from bench.stage import Stage
+from bench.report import Failure, Figure, Result, Target, at_most, under
+from bench.stage import RELEASE, Stage
 
 # A function that is missing here is reported as a failure. Views are found in the catalogue.
 ARGUMENTS = {
@@ -66,18 +67,18 @@ PUBLIC = """
 class Caller:
     """Sessions in one database, and real ids to ask it about."""
 
-    def __init__(self, db: Database, role: str) -> None:
+    def __init__(self, db: Database) -> None:
+        role = db.cluster.create_role("webhooks_manager")
         db.execute("SELECT webhooks.grant_tenant(%s, 'past0')", role)
         self.sessions: dict[bool, Session] = {False: db.connect(), True: db.connect(role)}
         for session in self.sessions.values():
             session.execute("SET statement_timeout = '10s'")
         self.values = db.row(
-            """SELECT s.id AS subscription, s.url, e.id AS event, h.delivery_id AS delivery, %s AS role,
-                      (SELECT min(id) FROM webhooks._queue WHERE subscription_id = s.id AND lane = 'd') dead
-               FROM (SELECT * FROM webhooks._subscription WHERE tenant = 'past0' LIMIT 1) s,
-                    LATERAL (SELECT * FROM webhooks._history WHERE subscription_id = s.id AND status = 204
-                             ORDER BY event_at OFFSET 50 LIMIT 1) h
-               JOIN webhooks._event e ON e.at = h.event_at""", role)._asdict()
+            """SELECT s.id AS subscription, s.url, a.event_id AS event, a.delivery_id AS delivery, %s AS role,
+                      (SELECT min(id) FROM webhooks.dead_letters WHERE subscription_id = s.id) AS dead
+               FROM (SELECT * FROM webhooks.subscriptions WHERE tenant = 'past0' ORDER BY id LIMIT 1) s,
+                    LATERAL (SELECT * FROM webhooks.attempts WHERE subscription_id = s.id AND status = 204
+                             ORDER BY delivery_created_at OFFSET 50 LIMIT 1) a""", role)._asdict()
 
     def milliseconds(self, source: str, confined: bool) -> float:
         """What the call changes is rolled back."""
@@ -89,20 +90,32 @@ class Caller:
             return (time.perf_counter() - started) * 1000
 
 
+def _timed(stage: Stage, callers: Mapping[str, Caller], repeats: int, source: str, target: Target | None = None,
+           confined: bool = False) -> Result:
+    """Each run is the median of `repeats` calls."""
+    def trial(caller: Caller) -> float:
+        return median(caller.milliseconds(source, confined) for _ in range(repeats))
+
+    name = f"`{source}`" + (", confined" if confined else "")
+    try:
+        for caller in callers.values():
+            caller.milliseconds(source, confined)  # A session's first call also fills its caches.
+        runs = interleave(stage, {label: partial(trial, caller) for label, caller in callers.items()})
+        return Figure(name, "ms", runs, target)
+    except psycopg.Error as error:
+        return Failure(name, error.diag.message_primary or repr(error))
+
+
+def compare_look_ups(stage: Stage, versions: Mapping[str, Database]) -> Iterator[Result]:
+    timed = partial(_timed, stage, {name: Caller(db) for name, db in versions.items()}, 5)
+    for source in [*LOOK_UPS, *OTHER_READS, "queue_health"]:
+        yield timed(source, at_most(1, RELEASE))
+    for source in LOOK_UPS:
+        yield timed(source, at_most(1, RELEASE), confined=True)
+
+
 def time_calls(stage: Stage, large: Database, small: Database) -> Iterator[Result]:
-    role = stage.cluster.create_role("webhooks_manager")
-    callers = {"large": Caller(large, role), "small": Caller(small, role)}
-
-    def timed(source: str, target: Target | None = None, confined: bool = False) -> Result:
-        name = f"`{source}`" + (", confined" if confined else "")
-        trials = {size: partial(caller.milliseconds, source, confined) for size, caller in callers.items()}
-        try:
-            for trial in trials.values():
-                trial()  # A session's first call also fills its caches.
-            return Figure(name, "ms", interleave(stage, trials), target)
-        except psycopg.Error as error:
-            return Failure(name, error.diag.message_primary or repr(error))
-
+    timed = partial(_timed, stage, {"large": Caller(large), "small": Caller(small)}, 1)
     for source in LOOK_UPS:
         yield timed(source, under(10))
         yield timed(source, under(10), confined=True)

@@ -59,7 +59,7 @@ def fairness(stage: Stage) -> Iterator[Result]:
             stage.settle()
             alone = latencies(quiet, stage.seconds(2))
             busy.load(backlog)
-            stage.stock_wal()
+            stage.server.stock_wal()
             busy.release()
             beside = latencies(quiet, stage.seconds(12))  # past the first timeouts
         runs = {Extension.name: [percentile(beside, 99)], "alone": [percentile(alone, 99)]}

@@ -14,7 +14,7 @@ BATCH, BATCHES_A_SECOND = 250, 20
 def retention(stage: Stage) -> Iterator[Result]:
     """The size on disk under 5,000 events a second, kept for 5 seconds."""
     # Autovacuum is hurried along with the retention: it comes once a minute, and the run is shorter.
-    stage.override({"webhooks.delivery_retention": "5s", "autovacuum_naptime": "2s"})
+    stage.server.override({"webhooks.delivery_retention": "5s", "autovacuum_naptime": "2s"})
     extension = Extension(stage, Workload())
     batches = round(stage.seconds(12) * BATCHES_A_SECOND)
     stage.receiver.reset()

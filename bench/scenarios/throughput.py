@@ -1,12 +1,12 @@
 """How fast a backlog drains, for each shape of work."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
-from bench.contenders import BareLoop, Contender, Extension, Graphile, PgNet
-from bench.measure import cost, drain, interleave, race, rates
-from bench.report import Figure, Result, at_least, single, under
-from bench.stage import Stage
+from bench.contenders import BareLoop, Contender, Extension, Graphile, PgNet, both_versions
+from bench.measure import Drain, cost, drain, interleave, race, rates
+from bench.report import Figure, Result, at_least, at_most, single, under
+from bench.stage import RELEASE, Stage
 from bench.workload import Workload
 
 MANY_HOSTS = Workload(subscriptions=1000, hosts=1000, tenants=10)
@@ -31,6 +31,40 @@ def plain(stage: Stage) -> Iterator[Result]:
     yield Figure("1 KB events over HTTPS", "/s", runs, target)
     yield Figure("The same", "/s", wide, at_least(2.5, WIDE))
     yield from (cost(f"1 KB, {name}", drains) for name, drains in results.items())
+
+
+def _each(results: Mapping[str, Sequence[Drain]], measure: Callable[[Drain], float]) -> dict[str, list[float]]:
+    return {name: list(map(measure, runs)) for name, runs in results.items()}
+
+
+def one_subscription(stage: Stage) -> Iterator[Result]:
+    """1 KB events to one subscription, beside the last release."""
+    results = race(both_versions(stage, Workload()), stage.count(100_000))
+    yield Figure("1 KB events to one subscription", "/s", rates(results), at_least(1, RELEASE))
+    yield from (cost(f"One subscription, {name}", runs) for name, runs in results.items())
+
+
+def tenants(stage: Stage) -> Iterator[Result]:
+    """5,000 tenants of skewed sizes on 1,000 hosts, beside the last release."""
+    work = Workload(subscriptions=5000, tenants=5000, hosts=1000, skewed=True)
+    results = race(both_versions(stage, work), stage.count(200_000))
+    name = "5,000 tenants"
+    yield Figure(name, "/s", rates(results))
+    yield Figure(f"{name}: worker CPU a delivery", "µs", _each(results, lambda run: run.cpu_us["worker"]),
+                 at_most(0.6, RELEASE))
+    yield Figure(f"{name}: WAL to deliver", "B", _each(results, lambda run: run.deliver_wal))
+    yield Figure(f"{name}: disk", "B", _each(results, lambda run: run.disk))
+    yield from (cost(f"{name}, {version}", runs) for version, runs in results.items())
+
+
+def storage(stage: Stage) -> Iterator[Result]:
+    """WAL and disk for 100 B events of 1,000 tenants, beside the last release."""
+    work = Workload(subscriptions=1000, tenants=1000, payload_bytes=100)
+    results = race(both_versions(stage, work), stage.count(100_000))
+    name = "100 B, 1,000 tenants"
+    yield Figure(f"{name}: WAL to deliver", "B", _each(results, lambda run: run.deliver_wal), at_most(850))
+    yield Figure(f"{name}: disk", "B", _each(results, lambda run: run.disk), at_most(450))
+    yield from (cost(f"{name}, {version}", runs) for version, runs in results.items())
 
 
 def _shape(stage: Stage, name: str, work: Workload, deliveries: int) -> Iterator[Result]:
