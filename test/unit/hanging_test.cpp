@@ -116,6 +116,25 @@ TEST(ColdStart, OfThousandsOfHealthySubscriptionsIsQuick) {
   for (const Endpoint& endpoint : sim.endpoints) ASSERT_EQ(endpoint.delivered, 1);
 }
 
+TEST(Waiting, ThousandsOfSubscriptionsCauseNoReadsAndFewWakeups) {
+  for (const std::int64_t bytes : {1000, 1 << 20}) {
+    Simulation sim;
+    for (int n = 0; n < 2000; ++n) {
+      Endpoint& endpoint = sim.add("t" + std::to_string(n), "h" + std::to_string(n));
+      endpoint.always(kHang);
+      sim.post(endpoint, 2, {bytes});
+    }
+    sim.run(kSecond);
+    sim.queue.reads = sim.wakeups = 0;
+    Endpoint& healthy = sim.add("good", "good");
+    sim.post(healthy, 1000);
+    sim.run(5 * kSecond);
+    EXPECT_EQ(healthy.delivered, 1000);
+    EXPECT_LT(sim.queue.reads, 2000);
+    EXPECT_LT(sim.wakeups, 500);
+  }
+}
+
 TEST(SlowReceivers, ShareByWeightAndStarveNoWorseStanding) {
   Simulation sim;
   sim.set({16, 128});

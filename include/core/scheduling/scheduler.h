@@ -126,8 +126,9 @@ class Scheduler {
   std::array<PoolUse, 3> pools_of(const Route& route);
   std::optional<Admission> admit(const SubscriptionPtr& subscription, bool called, Micros now);
   void take_pool_slots(const Dispatch& dispatch);
+  [[nodiscard]] bool is_busy() const;
   void release_pool_slots(const Dispatch& dispatch, Micros now);
-  void watch(const PoolUse& use, Micros at);
+  void note_change(const PoolUse& use);
   void collect_due_pools(Micros now);
   SubscriptionPtr call_from_pools(Micros now);
 
@@ -153,6 +154,7 @@ class Scheduler {
   Limits limits_;
   int in_flight_ = 0;
   SlotPool pool_;
+  Micros busy_until_ = kNever;  // kNever unless a steady request has just ended
   std::uint64_t arrivals_ = 0;
   double virtual_time_ = 0;
   std::uint64_t last_train_ = 0;

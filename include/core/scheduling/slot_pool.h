@@ -77,7 +77,7 @@ class SlotPool {
   [[nodiscard]] Micros next_express_at(int limit) const;
   void clear() { queues_ = {}; }
 
-  Micros timer = kNever;  // when the scheduler will next look at the queues
+  Micros timer = kNever;  // when the scheduler will next look at the queues; kLongAgo once that is due
 
  private:
   struct Queue {

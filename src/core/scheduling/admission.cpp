@@ -66,7 +66,7 @@ std::optional<Admission> Scheduler::admit(const SubscriptionPtr& subscription, b
     const int waiting = ++subscription->tenant().queued.of(standing);
     subscription->pool_place = use.pool->enqueue(subscription, applicant, waiting * subscription->cost());
     subscription->pool = use.pool;
-    watch(use, now);
+    note_change(use);
     return std::nullopt;
   }
   return admission;
@@ -79,39 +79,45 @@ void Scheduler::take_pool_slots(const Dispatch& dispatch) {
                    dispatch.at);
 }
 
+// While the database is merely busy, a slot is about to be freed. Moving everyone through its pool's queue
+// would then gain nothing, and would add about half to the scheduler's time for each request.
+bool Scheduler::is_busy() const {
+  return busy_until_ != kNever && pool_.is_filled_by_steady(limits_.max_concurrency);
+}
+
 void Scheduler::release_pool_slots(const Dispatch& dispatch, Micros now) {
+  if (dispatch.admission.kinds.back() == SlotKind::kSteady) busy_until_ = now + 10 * kMillisecond;
   const auto* kind = dispatch.admission.kinds.begin();
   for (const PoolUse& use : pools_of(*dispatch.route)) {
     use.pool->release(dispatch.admission.standing, *kind++, now - dispatch.at);
-    watch(use, now);
+    note_change(use);
   }
 }
 
-// Has the pool's queues looked at by `at`.
-void Scheduler::watch(const PoolUse& use, Micros at) {
-  if (at >= use.pool->timer || !use.pool->has_queue()) return;
-  pool_timers_.erase({use.pool->timer, use.pool});
-  pool_timers_.emplace(std::pair(at, use.pool), use);
-  use.pool->timer = at;
+// Has next() look at the pool's queues.
+void Scheduler::note_change(const PoolUse& use) {
+  if (use.pool->timer == kLongAgo || !use.pool->has_queue()) return;
+  pool_timers_.erase({std::exchange(use.pool->timer, kLongAgo), use.pool});
+  due_pools_.push_back(use);
 }
 
 void Scheduler::collect_due_pools(Micros now) {
   while (!pool_timers_.empty() && pool_timers_.begin()->first.first <= now) {
     due_pools_.push_back(pool_timers_.extract(pool_timers_.begin()).mapped());
-    due_pools_.back().pool->timer = kLongAgo;  // so that watch() does not add it twice
+    due_pools_.back().pool->timer = kLongAgo;
   }
 }
 
 // Takes a subscription out of the queue of a pool that has a slot for it. Null when there is none.
 SubscriptionPtr Scheduler::call_from_pools(Micros now) {
-  for (collect_due_pools(now); !due_pools_.empty(); due_pools_.pop_front()) {
+  for (; !due_pools_.empty(); due_pools_.pop_front()) {
     const PoolUse& use = due_pools_.front();
     if (SubscriptionPtr subscription = use.pool->next(*use.limit, now)) {
       subscription->stop_waiting();
       return subscription;
     }
-    use.pool->timer = kNever;
-    watch(use, use.pool->next_express_at(*use.limit));
+    use.pool->timer = use.pool->next_express_at(*use.limit);
+    if (use.pool->timer != kNever) pool_timers_.emplace(std::pair(use.pool->timer, use.pool), use);
   }
   return nullptr;
 }

@@ -79,10 +79,10 @@ Scheduler::~Scheduler() {
 void Scheduler::configure(const Limits& limits) {
   limits_ = limits;
   read_ahead_.set_limit(limits.max_bytes);
-  watch({&pool_, &limits_.max_concurrency}, 0);
+  note_change({&pool_, &limits_.max_concurrency});
   for (const auto& [name, host] : hosts_) {
     mark_freed(host);
-    watch({&host->pool, &limits_.max_host_concurrency}, 0);
+    note_change({&host->pool, &limits_.max_host_concurrency});
   }
 }
 
@@ -120,7 +120,7 @@ void Scheduler::configure(const std::string& name, const TenantLimits& limits, M
     limited_tenants.push_back(tenant);
   }
   tenant->limits = limits;
-  watch({&tenant->pool, &tenant->limits.max_concurrency}, now);
+  note_change({&tenant->pool, &tenant->limits.max_concurrency});
   review(tenant, now);
 }
 
@@ -273,6 +273,7 @@ void Scheduler::advance(Micros now) {
     review(TenantPtr(tenant_timers_.begin()->second), now);
   }
   collect_due_pools(now);
+  if (busy_until_ <= now) busy_until_ = kNever;
   if (read_ahead_.has_memory_retries() && memory_retry_at_ <= now) {
     read_ahead_.retry_for_memory();
     memory_retry_at_ = now + 10 * kMillisecond;
@@ -283,6 +284,7 @@ Micros Scheduler::next_wakeup() const {
   return std::min({subscription_timers_.empty() ? kNever : subscription_timers_.begin()->first,
                    tenant_timers_.empty() ? kNever : tenant_timers_.begin()->first,
                    pool_timers_.empty() ? kNever : pool_timers_.begin()->first.first,
+                   is_busy() ? busy_until_ : kNever,
                    read_ahead_.has_memory_retries() ? memory_retry_at_ : kNever});
 }
 
@@ -334,13 +336,17 @@ bool Scheduler::has_database_share(const Tenant& tenant) const {
 std::optional<Dispatch> Scheduler::next(Micros now) {
   while (in_flight_ < limits_.max_concurrency) {
     if (const SubscriptionPtr called = call_from_pools(now)) {
-      const TenantPtr tenant = called->route->tenant;
-      wait_in(called, tenant->ready, tenant->ready.begin());
-      review(tenant, now);
-      if (!tenant->runnable || !has_database_share(*tenant)) continue;
-      if (auto dispatch = serve(called, true, now)) return dispatch;
+      Tenant& tenant = called->tenant();
+      if (tenant.in_flight >= tenant.limits.max_concurrency || rates_.opens_at(tenant, now) > now ||
+          !has_database_share(tenant)) {
+        wait_in(called, tenant.ready, tenant.ready.begin());
+        review(called->route->tenant, now);
+      } else if (auto dispatch = serve(called, true, now)) {
+        return dispatch;
+      }
       continue;
     }
+    if (is_busy()) break;
     const bool unparked = unpark(now);
     // This passes over only tenants that have requests in flight, so never more than there are slots.
     const auto first =
