@@ -68,7 +68,8 @@ def purge(stage: Stage) -> Iterator[Result]:
         with stage.scoped():
             used = Used(stage, attempts, release=True) if release else Used(stage, attempts).update()
             db, worker = used.db, [used.db.worker_pid()]
-            newest = db.value(f"SELECT id FROM webhooks.events WHERE relayed_at < {old} ORDER BY relayed_at DESC LIMIT 1")
+            newest = db.value(f"SELECT id FROM webhooks.events WHERE relayed_at < {old} "
+                              "ORDER BY relayed_at DESC LIMIT 1")
             stage.settle()
             started, cpu = time.perf_counter(), cpu_seconds(worker)
             used.server.cluster.set({"webhooks.delivery_retention": "12h"})

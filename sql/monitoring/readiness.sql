@@ -42,23 +42,25 @@ $$;
 COMMENT ON FUNCTION webhooks.liveness IS 'Whether the worker is alive, even if it may not send.';
 
 -- The worker needs a moment after CREATE EXTENSION or a restart, so this waits up to two seconds for it.
-CREATE FUNCTION webhooks._await_worker() RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Then it returns why the worker is not alive, or null.
+CREATE FUNCTION webhooks._await_worker() RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     FOR i IN 1..200 LOOP
-        EXIT WHEN pg_is_in_recovery() OR NOT EXISTS (
+        EXIT WHEN NOT EXISTS (
             SELECT FROM webhooks._worker()
             WHERE problem IS NULL AND (state IN ('starting', 'none') OR sender_problem = 'starting'));
         PERFORM pg_sleep(0.01);
     END LOOP;
+    RETURN webhooks._worker_trouble();
 END
 $$;
 
 CREATE OR REPLACE FUNCTION webhooks.readiness() RETURNS TABLE (name text, ok boolean, detail text)
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off ROWS 7 AS $$
 DECLARE
-    w record := webhooks._worker() FROM webhooks._await_worker();
     absent text := CASE WHEN pg_is_in_recovery() THEN 'this server is a standby, and sends once it is promoted'
-                        ELSE webhooks._worker_trouble() END;
+                        ELSE webhooks._await_worker() END;
+    w record := webhooks._worker();
     unknown text := CASE WHEN absent IS NOT NULL OR w.state = 'starting' THEN 'unknown without a running worker' END;
     installed text := extversion FROM pg_extension WHERE extname = 'webhooks';
     switched_off text := string_agg(c.name, ', ' ORDER BY c.name) FROM webhooks._control c WHERE NOT c.enabled;

@@ -13,7 +13,7 @@ RUNBOOKS = {"test_" + "_".join(re.findall(r"\w+", title.lower())): re.findall(r"
 
 @pytest.fixture
 def step(request, cluster, db):
-    """Runs the next block of the runbook that the test is named after, or the last one `again`. Variables carry over."""
+    """Runs the next block of the test's runbook, or the last one `again`. Variables carry over."""
     blocks = list(RUNBOOKS[request.node.name])
     operator = cluster.create_role("webhooks_manager", "webhooks_operator")
     variables, done = {}, []

@@ -148,10 +148,11 @@ class Launcher {
       Database& database = databases_[oid];
       database.admitted = !slot.probe_only;
       if (is_running(database) || !slot.close()) continue;
-      database.probed_at = database.installs;
+      const bool evicted = is_evicted(oid);  // then the worker may have left before it looked
+      if (slot.no_extension || !evicted) database.probed_at = database.installs;
       database.has_extension = !slot.no_extension;
       database.admitted &= database.has_extension;
-      if (!database.admitted || is_evicted(oid)) database.restart_at = {};
+      if (!database.admitted || evicted) database.restart_at = {};
       slot.reset(InvalidOid);
     }
   }
