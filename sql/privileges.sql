@@ -22,15 +22,17 @@ $$;
 GRANT USAGE ON SCHEMA webhooks TO webhooks_publisher, webhooks_manager, webhooks_operator, webhooks_monitor;
 
 -- Views and column defaults call functions with the user's own rights.
-GRANT EXECUTE ON FUNCTION webhooks._sees, webhooks._unconfined
+GRANT EXECUTE ON FUNCTION webhooks._sees, webhooks._unconfined, webhooks._now, webhooks._subscription_key
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT EXECUTE ON FUNCTION webhooks._default_tenant TO webhooks_publisher, webhooks_manager, webhooks_operator;
 
 -- Publishing. Some ORMs name every column and send DEFAULT; _admit refuses any other value for created_at.
 -- SELECT is for RETURNING, and the library keeps a confined role from reading the table with it.
-GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at), SELECT (id)
+GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at, relay_at),
+      SELECT (id)
     ON webhooks.outbox TO webhooks_publisher;
-GRANT EXECUTE ON FUNCTION webhooks._new_id, webhooks._stamp, webhooks._admit TO webhooks_publisher;
+GRANT EXECUTE ON FUNCTION webhooks._new_id, webhooks._stamp, webhooks._relay_stamp, webhooks._admit
+    TO webhooks_publisher;
 GRANT EXECUTE ON FUNCTION webhooks.capture TO webhooks_publisher;
 
 -- Subscriptions
@@ -49,7 +51,9 @@ GRANT SELECT ON webhooks.audit_log TO webhooks_manager, webhooks_operator;
 -- Operations
 GRANT SELECT ON webhooks.events, webhooks.deliveries, webhooks.dead_letters, webhooks.attempts
     TO webhooks_manager, webhooks_operator;
-GRANT EXECUTE ON FUNCTION webhooks.explain, webhooks._stall TO webhooks_manager, webhooks_operator;
+GRANT EXECUTE ON FUNCTION webhooks.explain, webhooks._stall, webhooks._delivery_id, webhooks._attempt_id,
+    webhooks._events_of
+    TO webhooks_manager, webhooks_operator;
 GRANT EXECUTE ON FUNCTION webhooks.replay, webhooks.discard, webhooks.erase, webhooks.set_control
     TO webhooks_operator;
 GRANT SELECT ON webhooks.queue_health, webhooks.tenant_health, webhooks.subscription_health, webhooks.stats

@@ -5,6 +5,7 @@
 \ir rules/audit.sql
 \ir rules/mode.sql
 \ir rules/state.sql
+\ir rules/deliveries.sql
 \ir rules/waiting.sql
 \ir rules/selection.sql
 \ir rules/batches.sql
@@ -24,6 +25,7 @@
 
 \ir monitoring/health.sql
 \ir monitoring/alerts.sql
+\ir monitoring/schema.sql
 \ir monitoring/readiness.sql
 \ir monitoring/metrics.sql
 

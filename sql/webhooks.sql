@@ -10,6 +10,7 @@
 \ir tables/outbox.sql
 \ir tables/events.sql
 \ir tables/deliveries.sql
+\ir tables/delivery_indexes.sql
 \ir tables/subscriptions.sql
 \ir tables/settings.sql
 \ir tables/role_name.sql
@@ -19,6 +20,8 @@
 
 \ir routines.sql
 \ir api/tenant_grants.sql
+\ir api/outbox.sql
 
 \ir tables/dump.sql
+\ir tables/installed.sql
 \ir privileges.sql

@@ -2,9 +2,12 @@
 
 // Ids start with their time, so that they enter an index at its right edge.
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "core/signing/crypto.h"
 #include "core/time.h"
 
 namespace webhooks {
@@ -15,5 +18,17 @@ std::string new_id(std::string_view prefix, Micros now);
 // Follows from the event and the subscription alone, so a relay that is repeated gives the same id.
 std::string delivery_id(Micros event_created_at, std::string_view tenant, std::string_view event_id,
                         std::string_view subscription_id);
+
+// Follows from what is stored about the attempt, so it need not be stored itself.
+std::string attempt_id(Micros event_at, std::int64_t subscription_key, Micros started_at);
+
+// The time that an id with this prefix starts with, and the start of every such id of that time.
+std::optional<Micros> time_of_id(std::string_view prefix, std::string_view id);
+std::string id_stem(std::string_view prefix, Micros time);
+
+// Fixed-width keys stand for texts in the large tables. They are cut from SHA-256, so that no tenant can
+// choose a text that has the key of another tenant's.
+std::int64_t key_of(Pieces text);
+inline std::int64_t subscription_key(std::string_view id) { return key_of({id}); }
 
 }  // namespace webhooks

@@ -29,7 +29,7 @@ BEGIN
            concat_ws('; ',
                      CASE d.state WHEN 'pending' THEN webhooks._describe_wait(d.waiting_on)
                                   ELSE format('%s at %s', d.state, d.finished_at) END,
-                     'next attempt at ' || CASE WHEN d.next_attempt_at > statement_timestamp()
+                     'next attempt at ' || CASE WHEN d.next_attempt_at > webhooks._now()
                                                 THEN d.next_attempt_at END,
                      'attempts: ' || nullif(d.attempts, 0), 'last status: ' || d.last_status,
                      'last error: ' || d.last_error)
@@ -41,18 +41,19 @@ BEGIN
     ELSIF EXISTS (SELECT FROM webhooks._fanout f WHERE f.tenant = e.tenant AND f.event_at = e.at) THEN
         RETURN QUERY SELECT NULL, NULL, 'waiting',
                             'fan-out is unfinished; ' || webhooks._describe_wait(webhooks._stall('fanout'));
-    ELSIF e.matched IS NULL THEN
+    ELSIF e.matched IS NULL OR e.cancelled IS NOT NULL THEN
         RETURN QUERY SELECT NULL, NULL, 'discarded', 'cancelled before it was queued, or its history has aged out'
                      WHERE NOT FOUND;
     ELSE
         RETURN QUERY
         WITH passed_over AS (
-            SELECT s.id, CASE WHEN s.created_at > greatest(e.created_at, e.deliver_at) THEN 'subscribed_later'
-                              WHEN NOT webhooks._filter_matches(s.filter, e.payload) THEN 'filtered'
-                              ELSE 'missing' END AS why
-            FROM webhooks._subscription s
-            WHERE s.tenant = e.tenant AND webhooks._type_matches(s.event_types, e.type)
-                  AND s.id NOT IN (SELECT d.subscription_id FROM webhooks._delivery d WHERE d.event_at = e.at)
+            SELECT s.id, CASE WHEN reason IN ('subscribed_later', 'filtered') THEN reason ELSE 'missing' END AS why
+            FROM webhooks._subscription_state s,
+                 webhooks._why_not_for(s.event_types, s.gets_from, s.filter, e.type,
+                                       greatest(e.created_at, e.deliver_at), e.payload) reason
+            WHERE s.tenant = e.tenant AND reason IS DISTINCT FROM 'other_type'
+                  AND webhooks._subscription_key(s.id) NOT IN (SELECT d.subscription_key FROM webhooks._delivery d
+                                                               WHERE d.event_at = e.at)
         )
         SELECT NULL, NULL, 'no_subscription', format('no subscription of the tenant took the type %s', e.type)
         WHERE NOT FOUND AND NOT EXISTS (SELECT FROM passed_over WHERE why <> 'subscribed_later')

@@ -33,7 +33,8 @@ DECLARE
     at timestamptz := webhooks._stamp();
     retries bigint;
 BEGIN
-    UPDATE webhooks._queue q SET due = least(q.due, at) WHERE q.subscription_id = s.id AND q.lane = 'r';
+    UPDATE webhooks._queue q SET due = least(q.due, at)
+    WHERE q.subscription_key = webhooks._subscription_key(s.id) AND q.lane = 'r';
     GET DIAGNOSTICS retries = ROW_COUNT;
     UPDATE webhooks._subscription t SET reset_at = at WHERE t.id = s.id;
     PERFORM webhooks._acted('retry_now', s, NULL, jsonb_build_object('deliveries', retries));
@@ -51,8 +52,10 @@ DECLARE
 BEGIN
     DELETE FROM webhooks._key k WHERE k.subscription_id = s.id;
     DELETE FROM webhooks._subscription t WHERE t.id = s.id;
+    UPDATE webhooks._subscription_name n SET unsubscribed_at = statement_timestamp() WHERE n.id = s.id;
     OPEN owed FOR
-        SELECT q.id, q.event_at, q.subscription_id, NULL::text FROM webhooks._queue q WHERE q.subscription_id = s.id;
+        SELECT q.event_at, q.subscription_key, NULL::text FROM webhooks._queue q
+        WHERE q.subscription_key = webhooks._subscription_key(s.id);
     discarded := webhooks._apply('discard', owed);
     PERFORM webhooks._acted('unsubscribe', s, reason, jsonb_build_object('origin', s.origin, 'discarded', discarded));
 END

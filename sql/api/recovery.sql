@@ -26,26 +26,31 @@ BEGIN
     END IF;
 
     OPEN picks FOR
-        SELECT d.id, d.event_at, d.subscription_id, CASE d.lane WHEN 'd' THEN 'dead' ELSE 'finished' END
+        SELECT d.event_at, d.subscription_key, CASE d.lane WHEN 'd' THEN 'dead' ELSE 'finished' END
         FROM webhooks._selected_deliveries(s) d
         JOIN webhooks._subscription x ON x.id = d.subscription_id AND x.tenant = d.tenant
         WHERE NOT d.erased
               AND CASE WHEN s.delivery_id IS NOT NULL THEN d.lane = 'd' OR d.lane IS NULL
-                       -- Old tests and challenges are not wanted in bulk.
+                       -- Old tests and challenges are not wanted in bulk, nor an event that was cancelled by its id.
                        WHEN include = 'all' THEN d.lane = 'd' OR d.lane IS NULL AND NOT d.test
+                                                                 AND (d.cancelled IS DISTINCT FROM 'by_id'
+                                                                      OR s.event_id IS NOT NULL)
                        ELSE d.lane = 'd' AND include = 'dead' END
         UNION ALL
-        SELECT webhooks._delivery_id(e.created_at, e.tenant, e.id, x.id), e.at, x.id, 'missing'
+        SELECT e.at, webhooks._subscription_key(x.id), 'missing'
         FROM webhooks._selected_events(s) e
-        JOIN webhooks._subscription x ON x.tenant = e.tenant
+        JOIN webhooks._subscription_state x ON x.tenant = e.tenant
         WHERE include <> 'dead' AND s.delivery_id IS NULL
               AND (s.subscription_id IS NULL OR x.id = s.subscription_id)
-              AND (s.since IS NOT NULL OR greatest(e.created_at, e.deliver_at) >= x.created_at)
-              AND e.matched IS NOT NULL AND e.payload IS NOT NULL
-              AND webhooks._type_matches(x.event_types, e.type) AND webhooks._filter_matches(x.filter, e.payload)
+              AND e.payload IS NOT NULL AND NOT e.test
+              AND CASE WHEN e.cancelled IS NULL THEN e.matched IS NOT NULL ELSE s.event_id IS NOT NULL END
+              -- A replay since a time also reaches back to before the subscription.
+              AND webhooks._why_not_for(x.event_types, CASE WHEN s.since IS NULL THEN x.gets_from END, x.filter, e.type,
+                                        greatest(e.created_at, e.deliver_at), e.payload) IS NULL
               AND NOT EXISTS (SELECT FROM webhooks._fanout f WHERE f.tenant = e.tenant AND f.event_at = e.at)
-              AND NOT EXISTS (SELECT FROM webhooks._delivery d WHERE d.subscription_id = x.id AND d.event_at = e.at)
-        ORDER BY 2;
+              AND NOT EXISTS (SELECT FROM webhooks._delivery d
+                              WHERE d.event_at = e.at AND d.subscription_key = webhooks._subscription_key(x.id))
+        ORDER BY 1;
     IF dry_run THEN
         RETURN webhooks._apply(NULL, picks);
     END IF;
@@ -99,13 +104,17 @@ BEGIN
     END IF;
 
     OPEN picks FOR
-        SELECT d.id, d.event_at, d.subscription_id, NULL::text FROM webhooks._selected_deliveries(s) d
+        SELECT d.event_at, d.subscription_key, NULL::text FROM webhooks._selected_deliveries(s) d
         WHERE CASE WHEN pending THEN d.lane IS NOT NULL ELSE d.lane = 'd' END;
     IF dry_run THEN
         RETURN discarded + webhooks._apply(NULL, picks);
     END IF;
 
-    discarded := discarded + webhooks._apply('discard', picks);
+    discarded := discarded + webhooks._apply(CASE WHEN whole_events THEN 'cancel' ELSE 'discard' END, picks);
+    -- An event that is named is cancelled even if nothing of it waits, so that no later subscription gets it.
+    IF whole_events AND s.event_id IS NOT NULL THEN
+        PERFORM webhooks._mark_cancelled(ARRAY(SELECT e.at FROM webhooks._selected_events(s) e), 'by_id');
+    END IF;
     PERFORM webhooks._audit('discard', s.tenant, s.subscription_id, reason, jsonb_strip_nulls(
         to_jsonb(s) || jsonb_build_object('pending', pending, 'count', discarded)));
     RETURN discarded;
@@ -139,7 +148,7 @@ BEGIN
         PERFORM webhooks._take_turn(s.tenant);
         erased := webhooks._withdraw(s, erase => true);
         OPEN picks FOR
-            SELECT NULL::text, e.at, NULL::text, NULL::text FROM webhooks._selected_events(s) e
+            SELECT e.at, NULL::bigint, NULL::text FROM webhooks._selected_events(s) e
             WHERE e.payload IS NOT NULL;
         erased := erased + webhooks._apply('erase', picks);
     END IF;

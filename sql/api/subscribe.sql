@@ -133,6 +133,8 @@ BEGIN
     END IF;
 
     PERFORM webhooks._count_subscription(s.tenant);
+    INSERT INTO webhooks._subscription_name (key, id) VALUES (webhooks._subscription_key(s.id), s.id)
+    ON CONFLICT ON CONSTRAINT _subscription_name_id_key DO UPDATE SET unsubscribed_at = NULL;
     INSERT INTO webhooks._key (subscription_id, key_id, secret, public_key, created_at)
     VALUES (s.id, new_key_id, made.sealed, made.public_key, s.created_at);
     IF s.unverified_at IS NOT NULL THEN

@@ -127,15 +127,15 @@ BEGIN
         END IF;
     END IF;
     IF changes ?| '{rate_limit,rate_period,rate_scope}' THEN
-        UPDATE webhooks._queue q SET due = least(q.due, clock_timestamp())
-        WHERE q.subscription_id = OLD.id AND q.limited AND q.lane <> 'd';
+        UPDATE webhooks._queue q SET due = least(q.due, webhooks._now())
+        WHERE q.subscription_key = webhooks._subscription_key(OLD.id) AND q.limited AND q.lane <> 'd';
     END IF;
     IF NEW.retry_base < OLD.retry_base OR NEW.retry_cap < OLD.retry_cap THEN
         -- No retry waits longer than one that failed just now would. A Retry-After still holds the subscription.
         UPDATE webhooks._queue q
-        SET due = least(q.due, clock_timestamp() + interval '1 microsecond' * webhooks._backoff(
+        SET due = least(q.due, webhooks._now() + interval '1 microsecond' * webhooks._backoff(
             webhooks._micros(NEW.retry_base), webhooks._micros(NEW.retry_cap), q.spent))
-        WHERE q.subscription_id = OLD.id AND q.lane = 'r' AND NOT q.limited;
+        WHERE q.subscription_key = webhooks._subscription_key(OLD.id) AND q.lane = 'r' AND NOT q.limited;
     END IF;
     PERFORM webhooks._acted('update', NEW, NULL, changes);
     RETURN NEW;

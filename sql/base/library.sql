@@ -12,6 +12,27 @@ CREATE OR REPLACE FUNCTION webhooks._new_id(prefix text) RETURNS text
 CREATE OR REPLACE FUNCTION webhooks._stamp() RETURNS timestamptz
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_stamp';
 
+-- The same, for a column whose default must not count as the row's created_at.
+CREATE FUNCTION webhooks._relay_stamp() RETURNS timestamptz
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_relay_stamp';
+
+-- statement_timestamp() on the clock of stamps and of the worker, which never goes back.
+CREATE FUNCTION webhooks._now() RETURNS timestamptz LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_now';
+
+CREATE FUNCTION webhooks._subscription_key(subscription_id text) RETURNS bigint
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_subscription_key';
+
+CREATE FUNCTION webhooks._attempt_id(event_at timestamptz, subscription_key bigint, started_at timestamptz)
+    RETURNS text LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_attempt_id';
+
+-- Whether the event's id was generated just before its created_at.
+CREATE FUNCTION webhooks._id_tells_time(event_id text, created_at timestamptz) RETURNS boolean
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_id_tells_time';
+
+-- The created_at of this delivery's event, and the range of event ids that tell that time. Null for a malformed id.
+CREATE FUNCTION webhooks._event_clues(delivery_id text, OUT created_at timestamptz, OUT low_id text, OUT high_id text)
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_event_clues';
+
 CREATE FUNCTION webhooks._delivery_id(event_created_at timestamptz, tenant text, event_id text,
                                       subscription_id text) RETURNS text
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_delivery_id';
@@ -45,9 +66,11 @@ CREATE FUNCTION webhooks._check_pattern(pattern text) RETURNS void
 CREATE FUNCTION webhooks._type_matches(event_types text[], type text) RETURNS boolean
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_type_matches';
 
--- True without a filter; null when the test would take too long or nest too deeply.
-CREATE FUNCTION webhooks._filter_matches(filter jsonb, payload json) RETURNS boolean
-    LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_filter_matches';
+-- The rule for who gets an event, as fan-out applies it. Null if the subscription gets it; otherwise other_type,
+-- subscribed_later, filtered or untestable. A null gets_from or filter leaves that part of the rule out.
+CREATE FUNCTION webhooks._why_not_for(event_types text[], gets_from timestamptz, filter jsonb, type text,
+                                      due timestamptz, payload json) RETURNS text
+    LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_why_not_for';
 
 -- Makes the worker read _change once this transaction commits, before it signs anything else.
 CREATE FUNCTION webhooks._signal() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_signal';

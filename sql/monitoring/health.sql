@@ -3,7 +3,7 @@
 -- The queue of these subscriptions, or of all for a null, counted by all that _hold looks at. Only `ordered`
 -- subscriptions have rows that follow.
 CREATE FUNCTION webhooks._queue_summary(ordered text[], subscriptions text[])
-    RETURNS TABLE (subscription_id text, lane "char", deferred boolean, limited boolean, follows boolean,
+    RETURNS TABLE (subscription_key bigint, lane "char", deferred boolean, limited boolean, follows boolean,
                    deliveries bigint, oldest_due timestamptz)
     LANGUAGE c STABLE ROWS 100 AS 'MODULE_PATHNAME', 'webhooks_queue_summary';
 
@@ -18,7 +18,10 @@ BEGIN ATOMIC
            CASE WHEN q.lane = 'd' THEN q.deliveries ELSE 0 END,
            CASE WHEN q.lane <> 'd' AND hold IS NULL THEN greatest(q.oldest_due, g.released_at) END
     FROM webhooks._queue_summary(ordered_ones, subscriptions) q
-    JOIN webhooks._gate g ON g.id = q.subscription_id
+    -- OFFSET makes these index look-ups, so that stale statistics cannot turn the join round.
+    CROSS JOIN LATERAL (SELECT id FROM webhooks._subscription_name WHERE key = q.subscription_key OFFSET 0) n
+    CROSS JOIN LATERAL (SELECT barred, stopped, slowed, fault, tenant, released_at FROM webhooks._gate
+                        WHERE id = n.id OFFSET 0) g
     CROSS JOIN LATERAL (SELECT webhooks._hold(q.lane, q.deferred, q.limited, q.follows, g.barred, g.stopped,
                                               g.slowed) AS hold OFFSET 0) rule;
 END;
@@ -86,17 +89,19 @@ SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
        coalesce(owed.pending, 0) AS pending, coalesce(owed.held, 0) AS held, coalesce(owed.dead, 0) AS dead,
        webhooks._age(owed.late_since) AS oldest_age,
        g.failing_since, g.breaker_opened_at,
-       CASE WHEN g.held_until > statement_timestamp() THEN g.held_until END AS held_until,
-       latest.at AS last_attempt_at, latest.status::integer AS last_status, latest.error AS last_error
+       CASE WHEN g.held_until > webhooks._now() THEN g.held_until END AS held_until,
+       latest.at AS last_attempt_at, latest.status::integer AS last_status, latest.error AS last_error,
+       latest.detail AS last_detail
 FROM webhooks._gate g
 LEFT JOIN LATERAL (
     -- Most subscriptions are owed nothing, and a look at the index costs far less than the call.
     SELECT * FROM webhooks._subscription_backlog(g.id)
-    WHERE EXISTS (SELECT FROM webhooks._queue q WHERE q.subscription_id = g.id) OFFSET 0) owed ON true
+    WHERE EXISTS (SELECT FROM webhooks._queue q WHERE q.subscription_key = webhooks._subscription_key(g.id))
+    OFFSET 0) owed ON true
 LEFT JOIN LATERAL (
     -- History is indexed by event, so this is the latest try at one of the newest events.
-    SELECT * FROM (SELECT h.at, h.status, h.error FROM webhooks._history h
-                   WHERE h.subscription_id = g.id AND h.attempt_id IS NOT NULL
+    SELECT * FROM (SELECT h.at, h.status, h.error, h.detail FROM webhooks._history h
+                   WHERE h.subscription_key = webhooks._subscription_key(g.id) AND num_nulls(h.duration_us) = 0
                    ORDER BY h.event_at DESC LIMIT 20) recent
     ORDER BY at DESC LIMIT 1) latest ON true
 WHERE webhooks._sees(g.tenant);
@@ -131,35 +136,39 @@ CREATE FUNCTION webhooks._health_by_tenant(named text)
                    open_breakers bigint, outbox_depth bigint, pending bigint, held bigint, dead bigint,
                    oldest_age interval, attempts_24h bigint, succeeded_24h bigint)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
-    SUPPORT webhooks._tenant_filter ROWS 100 AS $$
+    SET enable_seqscan = off SUPPORT webhooks._tenant_filter ROWS 100 AS $$
 #variable_conflict use_column
 DECLARE
     wanted text[] := webhooks._own_tenants(named);
     hours timestamptz[] := ARRAY(SELECT date_trunc('hour', statement_timestamp(), 'UTC') - n * interval '1 hour'
                                  FROM generate_series(0, 23) n);
 BEGIN
+    -- The parts are added up, not joined, so the time is linear whatever the statistics say.
     RETURN QUERY
-    SELECT work.tenant, t.enabled, work.subscriptions, work.inactive_subscriptions, work.open_breakers,
-           work.outbox_depth, work.pending, work.held, work.dead, work.oldest_age, day.*
-    FROM (SELECT tenant, count(state) AS subscriptions,
-                 count(*) FILTER (WHERE state <> 'active') AS inactive_subscriptions,
-                 count(breaker_opened_at) AS open_breakers, sum(events)::bigint AS outbox_depth,
-                 sum(pending)::bigint AS pending, sum(held)::bigint AS held, sum(dead)::bigint AS dead,
-                 max(oldest_age) AS oldest_age
-          FROM (SELECT tenant, NULL AS state, NULL AS breaker_opened_at, events, pending, held, dead, oldest_age
-                FROM webhooks._backlog(named)
-                UNION ALL
-                SELECT tenant, state, breaker_opened_at, 0, 0, 0, 0, '0' FROM webhooks._subscription_state
-                WHERE wanted IS NULL
-                UNION ALL
-                SELECT tenant, state, breaker_opened_at, 0, 0, 0, 0, '0' FROM webhooks._subscription_state
-                WHERE tenant = ANY (wanted)) parts
-          GROUP BY tenant) work
-    CROSS JOIN LATERAL webhooks._tenant_settings(work.tenant) t
-    CROSS JOIN LATERAL (
-        SELECT coalesce(sum(value) FILTER (WHERE name = 'attempts'), 0)::bigint,
-               coalesce(sum(value) FILTER (WHERE name = 'succeeded'), 0)::bigint
-        FROM webhooks._stat s WHERE s.span = 'hour' AND s.tenant = work.tenant AND s.start = ANY (hours)) day;
+    WITH subscription AS NOT MATERIALIZED (
+        SELECT tenant, state, breaker_opened_at FROM webhooks._subscription_state WHERE wanted IS NULL
+        UNION ALL
+        SELECT tenant, state, breaker_opened_at FROM webhooks._subscription_state WHERE tenant = ANY (wanted)
+    ), counts AS NOT MATERIALIZED (
+        SELECT tenant, name, value FROM webhooks._stat WHERE span = 'hour' AND start = ANY (hours) AND wanted IS NULL
+        UNION ALL
+        SELECT tenant, name, value FROM webhooks._stat
+        WHERE span = 'hour' AND start = ANY (hours) AND tenant = ANY (wanted)
+    )
+    SELECT tenant, (SELECT t.enabled FROM webhooks._tenant_settings(parts.tenant) t), count(state),
+           count(*) FILTER (WHERE state <> 'active'), count(breaker_opened_at), sum(events)::bigint,
+           sum(pending)::bigint, sum(held)::bigint, sum(dead)::bigint, max(oldest_age),
+           coalesce(sum(value) FILTER (WHERE name = 'attempts'), 0)::bigint,
+           coalesce(sum(value) FILTER (WHERE name = 'succeeded'), 0)::bigint
+    FROM (SELECT tenant, NULL AS state, NULL::timestamptz AS breaker_opened_at, events, pending, held, dead, oldest_age,
+                 NULL AS name, NULL::bigint AS value
+          FROM webhooks._backlog(named)
+          UNION ALL
+          SELECT tenant, state, breaker_opened_at, 0, 0, 0, 0, '0', NULL, NULL FROM subscription
+          UNION ALL
+          SELECT tenant, NULL, NULL, 0, 0, 0, 0, '0', name, value FROM counts) parts
+    GROUP BY tenant
+    HAVING bool_or(name IS NULL);
 END
 $$;
 

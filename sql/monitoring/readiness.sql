@@ -99,7 +99,8 @@ BEGIN
          CASE WHEN NOT current_setting('webhooks.enabled')::boolean THEN 'webhooks.enabled is off'
               ELSE 'switched off: ' || switched_off END,
          'all on'),
-        ('cleanup', coalesce(unknown, w.cleanup_problem), 'no failure')
+        ('cleanup', coalesce(unknown, w.cleanup_problem), 'no failure'),
+        ('schema', webhooks._schema_trouble(), 'the tables are as installed')
     ) checks (name, trouble, fine);
 END
 $$;

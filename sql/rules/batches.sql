@@ -1,64 +1,87 @@
 -- The writes of replay, discard and erase. They go in batches, which bounds memory and shows progress.
 
 -- A delivery, or for erase an event. `origin` tells replay where it is: dead, finished or missing.
-CREATE TYPE webhooks._pick AS (id text, event_at timestamptz, subscription_id text, origin text);
+CREATE TYPE webhooks._pick AS (event_at timestamptz, subscription_key bigint, origin text);
 
--- Ends these deliveries and returns how many were still owed. A backend calls _changed afterwards.
-CREATE FUNCTION webhooks._discard(ids text[]) RETURNS bigint
-    LANGUAGE sql SET enable_seqscan = off SET jit = off
-BEGIN ATOMIC
+-- Statistics on the queue are always stale, and a join planned from them can take quadratic time. So the functions
+-- that write many rows take one subscription at a time, and use no join.
+
+-- Ends the subscription's deliveries of these events, and returns how many were still owed. A backend calls _changed
+-- afterwards.
+CREATE FUNCTION webhooks._discard(subscription bigint, events timestamptz[]) RETURNS bigint
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+    SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    discarded bigint;
+BEGIN
     WITH gone AS (
-        DELETE FROM webhooks._queue q WHERE q.id = ANY (ids) RETURNING q.*
-    ), ended AS (
-        INSERT INTO webhooks._history (event_at, at, attempts, status, error, was_dead, state, delivery_id,
-                                       subscription_id)
-        SELECT event_at, clock_timestamp(), attempts, last_status, last_error, lane = 'd', 'discarded', id,
-               subscription_id
-        FROM gone
+        DELETE FROM webhooks._queue WHERE subscription_key = subscription AND event_at = ANY (events) RETURNING *
     )
-    SELECT count(*) FROM gone;
-END;
+    INSERT INTO webhooks._history (event_at, subscription_key, at, attempts, status, error, detail, was_dead, state)
+    SELECT event_at, subscription_key, webhooks._stamp(), attempts, last_status, last_error, last_detail, lane = 'd',
+           'discarded'
+    FROM gone;
+    GET DIAGNOSTICS discarded = ROW_COUNT;
+    RETURN discarded;
+END
+$$;
 
--- The nth pick is due n / rate seconds after `start`.
-CREATE FUNCTION webhooks._requeue(picks webhooks._pick[], start timestamptz, rate double precision)
-    RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Queues the subscription's deliveries of these events again. The events are in order, and `dues` has a time for each.
+CREATE FUNCTION webhooks._requeue(subscription bigint, origin text, events timestamptz[], dues timestamptz[])
+    RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     stamp timestamptz := webhooks._stamp();
+    retained timestamptz[];
     queued bigint;
 BEGIN
-    WITH pick AS (
-        SELECT p.*, start + make_interval(secs => coalesce((p.ordinality - 1) / rate, 0)) AS due
-        FROM unnest(picks) WITH ORDINALITY p
-    ), revived AS (
-        UPDATE webhooks._queue q
-        SET lane = 'p', spent = 0, due = p.due, replayed_at = stamp, order_key = NULL, limited = false
-        FROM pick p WHERE p.origin = 'dead' AND q.id = p.id AND q.lane = 'd'
-        RETURNING 1
-    ), retained AS (
+    IF origin <> 'dead' THEN
         -- Nothing else keeps retention from taking these events before this transaction commits.
-        SELECT p.* FROM pick p JOIN webhooks._event e ON e.at = p.event_at WHERE p.origin <> 'dead'
-        FOR KEY SHARE OF e
-    ), reopened AS (
-        UPDATE webhooks._history h SET state = NULL, was_dead = false
-        FROM retained p
-        WHERE p.origin = 'finished' AND h.delivery_id = p.id AND h.state IS NOT NULL AND h.attempt_id IS NOT NULL
-        RETURNING p.*, h.attempts, h.status, h.error
-    ), removed AS (
-        DELETE FROM webhooks._history h USING retained p
-        WHERE p.origin = 'finished' AND h.delivery_id = p.id AND h.state IS NOT NULL AND h.attempt_id IS NULL
-        RETURNING p.*, h.attempts, h.status, h.error
-    ), inserted AS (
-        INSERT INTO webhooks._queue (id, event_at, subscription_id, lane, due, replayed_at, attempts, last_status,
-                                     last_error)
-        SELECT id, event_at, subscription_id, 'p', due, stamp, attempts, status, error
-        FROM (TABLE reopened UNION ALL TABLE removed
-              UNION ALL SELECT *, 0, NULL, NULL FROM retained WHERE origin = 'missing') fresh
-        ON CONFLICT DO NOTHING
-        RETURNING 1
-    )
-    SELECT (SELECT count(*) FROM revived) + (SELECT count(*) FROM inserted) INTO queued;
+        retained := ARRAY(SELECT at FROM webhooks._event WHERE at = ANY (events) FOR KEY SHARE);
+    END IF;
+    CASE origin WHEN 'dead' THEN
+        UPDATE webhooks._queue
+        SET lane = 'p', spent = 0, due = dues[width_bucket(event_at, events)], replayed_at = stamp, order_key = NULL,
+            limited = false
+        WHERE subscription_key = subscription AND event_at = ANY (events) AND lane = 'd';
+    WHEN 'finished' THEN
+        WITH reopened AS (
+            UPDATE webhooks._history SET state = NULL, was_dead = false
+            WHERE subscription_key = subscription AND event_at = ANY (retained) AND state IS NOT NULL
+                  AND num_nulls(duration_us) = 0  -- IS NOT NULL would let the planner read all of _history_attempt
+            RETURNING *
+        ), removed AS (
+            DELETE FROM webhooks._history
+            WHERE subscription_key = subscription AND event_at = ANY (retained) AND state IS NOT NULL
+                  AND duration_us IS NULL
+            RETURNING *
+        )
+        INSERT INTO webhooks._queue (event_at, subscription_key, lane, due, replayed_at, attempts, last_status,
+                                     last_error, last_detail)
+        SELECT event_at, subscription, 'p', dues[width_bucket(event_at, events)], stamp, attempts, status, error, detail
+        FROM (TABLE reopened UNION ALL TABLE removed) ended
+        ON CONFLICT DO NOTHING;
+    ELSE
+        INSERT INTO webhooks._queue (event_at, subscription_key, lane, due, replayed_at)
+        SELECT event_at, subscription, 'p', dues[width_bucket(event_at, events)], stamp FROM unnest(retained) event_at
+        ON CONFLICT DO NOTHING;
+    END CASE;
+    GET DIAGNOSTICS queued = ROW_COUNT;
+    RETURN queued;
+END
+$$;
 
-    -- Counted, not added, so that replaying a lost delivery settles the loss.
+-- The nth pick is due n / rate seconds after `start`.
+CREATE FUNCTION webhooks._replay_picks(picks webhooks._pick[], start timestamptz, rate double precision)
+    RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    queued bigint;
+BEGIN
+    SELECT sum(webhooks._requeue(subscription_key, origin, events, dues)) INTO queued
+    FROM (SELECT subscription_key, origin, array_agg(event_at ORDER BY event_at) AS events,
+                 array_agg(start + make_interval(secs => coalesce((ordinality - 1) / rate, 0)) ORDER BY event_at) AS dues
+          FROM unnest(picks) WITH ORDINALITY GROUP BY 1, 2) grouped;
+
+    -- The deliveries are counted, not added, so that replaying a lost one settles the loss.
     UPDATE webhooks._event e
     SET matched = greatest(e.matched, (SELECT count(*) FROM webhooks._delivery d
                                        WHERE d.event_at = e.at AND d.state IS NOT NULL))
@@ -67,6 +90,15 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION webhooks._discard_picks(picks webhooks._pick[]) RETURNS bigint LANGUAGE sql
+    RETURN (SELECT coalesce(sum(webhooks._discard(subscription_key, events)), 0)
+            FROM (SELECT subscription_key, array_agg(event_at) AS events FROM unnest(picks) GROUP BY 1) grouped);
+
+CREATE FUNCTION webhooks._mark_cancelled(events timestamptz[], how text) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE webhooks._event SET cancelled = how WHERE at = ANY (events) AND (cancelled IS NULL OR how = 'by_id');
+END;
+
 -- Ends the fan-out of these events with the deliveries that it has made so far.
 CREATE FUNCTION webhooks._stop_fanout(events timestamptz[]) RETURNS bigint LANGUAGE sql
 BEGIN ATOMIC
@@ -74,24 +106,23 @@ BEGIN ATOMIC
         DELETE FROM webhooks._fanout f USING webhooks._event e
         WHERE e.at = ANY (events) AND f.tenant = e.tenant AND f.event_at = e.at
         RETURNING f.event_at
-    ), cancelled AS (
-        UPDATE webhooks._event e SET matched = NULL FROM stopped s WHERE e.at = s.event_at AND e.matched = 0
+    ), marked AS (
+        UPDATE webhooks._event SET matched = nullif(matched, 0), cancelled = coalesce(cancelled, 'in_bulk')
+        WHERE at = ANY (ARRAY(TABLE stopped))
     )
     SELECT count(*) FROM stopped;
 END;
 
 -- Fan-out is stopped in a statement of its own, so that the next one sees all that it queued.
-CREATE FUNCTION webhooks._erase_events(events timestamptz[], OUT erased bigint, OUT subscriptions text[])
+CREATE FUNCTION webhooks._erase_events(events timestamptz[], OUT erased bigint, OUT owed webhooks._pick[])
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    owed text[];
 BEGIN
     PERFORM webhooks._stop_fanout(events);
     UPDATE webhooks._event SET payload = NULL, subject = NULL, ordering_key = NULL WHERE at = ANY (events);
     GET DIAGNOSTICS erased = ROW_COUNT;
-    SELECT array_agg(id), array_agg(DISTINCT subscription_id) INTO owed, subscriptions
-    FROM webhooks._queue WHERE event_at = ANY (events);
-    PERFORM webhooks._discard(owed);
+    owed := ARRAY(SELECT (event_at, subscription_key, NULL)::webhooks._pick FROM webhooks._queue
+                  WHERE event_at = ANY (events));
+    PERFORM webhooks._discard_picks(owed);
 END
 $$;
 
@@ -112,20 +143,21 @@ BEGIN
 END
 $$;
 
--- Replays, discards or erases what the cursor returns, and closes it. A null action only counts.
--- Statistics on the queue are always stale, so each batch is pinned to index lookups.
+-- Does an action to what the cursor returns, and closes it. The actions are replay, discard, erase, and cancel, which
+-- discards and also marks the events. A null action only counts.
 CREATE FUNCTION webhooks._apply(action text, picks refcursor, rate double precision DEFAULT NULL) RETURNS bigint
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan
     SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off AS $$
 DECLARE
     batch_size constant integer := 10000;
-    start timestamptz := CASE WHEN rate IS NULL THEN statement_timestamp() ELSE clock_timestamp() END;
+    start timestamptz := CASE WHEN rate IS NULL THEN webhooks._now() ELSE webhooks._stamp() END;
     batch webhooks._pick[];
     pick webhooks._pick;
+    changed webhooks._pick[];
     done bigint;
     total bigint := 0;
+    touched bigint[] := ARRAY[]::bigint[];
     subscriptions text[];
-    touched text[] := ARRAY[]::text[];
 BEGIN
     LOOP
         batch := '{}';
@@ -136,27 +168,29 @@ BEGIN
         END LOOP;
         EXIT WHEN cardinality(batch) = 0;
 
-        subscriptions := ARRAY(SELECT DISTINCT subscription_id FROM unnest(batch) WHERE action IS NOT NULL);
+        changed := CASE WHEN action IS NOT NULL THEN batch END;
         CASE action
             WHEN 'replay' THEN
-                done := webhooks._requeue(batch, start + make_interval(secs => coalesce(total / rate, 0)), rate);
-            WHEN 'discard' THEN
-                done := webhooks._discard(ARRAY(SELECT id FROM unnest(batch)));
+                done := webhooks._replay_picks(batch, start + make_interval(secs => coalesce(total / rate, 0)), rate);
+            WHEN 'discard', 'cancel' THEN
+                done := webhooks._discard_picks(batch);
+                PERFORM webhooks._mark_cancelled(ARRAY(SELECT event_at FROM unnest(batch)), 'in_bulk')
+                WHERE action = 'cancel';
             WHEN 'erase' THEN
-                SELECT * INTO done, subscriptions
-                FROM webhooks._erase_events(ARRAY(SELECT event_at FROM unnest(batch)));
+                SELECT * INTO done, changed FROM webhooks._erase_events(ARRAY(SELECT event_at FROM unnest(batch)));
             ELSE
                 done := cardinality(batch);
         END CASE;
         total := total + done;
-        touched := ARRAY(SELECT DISTINCT unnest(touched || subscriptions));
+        touched := ARRAY(SELECT unnest(touched) UNION SELECT subscription_key FROM unnest(changed));
 
         EXIT WHEN cardinality(batch) < batch_size;
-        RAISE NOTICE '%: % so far', coalesce(action, 'dry run'), total;
+        RAISE NOTICE '%: % so far', coalesce(replace(action, 'cancel', 'discard'), 'dry run'), total;
     END LOOP;
     CLOSE picks;
-    PERFORM webhooks._notice_inactive(touched) WHERE action = 'replay';
-    PERFORM webhooks._changed('subscription', id) FROM unnest(touched) id;
+    subscriptions := ARRAY(SELECT id FROM webhooks._subscription_name WHERE key = ANY (touched));
+    PERFORM webhooks._notice_inactive(subscriptions) WHERE action = 'replay';
+    PERFORM webhooks._changed('subscription', id) FROM unnest(subscriptions) id;
     RETURN total;
 END
 $$;
@@ -172,10 +206,10 @@ BEGIN
         DELETE FROM webhooks.outbox WHERE webhooks._selects(s, id, tenant, type, subject, created_at) RETURNING *
     ), kept AS (
         INSERT INTO webhooks._event (at, created_at, deliver_at, id, tenant, type, version, ordering_key, subject,
-                                     payload)
+                                     payload, cancelled)
         SELECT webhooks._stamp(), created_at, deliver_at, id, tenant, type, version,
                CASE WHEN NOT erase THEN ordering_key END, CASE WHEN NOT erase THEN subject END,
-               CASE WHEN NOT erase THEN payload END
+               CASE WHEN NOT erase THEN payload END, 'in_bulk'
         FROM taken
         ON CONFLICT DO NOTHING
         RETURNING tenant

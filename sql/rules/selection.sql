@@ -25,16 +25,19 @@ BEGIN ATOMIC
 END;
 
 CREATE FUNCTION webhooks._selected_deliveries(s webhooks._selector)
-    RETURNS TABLE (id text, event_at timestamptz, subscription_id text, lane "char", tenant text, erased boolean,
-                   test boolean)
+    RETURNS TABLE (event_at timestamptz, subscription_key bigint, subscription_id text, lane "char", tenant text,
+                   erased boolean, test boolean, cancelled text)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT d.id, d.event_at, d.subscription_id, d.lane, e.tenant, e.payload IS NULL, e.test
+    SELECT d.event_at, d.subscription_key, n.id, d.lane, e.tenant, e.payload IS NULL, e.test, e.cancelled
     FROM webhooks._delivery d
     JOIN webhooks._selected_events(s) e ON e.at = d.event_at
+    LEFT JOIN webhooks._subscription_name n ON n.key = d.subscription_key
     WHERE d.state IS NOT NULL
-          AND (s.delivery_id IS NULL OR d.id = s.delivery_id)
-          AND (s.subscription_id IS NULL OR d.subscription_id = s.subscription_id)
+          AND (s.delivery_id IS NULL
+               OR e.at = ANY (webhooks._events_of(ARRAY[s.delivery_id]))
+                  AND webhooks._delivery_id(e.created_at, e.tenant, e.id, n.id) = s.delivery_id)
+          AND (s.subscription_id IS NULL OR d.subscription_key = webhooks._subscription_key(s.subscription_id))
           AND (s.since IS NULL OR d.event_at >= s.since);
 END;
 
@@ -72,6 +75,7 @@ DECLARE
         webhooks._trim(webhooks._selector_value('subscription_id', subscription_id, chr(1))),
         webhooks._selector_value('event_id', event_id, chr(1)), webhooks._selector_value('tenant', tenant, chr(1)),
         webhooks._trim(webhooks._selector_value('event_type', event_type, chr(1))), NULL, since, until);
+    named webhooks._selector;
     unknown text;
 BEGIN
     IF s IS NULL THEN
@@ -93,8 +97,8 @@ BEGIN
         unknown := CASE WHEN s.tenant IS NULL THEN 'subscription' END;
     END IF;
     IF s.delivery_id IS NOT NULL AND unknown IS NULL THEN
-        SELECT d.tenant INTO s.tenant FROM webhooks.deliveries d
-        WHERE d.id = s.delivery_id AND d.tenant = coalesce(s.tenant, d.tenant);
+        SELECT s.delivery_id, s.tenant INTO named.delivery_id, named.tenant;
+        SELECT d.tenant INTO s.tenant FROM webhooks._selected_deliveries(named) d;
         unknown := CASE WHEN s.tenant IS NULL THEN 'delivery' END;
     END IF;
     IF s.event_id IS NOT NULL AND unknown IS NULL THEN

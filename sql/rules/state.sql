@@ -2,6 +2,7 @@
 
 CREATE VIEW webhooks._subscription_state AS
 SELECT s.*,
+       CASE WHEN h.gets_all_for = s.created_at THEN '-infinity' ELSE s.created_at END AS gets_from,
        CASE WHEN since.unverified IS NOT NULL THEN 'unverified'
             WHEN h.disabled_for = s.resumed_at THEN 'disabled'
             WHEN s.paused_at IS NOT NULL THEN 'paused'
@@ -15,7 +16,7 @@ SELECT s.*,
        CASE WHEN h.reset_at = s.reset_at THEN h.held_until END AS held_until,
        CASE WHEN h.reset_at = s.reset_at THEN h.held_for END AS held_for,
        -- The worker renews a fault just after it ends.
-       CASE WHEN h.reset_at = s.reset_at AND h.fault_until > statement_timestamp() - interval '2 seconds'
+       CASE WHEN h.reset_at = s.reset_at AND h.fault_until > webhooks._now() - interval '2 seconds'
             THEN h.fault END AS fault,
        s.allowed_networks IS NULL AND (SELECT current_setting('webhooks.require_allowlist')::boolean)
            AS lacks_allowlist

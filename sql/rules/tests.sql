@@ -6,12 +6,12 @@ CREATE FUNCTION webhooks._queue_test(s webhooks._subscription, type text, payloa
 DECLARE
     at timestamptz := webhooks._stamp();
     event_id text := webhooks._new_id('evt_');
-    delivery_id text := webhooks._delivery_id(at, s.tenant, event_id, s.id);
 BEGIN
     INSERT INTO webhooks._event (at, created_at, id, tenant, type, version, payload, test)
     VALUES (at, at, event_id, s.tenant, type, '1', payload, true);
-    INSERT INTO webhooks._queue (event_at, due, lane, subscription_id, id) VALUES (at, at, 't', s.id, delivery_id);
-    RETURN delivery_id;
+    INSERT INTO webhooks._queue (event_at, subscription_key, due, lane)
+    VALUES (at, webhooks._subscription_key(s.id), at, 't');
+    RETURN webhooks._delivery_id(at, s.tenant, event_id, s.id);
 END
 $$;
 

@@ -17,17 +17,16 @@ $$;
 
 -- What holds all of a subscription's deliveries, by kind, and when a hold last ended.
 CREATE VIEW webhooks._gate AS
-SELECT s.id, s.tenant, s.ordered, s.state, s.state_reason, s.failing_since, s.breaker_opened_at, s.held_until,
+SELECT s.*,
        CASE WHEN s.lacks_allowlist THEN 'allowlist'
             WHEN NOT coalesce(t.enabled, (SELECT enabled FROM webhooks._tenant_defaults)) THEN 'tenant_disabled'
        END AS barred,
        CASE WHEN s.state <> 'active' THEN s.state
             WHEN s.breaker_opened_at IS NOT NULL THEN 'breaker'
        END AS stopped,
-       CASE WHEN pace.until > statement_timestamp() THEN s.held_for
-            WHEN h.held_until > statement_timestamp() THEN 'rate_limit'
+       CASE WHEN pace.until > webhooks._now() THEN s.held_for
+            WHEN h.held_until > webhooks._now() THEN 'rate_limit'
        END AS slowed,
-       s.fault,
        greatest(s.resumed_at, pace.until, h.held_until) AS released_at
 FROM webhooks._subscription_state s
 LEFT JOIN webhooks.tenants t ON t.tenant = s.tenant
@@ -48,30 +47,21 @@ CREATE FUNCTION webhooks._hold(lane "char", deferred boolean, limited boolean, f
                     CASE WHEN lane <> 't' THEN slowed END);
 
 CREATE VIEW webhooks._owed AS
-SELECT q.id, g.fault,
-       webhooks._hold(q.lane, q.due > statement_timestamp(), q.limited,
+SELECT q.event_at, q.subscription_key, g.fault,
+       webhooks._hold(q.lane, q.due > webhooks._now(), q.limited,
                       g.ordered AND EXISTS (SELECT FROM webhooks._queue head
-                                            WHERE head.subscription_id = q.subscription_id
+                                            WHERE head.subscription_key = q.subscription_key
                                                   AND head.order_key = q.order_key AND head.event_at < q.event_at),
                       g.barred, g.stopped, g.slowed) AS hold
 FROM webhooks._queue q
-JOIN webhooks._gate g ON g.id = q.subscription_id;
-
--- A row with a null state is only an attempt. A WHERE in either branch would keep the planner from
--- flattening the union into joins and ordered index scans.
-CREATE VIEW webhooks._delivery AS
-SELECT id, event_at, subscription_id,
-       CASE lane WHEN 'd' THEN 'dead' ELSE 'pending' END COLLATE "C" AS state,
-       lane, due AS at, attempts, last_status, last_error
-FROM webhooks._queue
-UNION ALL
-SELECT delivery_id, event_at, subscription_id, state, NULL::"char", at, attempts, status, error
-FROM webhooks._history;
+JOIN webhooks._subscription_name n ON n.key = q.subscription_key
+JOIN webhooks._gate g ON g.id = n.id;
 
 -- Events that are not fully fanned out, by tenant.
 CREATE VIEW webhooks._unqueued AS
 SELECT tenant, count(*) AS events, count(*) FILTER (WHERE deliver_at > statement_timestamp()) AS scheduled,
-       min(greatest(created_at, deliver_at)) AS ready_at
+       min(greatest(created_at, deliver_at)) FILTER (WHERE (deliver_at > statement_timestamp()) IS NOT TRUE)
+           AS ready_at
 FROM webhooks.outbox
 GROUP BY tenant
 UNION ALL
@@ -81,4 +71,4 @@ GROUP BY tenant;
 
 -- Zero for a null or a time to come.
 CREATE FUNCTION webhooks._age(ready_at timestamptz) RETURNS interval LANGUAGE sql STABLE
-    RETURN greatest(statement_timestamp() - ready_at, '0');
+    RETURN greatest(webhooks._now() - ready_at, '0');

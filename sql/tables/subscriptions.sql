@@ -28,7 +28,8 @@ CREATE TABLE webhooks._subscription (
     paused_at timestamptz,
     pause_reason text,
     created_at timestamptz NOT NULL,
-    -- What _health says counts only while it quotes these, so users and the worker share no row.
+    -- The worker copies these times into _health with each finding. A user's action sets a new time, which voids
+    -- older findings without touching the worker's row.
     unverified_at timestamptz,  -- when verification was last demanded
     resumed_at timestamptz NOT NULL,
     reset_at timestamptz NOT NULL  -- by resume, retry_now or a new URL
@@ -49,7 +50,8 @@ CREATE TABLE webhooks._health (
     held_until timestamptz,
     held_for text,  -- breaker, retry_after or rate_limit
     fault_until timestamptz,
-    fault text  -- on our side: master_key or sender
+    fault text,  -- on our side: master_key or sender
+    gets_all_for timestamptz  -- quotes a created_at that was found in the future, because the clock had gone back
 );
 
 CREATE TABLE webhooks._key (

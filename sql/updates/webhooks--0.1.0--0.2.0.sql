@@ -13,6 +13,11 @@
 
 -- Tables that publishers do not use.
 
+ALTER TABLE webhooks._health ADD COLUMN gets_all_for timestamptz;
+ALTER TABLE webhooks._event ADD COLUMN cancelled text;
+CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._id_tells_time(id, created_at);
+\ir steps/deliveries_0.2.0.sql
+
 \ir ../routines.sql
 
 -- Publishers use the outbox and _tenant_grant, and wait from here until the update commits.
@@ -23,6 +28,18 @@
 ALTER TABLE webhooks.outbox ALTER id SET STATISTICS 0;
 DELETE FROM pg_statistic WHERE starelid = 'webhooks.outbox'::regclass;
 
+-- A constant default rewrites no row, and puts the waiting events ahead of all new ones.
+ALTER TABLE webhooks.outbox ADD COLUMN relay_at timestamptz DEFAULT '2000-01-01 00:00+00';
+ALTER TABLE webhooks.outbox ALTER relay_at SET DEFAULT webhooks._relay_stamp();
+-- Only a superuser could give two events one created_at.
+UPDATE webhooks.outbox SET relay_at = DEFAULT
+WHERE ctid = ANY (ARRAY(SELECT unnest((array_agg(ctid))[2:]) FROM webhooks.outbox
+                        GROUP BY tenant, created_at HAVING count(*) > 1));
+DROP INDEX webhooks._outbox_due;
+ALTER TABLE webhooks.outbox ADD PRIMARY KEY (tenant, relay_at, created_at), REPLICA IDENTITY DEFAULT;
+\ir ../api/outbox.sql
+
 \ir ../tables/dump.sql
+\ir ../tables/installed.sql
 \ir ../privileges.sql
 \ir steps/restore_grants.sql

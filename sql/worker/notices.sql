@@ -10,7 +10,7 @@ BEGIN
         RETURN;
     END IF;
     INSERT INTO webhooks._notice AS n (subscription_id, type, occurrences, noted_at, quiet_until, detail)
-    SELECT s.id, 'webhooks.' || what, times, clock_timestamp(), clock_timestamp(),
+    SELECT s.id, 'webhooks.' || what, times, webhooks._stamp(), webhooks._now(),
            jsonb_strip_nulls(jsonb_build_object('subscription_id', s.id, 'tenant', s.tenant, 'delivery_id', delivery,
                                                 'error', error, 'reason', reason))
     FROM webhooks._subscription s
@@ -24,10 +24,10 @@ CREATE FUNCTION webhooks._publish_notices(timestamptz) RETURNS timestamptz LANGU
 DECLARE
     due webhooks._notice;
 BEGIN
-    DELETE FROM webhooks._notice WHERE occurrences = 0 AND quiet_until < now();
+    DELETE FROM webhooks._notice WHERE occurrences = 0 AND quiet_until < webhooks._now();
     FOR due IN
         SELECT * FROM webhooks._notice n
-        WHERE quiet_until < now()
+        WHERE quiet_until < webhooks._now()
           -- The last word on a breaker must be its state.
           AND NOT EXISTS (SELECT FROM webhooks._notice earlier
                           WHERE earlier.subscription_id = n.subscription_id AND earlier.noted_at < n.noted_at
@@ -37,8 +37,10 @@ BEGIN
     LOOP
         due.detail := due.detail || coalesce((
             SELECT jsonb_build_object('event_id', e.id, 'event_type', e.type)
-            FROM webhooks._delivery d JOIN webhooks._event e ON e.at = d.event_at
-            WHERE d.id = due.detail ->> 'delivery_id' LIMIT 1), '{}');
+            FROM webhooks._event e
+            WHERE e.at = ANY (webhooks._events_of(ARRAY[due.detail ->> 'delivery_id']))
+                  AND webhooks._delivery_id(e.created_at, e.tenant, e.id, due.subscription_id)
+                      = due.detail ->> 'delivery_id'), '{}');
         -- Only a row that brings its own time may use the reserved names.
         INSERT INTO webhooks.outbox (tenant, type, payload, ordering_key, created_at)
         VALUES ('webhooks.system', due.type,
@@ -46,7 +48,7 @@ BEGIN
                                                  'occurred_at', to_char(due.noted_at AT TIME ZONE 'UTC',
                                                                         'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')),
                 due.subscription_id, webhooks._stamp() + interval '1 microsecond');
-        UPDATE webhooks._notice SET occurrences = 0, quiet_until = now() + interval '1 minute'
+        UPDATE webhooks._notice SET occurrences = 0, quiet_until = webhooks._now() + interval '1 minute'
         WHERE subscription_id = due.subscription_id AND type = due.type;
     END LOOP;
     RETURN NULL;

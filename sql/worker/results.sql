@@ -6,17 +6,29 @@ BEGIN
     DELETE FROM webhooks._health h
     WHERE h.subscription_id = ANY (ids)
       AND NOT EXISTS (SELECT FROM webhooks._subscription s WHERE s.id = h.subscription_id);
-    PERFORM webhooks._discard(ARRAY(
-        SELECT q.id
+    PERFORM webhooks._discard(webhooks._subscription_key(name), ARRAY(
+        SELECT q.event_at
         FROM webhooks._queue q
         -- OFFSET keeps the planner from starting at all events.
         CROSS JOIN LATERAL (SELECT * FROM webhooks._event WHERE at = q.event_at OFFSET 0) e
-        LEFT JOIN LATERAL (SELECT * FROM webhooks._subscription WHERE id = q.subscription_id OFFSET 0) s ON true
-        WHERE q.subscription_id = ANY (ids)
-          AND (s.id IS NULL OR s.tenant <> e.tenant
-               OR (q.lane = 'f' AND greatest(e.created_at, e.deliver_at) < s.created_at))));
+        WHERE q.subscription_key = webhooks._subscription_key(name)
+          AND (s.tenant IS DISTINCT FROM e.tenant
+               OR q.lane = 'f' AND webhooks._why_not_for('{*}', s.gets_from, NULL, e.type,
+                                                         greatest(e.created_at, e.deliver_at), NULL) IS NOT NULL)))
+    FROM unnest(ids) name
+    LEFT JOIN LATERAL (SELECT tenant, gets_from FROM webhooks._subscription_state WHERE id = name OFFSET 0) s ON true
+    WHERE EXISTS (SELECT FROM webhooks._queue q WHERE q.subscription_key = webhooks._subscription_key(name) OFFSET 0);
 END
 $$;
+
+-- A subscription from the future was made before the clock went back, in a restart or a failover. Its time cannot
+-- be compared with those of new events, so from now on it gets them all.
+CREATE FUNCTION webhooks._note_clock_went_back() RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO webhooks._health (subscription_id, gets_all_for)
+    SELECT id, created_at FROM webhooks._subscription WHERE created_at > (SELECT webhooks._stamp())
+    ON CONFLICT (subscription_id) DO UPDATE SET gets_all_for = excluded.gets_all_for;
+END;
 
 -- Notes a part of a fan-out. True if that was the last, and nothing matched.
 CREATE FUNCTION webhooks._fanned_out(of_tenant text, event timestamptz, queued integer, resume_after text)

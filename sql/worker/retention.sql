@@ -19,24 +19,28 @@ BEGIN
     FOR expired IN
         WITH died AS (
             UPDATE webhooks._queue
-            SET lane = 'd', due = clock_timestamp(), limited = false, order_key = NULL, last_error = 'expired'
-            WHERE id = ANY (ARRAY(
-                SELECT id FROM webhooks._queue
+            SET lane = 'd', due = clock_timestamp(), limited = false, order_key = NULL, last_error = 'expired',
+                last_detail = NULL
+            WHERE ctid = ANY (ARRAY(
+                SELECT ctid FROM webhooks._queue
                 WHERE event_at > start AND event_at <= horizon AND lane <> 'd'
                   AND greatest(event_at, replayed_at, activated, CASE WHEN lane = 'p' THEN due END) < waited
                 FOR UPDATE SKIP LOCKED))
-            RETURNING id, subscription_id, event_at)
-        SELECT subscription_id, count(*) AS deliveries, max(id) AS last_id,
-               (SELECT tenant FROM webhooks._event WHERE at = max(event_at)) AS tenant
-        FROM died GROUP BY subscription_id
+            RETURNING subscription_key, event_at)
+        SELECT n.id AS subscription_id, d.deliveries, e.tenant,
+               webhooks._delivery_id(e.created_at, e.tenant, e.id, n.id) AS last_id
+        FROM (SELECT subscription_key, count(*) AS deliveries, max(event_at) AS event_at FROM died GROUP BY 1) d,
+             LATERAL (SELECT id FROM webhooks._subscription_name WHERE key = d.subscription_key OFFSET 0) n,
+             LATERAL (SELECT created_at, tenant, id FROM webhooks._event WHERE at = d.event_at OFFSET 0) e
     LOOP
         PERFORM webhooks._changed('subscription', expired.subscription_id);
         PERFORM webhooks._count(array_fill(expired.tenant, '{2}'), '{dead,expired}', array_fill(expired.deliveries, '{2}'));
         PERFORM webhooks._notice('delivery.dead', expired.subscription_id, expired.last_id, 'expired', NULL,
                                  expired.deliveries);
     END LOOP;
-    PERFORM webhooks._discard(ARRAY(
-        SELECT id FROM webhooks._queue WHERE event_at > start AND event_at <= horizon AND lane = 'd' AND due < aged
+    PERFORM webhooks._discard_picks(ARRAY(
+        SELECT (event_at, subscription_key, NULL)::webhooks._pick FROM webhooks._queue
+        WHERE event_at > start AND event_at <= horizon AND lane = 'd' AND due < aged
         FOR UPDATE SKIP LOCKED))
     WHERE aged IS NOT NULL;
     RETURN stop;
@@ -50,10 +54,14 @@ DECLARE
     events timestamptz[];
 BEGIN
     WITH ended AS (
-        DELETE FROM webhooks._history WHERE ctid = ANY (endings) RETURNING event_at, delivery_id
+        DELETE FROM webhooks._history WHERE ctid = ANY (endings) RETURNING event_at, subscription_key
     ), earlier AS (
-        -- Not a join, which a plan made for an empty table would start from all of history.
-        DELETE FROM webhooks._history WHERE delivery_id = ANY (ARRAY(SELECT delivery_id FROM ended)) AND state IS NULL
+        -- OFFSET keeps this from being a join, which a plan made for an empty table would start from all of history.
+        DELETE FROM webhooks._history WHERE ctid = ANY (ARRAY(
+            SELECT attempt.ctid FROM ended d, LATERAL (
+                SELECT ctid FROM webhooks._history h
+                WHERE h.event_at = d.event_at AND h.subscription_key = d.subscription_key AND h.state IS NULL
+                OFFSET 0) attempt))
     )
     SELECT array_agg(DISTINCT event_at) INTO events FROM ended;
     RETURN events;
@@ -136,9 +144,17 @@ BEGIN
             ('_repeat', 'true', 'at', webhooks._cutoff('delivery_retention')),
             ('_rate_booking', 'true', 'expires_at', now() - interval '1 minute'),
             ('_tenant_hold', 'true', 'held_until', now()),
+            ('_attempt_context',
+             'NOT EXISTS (SELECT FROM webhooks._history h
+                          WHERE h.subscription_key = t.subscription_key AND h.context_key = t.key
+                                AND h.event_at >= t.day AND h.event_at < t.day + interval ''24 hours'' OFFSET 0)',
+             'day', webhooks._cutoff('delivery_retention') - interval '24 hours'),
+            ('_subscription_name',
+             'NOT EXISTS (SELECT FROM webhooks._delivery d WHERE d.subscription_key = t.key OFFSET 0)',
+             'unsubscribed_at', least(webhooks._cutoff('delivery_retention'), now() - interval '2 minutes')),
             ('_key', 'true', 'expires_at', now())) k (name, part, age, cutoff)
     LOOP
-        EXECUTE format('DELETE FROM webhooks.%I WHERE ctid = ANY (ARRAY(SELECT ctid FROM webhooks.%1$I
+        EXECUTE format('DELETE FROM webhooks.%I WHERE ctid = ANY (ARRAY(SELECT ctid FROM webhooks.%1$I t
                         WHERE %s AND %I < $1 AND %3$I >= $2 LIMIT 1000 FOR UPDATE SKIP LOCKED))',
                        kind.name, kind.part, kind.age)
         USING kind.cutoff, greatest(start, (SELECT restored_before FROM webhooks._worker_mode));

@@ -66,4 +66,31 @@ std::string delivery_id(Micros event_created_at, std::string_view tenant, std::s
   return compose("dlv_", event_created_at, digest.data());
 }
 
+std::string attempt_id(Micros event_at, std::int64_t subscription_key, Micros started_at) {
+  std::array<char, 3 * kTimeDigits + 1> frame;
+  char* next = write_digits(frame.data(), event_at, kTimeDigits);
+  next = write_digits(next, subscription_key, kTimeDigits + 1);
+  write_digits(next, started_at, kTimeDigits);
+  return compose("att_", started_at, sha256({{frame.data(), frame.size()}}).data());
+}
+
+std::optional<Micros> time_of_id(std::string_view prefix, std::string_view id) {
+  if (id.size() != prefix.size() + kTimeDigits + 2 * kWordDigits || !id.starts_with(prefix))
+    return std::nullopt;
+  Micros time = 0;
+  for (const char digit : id.substr(prefix.size(), kTimeDigits)) {
+    const std::size_t value = kDigits.find(digit);
+    if (value == std::string_view::npos) return std::nullopt;
+    time = time * std::ssize(kDigits) + static_cast<Micros>(value);
+  }
+  return time;
+}
+
+std::string id_stem(std::string_view prefix, Micros time) {
+  const std::array<char, kEntropySize> none{};
+  return compose(prefix, time, none.data()).substr(0, prefix.size() + kTimeDigits);
+}
+
+std::int64_t key_of(Pieces text) { return static_cast<std::int64_t>(read_word(sha256(text).data())); }
+
 }  // namespace webhooks

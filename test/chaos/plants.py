@@ -8,7 +8,8 @@ from harness import Database
 def lose(db: Database) -> None:
     # A dead letter, since the worker may still send a pending delivery from memory.
     db.wait("""WITH gone AS (DELETE FROM webhooks._queue
-                             WHERE lane = 'd' AND replayed_at IS NULL AND subscription_id = 'sub_1' RETURNING 1)
+                             WHERE lane = 'd' AND replayed_at IS NULL
+                                   AND subscription_key = webhooks._subscription_key('sub_1') RETURNING 1)
                SELECT count(*) FROM gone""")
 
 
@@ -25,8 +26,11 @@ def stop_ordering(db: Database) -> None:
 
 
 def change_id(db: Database) -> None:
-    db.wait("""WITH changed AS (UPDATE webhooks._queue SET id = id || 'x' WHERE lane = 'd' RETURNING subscription_id)
-               SELECT webhooks.replay(subscription_id => min(subscription_id)) FROM changed HAVING count(*) > 0""")
+    # The time of an event goes into the ids of its deliveries.
+    db.wait("""WITH changed AS (UPDATE webhooks._event SET created_at = created_at - interval '1 ms'
+                                WHERE at IN (SELECT event_at FROM webhooks._queue WHERE lane = 'd') RETURNING 1)
+               SELECT count(*) FROM changed""")
+    db.execute("SELECT webhooks.replay(since => '-infinity')")
 
 
 def repeat(db: Database) -> None:

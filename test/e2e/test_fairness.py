@@ -189,6 +189,9 @@ def test_thousands_of_hanging_endpoints_delay_no_healthy_one(db, receiver, clean
     db.wait_deliveries("pending", 2000)
     db.wait("SELECT in_flight >= 384 FROM webhooks.workers")
     assert max(seconds_to_deliver(db, receiver, "healthy") for _ in range(5)) < 1
+    db.restart_worker()
+    db.wait("SELECT in_flight >= 384 FROM webhooks.workers")
+    assert max(seconds_to_deliver(db, receiver, "healthy") for _ in range(5)) < 1
 
     db.subscribe(receiver.url, tenant="new")
     assert seconds_to_deliver(db, receiver, "new") < 2

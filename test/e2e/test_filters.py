@@ -5,11 +5,21 @@ import random
 
 import pytest
 
-MATCHES = "SELECT webhooks._filter_matches(%s::jsonb, %s::json)"
+# Null if the payload cannot be tested.
+DEFINE_MATCHES = """CREATE FUNCTION matches(filter jsonb, payload json) RETURNS boolean LANGUAGE sql
+                    RETURN (SELECT CASE WHEN why IS NULL THEN true WHEN why = 'filtered' THEN false END
+                            FROM webhooks._why_not_for('{*}', NULL, filter, 'a', NULL, payload) why)"""
+MATCHES = "SELECT matches(%s::jsonb, %s::json)"
 REFUSED = [r'"\u0000"', r'"a\ud800"', r'"\udc00\ud800"', r'"\ud800\ud800\udc00"', r'"\ud800\n"', r'"\\\u0000\""',
            "1e999999", "-1E+131072", "1e-16384", "1e99999999999999999999", "9" * 131073]
 SCALARS = ["null", "true", "false", "0", "-0.0", "1", "1.0", "10e-1", "0.1E+1", "-1", "100", "1e2", "0.010", "1e-2",
            '""', '"1"', '"a"', r'"\u0061"', r'"\\u0000"', r'"]\"{"', '"😀"', r'"\ud83d\ude00"']
+
+
+@pytest.fixture
+def db(db):
+    db.execute(DEFINE_MATCHES)
+    return db
 
 
 def document(rng, depth):
@@ -40,8 +50,8 @@ def test_the_answer_is_that_of_containment(db):
     filters = [json.dumps(part_of(rng, json.loads(payload))) for payload in payloads]
     spoilt = [f'{{"unasked": {rng.choice(REFUSED[:-1])}, "x": {payload}}}' for payload in payloads]
     rows = db.rows("""SELECT payload, filter, payload::jsonb @> filter AS expected,
-                             webhooks._filter_matches(filter, payload::json) AS plain,
-                             webhooks._filter_matches(jsonb_build_object('x', filter), spoilt) AS repaired
+                             matches(filter, payload::json) AS plain,
+                             matches(jsonb_build_object('x', filter), spoilt) AS repaired
                       FROM unnest(%s::text[], %s::jsonb[], %s::json[]) cases (payload, filter, spoilt)""",
                    payloads, filters, spoilt)
     assert [row for row in rows if not row.expected == row.plain == row.repaired] == []
@@ -70,6 +80,7 @@ def test_a_number_is_compared_by_its_value(db):
 @pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
 def test_characters_that_the_encoding_lacks(cluster, encoding):
     db = cluster.create_database(options=f"TEMPLATE template0 ENCODING '{encoding}' LOCALE 'C'")
+    db.execute(DEFINE_MATCHES)
     payload = r'{"k":1,"name":"Zo\u00eb","v":["\u65e5","\ud83d\ude00","a"],"\u65e5":2}'
     assert db.value(MATCHES, '{"k":1,"v":["a"]}', payload) is True
     assert db.value(MATCHES, '{"v":["?"]}', payload) is False
@@ -85,4 +96,4 @@ def test_deep_nesting_that_the_filter_does_not_ask_about(db):
     assert db.error("SELECT payload::jsonb FROM event").sqlstate == "54001"
     for filter, expected in [(f'{{"k":{asked}}}', True), ('{"v":[[[]]]}', True), ('{"v":[[1]]}', False),
                              ('{"v":' + "[" * 60 + "]" * 60 + "}", True)]:
-        assert db.value("SELECT webhooks._filter_matches(%s, payload) FROM event", filter) is expected
+        assert db.value("SELECT matches(%s, payload) FROM event", filter) is expected

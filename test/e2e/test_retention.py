@@ -67,7 +67,7 @@ def test_dead_letter_max_age_discards_only_old_dead_letters(db, make_receiver):
     db.wait_deliveries("dead", 1200)
     # Age counts from the death, not from the event.
     db.execute("UPDATE webhooks._queue SET due = now() + interval '1 hour' "
-               "WHERE id = (SELECT min(id) FROM webhooks.dead_letters)")
+               "WHERE event_at = (SELECT min(created_at) FROM webhooks.dead_letters)")
     db.cluster.set({"webhooks.dead_letter_max_age": BRIEF})
     db.wait_deliveries("discarded", 1199)
     assert db.row("SELECT pending, dead FROM webhooks.queue_health") == (1200, 1)

@@ -39,11 +39,24 @@ FROM (VALUES
 SELECT throws_ok('SELECT discard(pending => true)', '22023', 'at least one selector is required', 'discard needs a selector');
 SELECT is(shown($$SELECT state, attempts, last_status FROM deliveries WHERE event_id = 'dead'$$,
                 $$SELECT discard(tenant => 'a')$$), '(discarded,2,503)', 'a resolved dead letter stays in the history');
-SELECT is(shown($$SELECT outcome, replay(event_id => 'later', include => 'all') FROM explain('later', 'a')$$,
-                $$SELECT discard(event_id => 'later', pending => true)$$), '(discarded,0)',
-          'a cancelled event is explained, and no replay sends it');
-SELECT is(shown($$SELECT replay(event_id => 'fanning', include => 'all')$$,
-                $$SELECT discard(event_id => 'fanning', pending => true)$$), '(0)', 'nor one that awaited fan-out');
+SELECT is(shown($$SELECT outcome FROM explain('later', 'a')$$, $$SELECT discard(event_id => 'later', pending => true)$$),
+          '(discarded)', 'a cancelled event is explained');
+-- Wherever an event was when it was cancelled, only a replay that names it sends it, to old or new subscriptions.
+SELECT is(shown(format($$SELECT count(*) FROM deliveries WHERE event_id = %L AND state = 'pending'$$, event),
+                format($$SELECT discard(%s, pending => true); CALL subscribed('sub_new'); SELECT replay(%s)$$,
+                       format(cancel, event), format(replay, event))),
+          ROW(queued)::text, format('%s, cancelled by %s, then %s', event, cancel, replay))
+FROM unnest('{later,fanning,waits}'::text[]) event,
+     unnest(ARRAY['event_id => %L', $$tenant => 'a'$$]) cancel,
+     LATERAL (VALUES ($$since => '-infinity', include => 'missing'$$, 0),
+             -- This undoes a discard in bulk, for the deliveries that there were.
+             ($$since => '-infinity', include => 'all'$$, (event = 'waits' AND cancel ~ 'tenant')::integer),
+             ($$since => '-infinity', include => 'all', event_id => %L$$, 2)) replays (replay, queued)
+ORDER BY event, cancel, replay;
+SELECT is(shown($$SELECT count(*) FROM deliveries WHERE event_id = 'done' AND subscription_id = 'sub_new'$$,
+                $$SELECT discard(event_id => 'done', pending => true); CALL subscribed('sub_new');
+                  SELECT replay(since => '-infinity', include => 'missing')$$), '(0)',
+          'an event that is named is cancelled even after all of its deliveries have ended');
 SELECT is(shown('SELECT outbox, repeats, queued, cancelled, lost FROM reconcile()',
                 $$SELECT discard(tenant => 'a', pending => true)$$), '(0,1,4,3,0)', 'every event is still accounted for');
 SELECT is(shown('TABLE left_over', $$SET LOCAL ROLE regress_tenant_b;

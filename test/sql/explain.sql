@@ -47,7 +47,7 @@ SELECT is(shown('SELECT * FROM reconcile()'), '(3,3,3,4,0,0,)', 'reconcile count
 SELECT is(shown($$SELECT * FROM reconcile(created('other'))$$), '(2,3,0,1,0,0,)', 'from a time on');
 SELECT is(shown('SELECT * FROM reconcile()', 'SET LOCAL ROLE regress_tenant_b'), '(0,0,0,1,0,0,)',
           'and for the caller''s tenants');
-DELETE FROM _queue WHERE id = dlv('retry', 'sub_a');
+DELETE FROM _queue q WHERE dlv(q) = dlv('retry', 'sub_a');
 SELECT is(shown($$SELECT queued, lost, lost_events #>> '{0,event_id}' FROM reconcile()$$), '(3,1,retry)',
           'a delivery that vanishes is found');
 SELECT is(shown('SELECT event_id FROM _lost(now())'), '(retry)', 'by the worker too');

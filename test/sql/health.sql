@@ -16,7 +16,7 @@ CALL queued('retry', 'sub_a', 'r', '1 hour', order_key => 8);
 CALL queued('test', 'sub_a', 't');
 CALL queued('dead', 'sub_a', 'd', '-9 hours');
 -- The head of a key need not come first in the table.
-UPDATE _queue SET spent = 0 WHERE id = dlv('head', 'sub_a');
+UPDATE _queue q SET spent = 0 WHERE dlv(q) = dlv('head', 'sub_a');
 
 -- Whether a worker has started by now is left to chance.
 CREATE VIEW waits AS

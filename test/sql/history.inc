@@ -23,6 +23,10 @@ CREATE FUNCTION dlv(event text, sub text) RETURNS text LANGUAGE sql
     RETURN (SELECT _delivery_id(e.created_at, e.tenant, e.id, s.id) FROM _event e JOIN _subscription s USING (tenant)
             WHERE e.id = event AND s.id = sub);
 
+CREATE FUNCTION dlv(q _queue) RETURNS text LANGUAGE sql
+    RETURN (SELECT _delivery_id(e.created_at, e.tenant, e.id, n.id) FROM _event e, _subscription_name n
+            WHERE e.at = q.event_at AND n.key = q.subscription_key);
+
 -- Relays the event too, unless that is done.
 CREATE PROCEDURE queued(event text, sub text, lane "char" DEFAULT 'f', due_in interval DEFAULT '0',
                         order_key bigint DEFAULT NULL) LANGUAGE plpgsql AS $$
@@ -34,17 +38,18 @@ BEGIN
         CALL relayed(event, owner);
     END IF;
     WITH e AS (UPDATE _event SET matched = matched + 1 WHERE id = event AND tenant = owner RETURNING at)
-    INSERT INTO _queue (event_at, due, lane, subscription_id, id, order_key, attempts, spent, last_status)
-    SELECT at, at + due_in, lane, sub, dlv(event, sub), order_key, tries, tries, CASE tries WHEN 2 THEN 503 END FROM e;
+    INSERT INTO _queue (event_at, due, lane, subscription_key, order_key, attempts, spent, last_status)
+    SELECT at, at + due_in, lane, _subscription_key(sub), order_key, tries, tries, CASE tries WHEN 2 THEN 503 END FROM e;
 END
 $$;
 
 CREATE PROCEDURE succeeded(event text, sub text) LANGUAGE sql AS $$
     CALL queued(event, sub);
-    WITH q AS (DELETE FROM _queue WHERE id = dlv(event, sub) RETURNING *)
-    INSERT INTO _history (event_at, at, duration_us, attempts, status, state, delivery_id, subscription_id,
-                          attempt_id, key_ids, cert_sha256)
-    SELECT event_at, _stamp(), 1500, 1, 200, 'succeeded', id, sub, _new_id('att_'), 'key_1,key_2', '\xabcd' FROM q
+    INSERT INTO _attempt_context (key, subscription_key, day, key_ids, cert_sha256)
+    VALUES (1, 0, now(), 'key_1,key_2', '\xabcd') ON CONFLICT DO NOTHING;
+    WITH q AS (DELETE FROM _queue q WHERE dlv(q) = dlv(event, sub) RETURNING *)
+    INSERT INTO _history (event_at, subscription_key, at, context_key, duration_us, attempts, status, state)
+    SELECT event_at, subscription_key, _stamp(), 1, 1500, 1, 200, 'succeeded' FROM q
 $$;
 
 CREATE FUNCTION created(event text) RETURNS timestamptz LANGUAGE sql

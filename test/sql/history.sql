@@ -8,8 +8,8 @@ CALL succeeded('done', 'sub_a');
 CALL queued('dead', 'sub_a', 'd');
 CALL queued('retry', 'sub_a', 'r', '1 hour');
 CALL queued('other', 'sub_b');
-INSERT INTO _history (event_at, at, attempts, status, probe, delivery_id, subscription_id, attempt_id)
-SELECT created('retry'), _stamp(), least(n, 2), 503, n = 3, dlv('retry', 'sub_a'), 'sub_a', 'att_' || n
+INSERT INTO _history (event_at, subscription_key, at, duration_us, attempts, status, probe)
+SELECT created('retry'), _subscription_key('sub_a'), _stamp(), 1, least(n, 2), 503, n = 3
 FROM generate_series(1, 3) n;
 
 SELECT is(shown($$SELECT event_id, tenant, state, attempts, last_status, next_attempt_at > now(), finished_at > now()
@@ -24,8 +24,8 @@ SELECT is(shown($$SELECT number FROM attempts WHERE event_id = 'retry' ORDER BY 
           'a probe has no number');
 SELECT is(shown($$SELECT state FROM deliveries WHERE event_id = 'dead' UNION ALL SELECT id FROM dead_letters$$,
                 $$WITH q AS (DELETE FROM _queue WHERE lane = 'd' RETURNING *)
-                  INSERT INTO _history (event_at, at, attempts, state, delivery_id, subscription_id)
-                  SELECT event_at, due, 1, 'dead', id, subscription_id FROM q$$),
+                  INSERT INTO _history (event_at, at, attempts, state, subscription_key)
+                  SELECT event_at, due, 1, 'dead', subscription_key FROM q$$),
           '(dead)', 'a failed test is dead, but no dead letter');
 
 SELECT is(shown($$SELECT tenant FROM events UNION SELECT tenant FROM deliveries UNION SELECT tenant FROM attempts
@@ -69,6 +69,37 @@ FROM (VALUES
     ('SELECT d.id FROM _subscription s, LATERAL (SELECT id FROM %s WHERE subscription_id = s.id '
      'ORDER BY created_at DESC LIMIT 2) d ORDER BY 1', 2)
 ) cases (query, expected);
+
+-- A condition on an id reaches the indexes, and changes no result.
+INSERT INTO outbox (tenant, type, payload) VALUES ('a', 'x.y', '{}') RETURNING id AS generated \gset
+WITH o AS (DELETE FROM outbox RETURNING *)
+INSERT INTO _event (at, created_at, matched, id, tenant, type, version, payload)
+SELECT _stamp(), created_at, 0, id, tenant, type, version, payload FROM o;
+CALL succeeded(:'generated', 'sub_a');
+TRUNCATE copied;
+INSERT INTO copied TABLE deliveries;
+CREATE FUNCTION is_narrowed(query text) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    plan text;
+BEGIN
+    EXECUTE 'EXPLAIN (FORMAT JSON) ' || query INTO plan;
+    RETURN plan ~ '_events_of|subscription_key = ''';
+END
+$$;
+SELECT is(shown(format(query, 'deliveries')) || is_narrowed(format(query, 'deliveries')),
+          shown(format(query, 'copied')) || narrowed, condition)
+FROM (VALUES
+    ('id = %1$L', true), ('%2$L = id', true), ('id IN (%1$L, %2$L, %1$L, ''dlv_x'', NULL)', true),
+    ('id = (SELECT %2$L)', true), ('id = %2$L COLLATE "POSIX"', true), ('id = ''dlv_zzzzzzzzzzzzzzzzzzzzzzzz''', true),
+    ('subscription_id = ''sub_b''', true), ('subscription_id = ''sub_b'' AND id = %1$L', true),
+    ('subscription_id IN (''sub_b'', ''none'')', false), ('id = %1$L OR state = ''dead''', false),
+    ('id <> %1$L', false), ('id <> ALL (ARRAY[%1$L, %2$L])', false), ('id = event_id', false)
+) cases (condition, narrowed),
+     format('SELECT id FROM %%s WHERE %s ORDER BY id', format(condition, dlv('retry', 'sub_a'), dlv(:'generated', 'sub_a'))) query;
+SELECT is(shown(format('SELECT count(*) FROM attempts WHERE delivery_id = %L', dlv('retry', 'sub_a'))), '(3)',
+          'attempts are found by their delivery');
+SELECT is(shown(format('SELECT cardinality(_events_of(ARRAY[%L]))', dlv('retry', 'sub_a')),
+                'SET LOCAL ROLE regress_tenant_b'), '(0)', 'the look-up tells nothing of another tenant''s events');
 
 SELECT * FROM finish();
 ROLLBACK;

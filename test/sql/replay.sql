@@ -16,8 +16,9 @@ CALL queued('waits', 'sub_a');
 CALL relayed('missed');
 
 CREATE FUNCTION replayed(arguments text, before text DEFAULT 'SELECT') RETURNS text LANGUAGE sql
-    RETURN shown($$SELECT string_agg(e.id || ':' || subscription_id, ' ' ORDER BY at, subscription_id)
-                   FROM _queue JOIN _event e ON at = event_at WHERE lane = 'p'$$,
+    RETURN shown($$SELECT string_agg(e.id || ':' || n.id, ' ' ORDER BY at, n.id)
+                   FROM _queue JOIN _event e ON at = event_at JOIN _subscription_name n ON key = subscription_key
+                   WHERE lane = 'p'$$,
                  format('%s; SELECT replay(%s); RESET ROLE', before, arguments));
 
 SELECT is(btrim(replayed(arguments), '(")'), expected, arguments) FROM (VALUES
@@ -84,7 +85,7 @@ DELETE FROM _change;
 SELECT is(replay(tenant => 'a', include => 'all', dry_run => true), 5::bigint, 'a dry run counts');
 SELECT is(replay(tenant => 'a', include => 'all', reason => 'ticket 7'), 5::bigint, 'what the call then queues');
 SELECT is(replay(tenant => 'a', include => 'all'), 0::bigint, 'and nothing is queued twice');
-SELECT is(shown($$SELECT d.id = dlv(event_id, subscription_id), d.attempts, spent FROM deliveries d JOIN _queue USING (id, subscription_id)
+SELECT is(shown($$SELECT d.id = dlv(event_id, subscription_id), d.attempts, spent FROM deliveries d JOIN _queue q ON dlv(q) = d.id
                   WHERE subscription_id = 'sub_a' AND lane = 'p' ORDER BY created_at$$),
           '(t,2,0) (t,2,0) (t,1,0) (t,0,0)', 'the id and the count of attempts stay, and the budget is new');
 SELECT is(shown($$SELECT count(*) FROM attempts UNION ALL SELECT count(*) FROM deliveries WHERE event_id = 'done'$$),

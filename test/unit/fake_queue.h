@@ -64,8 +64,9 @@ class FakeQueue : public QueueReader {
     return unloaded(table.rows.at(entry->second));
   }
 
-  bool load(Delivery& delivery, const std::function<bool(std::int64_t)>& fits) override {
-    const Delivery& stored = tables_[delivery.id].rows.at(delivery.event_at);
+  bool load(const std::string& subscription, Delivery& delivery,
+            const std::function<bool(std::int64_t)>& fits) override {
+    const Delivery& stored = tables_[subscription].rows.at(delivery.event_at);
     if (!fits(stored.bytes)) return false;
     delivery = stored;
     return true;

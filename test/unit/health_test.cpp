@@ -9,12 +9,12 @@ namespace {
 
 class Judge : public testing::Test {
  protected:
-  Judgement answer(int status, std::uint32_t retry_after_s = 0) {
+  Decision answer(int status, std::uint32_t retry_after_s = 0) {
     Result result;
     result.status = status;
     result.failure = status == 0 ? failure : Failure::kNone;
     result.retry_after_s = retry_after_s;
-    return judge({delivery, result, probe, outdated}, rules, health, now, random);
+    return decide({delivery, result, probe, outdated}, rules, health, now, random);
   }
 
   HealthChange fail_others(int count) {
@@ -48,8 +48,10 @@ TEST_F(Judge, EveryStatusHasItsFate) {
   for (int status = 200; status < 1000; ++status) {
     health = {};
     const bool retried = status == 408 || status == 425 || status == 429 || (status >= 500 && status < 600);
-    const Fate fate = status < 300 ? Fate::kSucceeded : retried ? Fate::kRetry : Fate::kTerminal;
-    EXPECT_EQ(answer(status).fate, fate) << status;
+    const Outcome outcome = status < 300 ? Outcome::kSucceeded
+                            : retried    ? Outcome::kRetry
+                                         : Outcome::kTerminal;
+    EXPECT_EQ(answer(status).outcome, outcome) << status;
     EXPECT_EQ(health.disabled_reason, status == 404 ? "http_404" : status == 410 ? "http_410" : "");
   }
 }
@@ -57,18 +59,18 @@ TEST_F(Judge, EveryStatusHasItsFate) {
 TEST_F(Judge, AFailureIsRetriedUnlessPolicyRefused) {
   for (const Failure kind : {Failure::kDns, Failure::kConnect, Failure::kTls, Failure::kTimeout}) {
     failure = kind;
-    EXPECT_EQ(answer(0).fate, Fate::kRetry);
+    EXPECT_EQ(answer(0).outcome, Outcome::kRetry);
   }
   failure = Failure::kRefused;
-  EXPECT_EQ(answer(0).fate, Fate::kTerminal);
+  EXPECT_EQ(answer(0).outcome, Outcome::kTerminal);
   EXPECT_EQ(health.disabled_reason, "destination_refused");
 }
 
 TEST_F(Judge, TheLastAttemptEndsTheDelivery) {
   delivery.spent = 6;
-  EXPECT_EQ(answer(500).fate, Fate::kRetry);
+  EXPECT_EQ(answer(500).outcome, Outcome::kRetry);
   delivery.spent = 7;
-  EXPECT_EQ(answer(500).fate, Fate::kExhausted);
+  EXPECT_EQ(answer(500).outcome, Outcome::kExhausted);
 }
 
 TEST_F(Judge, RetryAfterHoldsTheSubscriptionForAnHourAtMost) {
@@ -102,7 +104,7 @@ TEST_F(Judge, ProbesUseNoAttemptAndBackOffUntilOneSucceeds) {
   for (Micros gap = 5 * kSecond; now < 2 * kDay; gap = std::min(2 * gap, 295 * kSecond)) {
     ASSERT_EQ(health.held_until, now + gap);
     now = health.held_until;
-    ASSERT_EQ(answer(500).fate, Fate::kProbeFailed);
+    ASSERT_EQ(answer(500).outcome, Outcome::kProbeFailed);
   }
   EXPECT_EQ(answer(200).change, HealthChange::kRecovered);
   EXPECT_FALSE(health.breaker_open());
@@ -127,7 +129,7 @@ TEST_F(Judge, AnswersThatAreNotRetriedAlsoDisableAfterFiveDays) {
     const Micros began = now;
     EXPECT_EQ(answer(status).change, HealthChange::kNoted);
     for (; now < began + 5 * kDay; now += kHour, ++delivery.event_at) {
-      ASSERT_EQ(answer(status).fate, Fate::kTerminal);
+      ASSERT_EQ(answer(status).outcome, Outcome::kTerminal);
       ASSERT_EQ(health.failing_since, began);
       ASSERT_FALSE(health.breaker_open());
     }
@@ -140,12 +142,12 @@ TEST_F(Judge, AnswersThatAreNotRetriedAlsoDisableAfterFiveDays) {
 
 TEST_F(Judge, TestsAndOutdatedAnswersLeaveHealthAlone) {
   outdated = true;
-  EXPECT_EQ(answer(410).fate, Fate::kRetry);
+  EXPECT_EQ(answer(410).outcome, Outcome::kRetry);
   fail_others(20);
   outdated = false;
   delivery.lane = Lane::kTest;
-  EXPECT_EQ(answer(410).fate, Fate::kTerminal);
-  EXPECT_EQ(answer(503, 60).fate, Fate::kTerminal);
+  EXPECT_EQ(answer(410).outcome, Outcome::kTerminal);
+  EXPECT_EQ(answer(503, 60).outcome, Outcome::kTerminal);
   EXPECT_EQ(health.disabled_reason, "");
   EXPECT_EQ(health.failing_since, kNever);
   EXPECT_EQ(health.held_until, kLongAgo);

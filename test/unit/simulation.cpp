@@ -191,7 +191,7 @@ void Simulation::settle() {
 void Simulation::place(const Flight& flight) {
   if (flight->put_off_until > now) {
     scheduler_->free_slots(*flight, now);
-    return record(endpoint_of(*flight), flight, {Fate::kPutOff, flight->put_off_until});
+    return record(endpoint_of(*flight), flight, {Outcome::kPutOff, flight->put_off_until});
   }
   if (flight->train) {
     const auto [train, first] = trains_.try_emplace(flight->train->id);
@@ -295,28 +295,28 @@ void Simulation::send(Endpoint& endpoint, const Flight& flight) {
     }
     endpoint.latest = result;
     const Answer answer{flight->delivery, result, flight->probe, host != endpoint.host};
-    const Judgement judgement = judge(answer, endpoint.rules, endpoint.subscription->health, now, random);
+    const Decision decision = decide(answer, endpoint.rules, endpoint.subscription->health, now, random);
     scheduler_->answered(*flight, result, now);
-    record(endpoint, flight, judgement);
+    record(endpoint, flight, decision);
   });
 }
 
-void Simulation::record(Endpoint& endpoint, const Flight& flight, Judgement judgement) {
-  later(kMillisecond, [this, &endpoint, flight, judgement] {
+void Simulation::record(Endpoint& endpoint, const Flight& flight, Decision decision) {
+  later(kMillisecond, [this, &endpoint, flight, decision] {
     const Delivery& delivery = flight->delivery;
-    const Fate fate = judgement.fate;
+    const Outcome outcome = decision.outcome;
     const auto stored = queue.rows(endpoint.id).find(delivery.event_at);
     if (stored == queue.rows(endpoint.id).end() || stored->second.replayed_at != delivery.replayed_at) {
       return scheduler_->recorded(*flight, std::nullopt, now);
     }
-    if (fate == Fate::kSucceeded) ++endpoint.delivered;
-    if (is_dead(fate)) endpoint.dead.push_back(stored->second);
-    if (is_final(fate)) {
+    if (outcome == Outcome::kSucceeded) ++endpoint.delivered;
+    if (is_dead(outcome)) endpoint.dead.push_back(stored->second);
+    if (is_final(outcome)) {
       queue.erase(endpoint.id, delivery.event_at);
     } else {
-      queue.put(endpoint.id, judged(stored->second, judgement));
+      queue.put(endpoint.id, apply_decision(stored->second, decision));
     }
-    scheduler_->recorded(*flight, judgement, now);
+    scheduler_->recorded(*flight, decision, now);
   });
 }
 

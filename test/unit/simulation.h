@@ -110,7 +110,7 @@ class Simulation {
   Endpoint& endpoint_of(const Dispatch& dispatch) { return endpoints[std::stoul(dispatch.subscription->id)]; }
   void count(const Endpoint& endpoint, const std::string& host, int step);
   void arrive(const std::string& limiter, const Rate& rate, Micros at);
-  void record(Endpoint& endpoint, const Flight& flight, Judgement judgement);
+  void record(Endpoint& endpoint, const Flight& flight, Decision decision);
   void later(Micros delay, const std::function<void()>& act);
 
   std::unique_ptr<Scheduler> scheduler_;

@@ -14,8 +14,8 @@ Columns = dict[str, list[str]]
 
 PUBLIC_DATA = ("outbox", "events", "deliveries", "dead_letters", "attempts", "subscriptions", "keys", "tenants",
                "egress_profiles", "controls", "audit_log")
-# These depend on timing, and two loads can agree on them by chance.
-UNSTEADY = re.compile(r"_stat\.|deliveries\.waiting_on")
+# The first two depend on timing, and two loads can agree on them by chance. Only an update stores attempt ids.
+UNSTEADY = re.compile(r"_stat\.|deliveries\.waiting_on|_history\.attempt_id")
 
 # What pg_dump does not show.
 UNSEEN_SCHEMA = """

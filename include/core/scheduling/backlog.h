@@ -30,7 +30,8 @@ class QueueReader {
   virtual std::optional<Delivery> first_of_key(const std::string& subscription, std::int64_t key,
                                                Micros from) = 0;
   // Fills in the event, unless `fits` refuses the size of its payload.
-  virtual bool load(Delivery& delivery, const std::function<bool(std::int64_t)>& fits) = 0;
+  virtual bool load(const std::string& subscription, Delivery& delivery,
+                    const std::function<bool(std::int64_t)>& fits) = 0;
 };
 
 // What is known of one subscription's stored rows: where to resume reading, which rows are in memory, and

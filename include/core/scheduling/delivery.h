@@ -18,7 +18,6 @@ inline constexpr std::array kLanes{Lane::kFirst, Lane::kRetry, Lane::kReplay, La
 
 // A pending row of the queue. Within a subscription, `event_at` names it.
 struct Delivery {
-  std::string id;
   Lane lane = Lane::kFirst;
   bool limited = false;  // already put off once by a rate limit on its type
   int attempts = 0;
@@ -27,9 +26,10 @@ struct Delivery {
   Micros due = 0;
   Micros replayed_at = kLongAgo;
   std::optional<std::int64_t> order_key;
-  std::uint64_t row = 0;  // where the store last saw it
+  std::uint64_t serial = 0;  // counts the deliveries that fan-out has made; 0 for one that was read back
 
   // Set when it is read into memory.
+  std::string id;
   std::shared_ptr<const Envelope> envelope;  // null if the event was erased
   Micros published_at = 0;
   std::int64_t bytes = 0;

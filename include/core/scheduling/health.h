@@ -47,7 +47,7 @@ struct Health {
 };
 
 // What happens to a delivery once the scheduler has picked it.
-enum class Fate : std::uint8_t {
+enum class Outcome : std::uint8_t {
   kSucceeded,
   kRetry,
   kProbeFailed,  // waits again, and uses no attempt
@@ -58,20 +58,22 @@ enum class Fate : std::uint8_t {
   kErased,
 };
 
-constexpr bool is_dead(Fate fate) { return fate == Fate::kExhausted || fate == Fate::kTerminal; }
-constexpr bool uses_attempt(Fate fate) {
-  return fate == Fate::kSucceeded || fate == Fate::kRetry || is_dead(fate);
+constexpr bool is_dead(Outcome outcome) {
+  return outcome == Outcome::kExhausted || outcome == Outcome::kTerminal;
+}
+constexpr bool uses_attempt(Outcome outcome) {
+  return outcome == Outcome::kSucceeded || outcome == Outcome::kRetry || is_dead(outcome);
 }
 // Whether the delivery is no longer pending.
-constexpr bool is_final(Fate fate) {
-  return fate == Fate::kSucceeded || fate == Fate::kErased || is_dead(fate);
+constexpr bool is_final(Outcome outcome) {
+  return outcome == Outcome::kSucceeded || outcome == Outcome::kErased || is_dead(outcome);
 }
 
 // kNoted is a change that must be stored, but raises no operational event.
 enum class HealthChange : std::uint8_t { kNone, kNoted, kBreakerOpened, kRecovered, kDisabled };
 
-struct Judgement {
-  Fate fate = Fate::kSucceeded;
+struct Decision {
+  Outcome outcome = Outcome::kSucceeded;
   Micros due = 0;                             // of the next attempt, or the time of death
   HealthChange change = HealthChange::kNone;  // of the subscription's health
 };
@@ -84,10 +86,10 @@ struct Answer {
   bool outdated;
 };
 
-Judgement judge(const Answer& answer, const RetryRules& rules, Health& health, Micros now,
+Decision decide(const Answer& answer, const RetryRules& rules, Health& health, Micros now,
                 std::mt19937_64& random);
 
-// The row as the judgement leaves it.
-Delivery judged(Delivery delivery, const Judgement& judgement);
+// The row as the decision leaves it.
+Delivery apply_decision(Delivery delivery, const Decision& decision);
 
 }  // namespace webhooks

@@ -3,18 +3,16 @@
 // The scheduler decides what is sent next. It has no clock and does no I/O. Its invariants:
 //
 // 1. The stored queue is the truth. Whatever is in memory can be dropped and read again.
-// 2. A delivery is in memory at most once, from when it is read until it is recorded or put back. Of an
-// ordered
-//    subscription, only the oldest pending delivery of each ordering key is.
+// 2. A delivery is in memory at most once, from when it is read until it is recorded or put back. Of
+//    an ordered subscription, only the oldest pending delivery of each ordering key is.
 // 3. No request starts that would exceed a rate limit, or the concurrency limit of its subscription, tenant,
 //    host or database. Each slot is counted once, and given back by answered(), free_slots() or put_back().
 // 4. Slow, untried and unresponsive subscriptions hold only a bounded share of those slots and of the memory,
 //    however many they are (slot_pool.h, read_ahead.h).
 // 5. When slots are short, tenants share slot time by weight, and a tenant's subscriptions go round robin.
 // 6. A subscription with pending deliveries is never forgotten: it has a request in flight, a timer, or a
-// place
-//    in a list or queue that is looked at when what it lacks is released. review() restores this after every
-//    change. Those that wait are not searched, so they do not make other requests dearer.
+//    place in a list or queue that is looked at when what it lacks is released. review() restores this after
+//    every change. Those that wait are not searched, so they do not make other requests dearer.
 
 #include <deque>
 #include <map>
@@ -22,6 +20,7 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "core/scheduling/rate_limits.h"
@@ -72,18 +71,19 @@ class Scheduler {
 
   void configure(const Limits& limits);
   void configure(const std::string& tenant, const TenantLimits& limits, Micros now);
-  // Call this also when its stored rows have changed. Its tenant must be configured first, and never changes.
+  // This includes reread(). Its tenant must be configured first, and never changes.
   void configure(const SubscriptionPtr& subscription, const std::string& tenant, const std::string& host,
                  const SubscriptionLimits& limits, Micros now);
+  // After a change to its stored rows: forgets those in memory that have not been sent.
+  void reread(const SubscriptionPtr& subscription, Micros now);
   void remove(const SubscriptionPtr& subscription, Micros now);
   // Call this after a change to its health.
   void review(const SubscriptionPtr& subscription, Micros now);
 
   // A delivery that has just been stored. It is kept if there is room, and read back later if not.
   void offer(const SubscriptionPtr& subscription, Delivery& delivery, Micros now);
-  // Whether the tenant's next events can wait a moment. At full speed, making deliveries just as they are
-  // needed spares reading them back.
-  [[nodiscard]] bool is_supplied(const std::string& tenant, Micros now) const;
+  // Whether any request has been answered in the last few milliseconds.
+  [[nodiscard]] bool is_busy(Micros now) const;
   // Whether the tenant has requests out and hears nothing, so that more deliveries would only wait.
   [[nodiscard]] bool is_unanswered(const std::string& tenant, Micros now) const;
   [[nodiscard]] bool wants_rows() const { return read_ahead_.has_wants(); }
@@ -99,16 +99,26 @@ class Scheduler {
   // Frees the slots. The delivery stays held until it is recorded.
   void answered(Dispatch& dispatch, const Result& result, Micros now);
   void free_slots(Dispatch& dispatch, Micros now);
-  // There is no judgement if the row was discarded or replayed while the request was in flight.
-  void recorded(const Dispatch& dispatch, const std::optional<Judgement>& judgement, Micros now);
+  // There is no decision if the row was discarded or replayed while the request was in flight.
+  void recorded(const Dispatch& dispatch, const std::optional<Decision>& decision, Micros now);
   // Frees the slots and forgets the delivery, which is read again.
   void put_back(Dispatch& dispatch, Micros now);
 
-  // Those whose limited_until has moved, for the store to show.
-  std::vector<SubscriptionPtr> limited_subscriptions;
-  std::vector<std::shared_ptr<Tenant>> limited_tenants;
+  // The subscriptions and tenants whose holds have changed, which the health views must be told of.
+  struct ChangedHolds {
+    std::vector<SubscriptionPtr> subscriptions;
+    std::vector<std::shared_ptr<Tenant>> tenants;
+  };
+  [[nodiscard]] bool has_changed_holds() const {
+    return !changed_.subscriptions.empty() || !changed_.tenants.empty();
+  }
+  ChangedHolds take_changed_holds() { return std::exchange(changed_, {}); }
+  void report_hold(const SubscriptionPtr& subscription) { changed_.subscriptions.push_back(subscription); }
 
-  RateLimits& rates() { return rates_; }
+  // Counts requests that an earlier worker sent against their rate limit.
+  void restore(const Booking& booking, Micros sent_at, int requests) {
+    rates_.book(booking, sent_at, requests);
+  }
   void forget_idle(Micros now);
   [[nodiscard]] int in_flight() const { return in_flight_; }
   [[nodiscard]] std::int64_t bytes() const { return read_ahead_.bytes(); }
@@ -161,6 +171,7 @@ class Scheduler {
   Micros answered_at_ = 0;
   double answer_gap_ = kMillisecond;  // a moving average
   RateLimits rates_;
+  ChangedHolds changed_;
   ReadAhead read_ahead_;
   Micros memory_retry_at_ = kLongAgo;
 

@@ -39,9 +39,6 @@ struct Tenant {
   double virtual_time = 0;  // slot time used, divided by weight
   bool runnable = false;    // it has something to send, and its own limits allow that
   Micros timer = kNever;
-  int loaded = 0;      // deliveries in memory
-  int dispatched = 0;  // those of them that are in flight
-  Micros offered_at = 0;
   Micros answered_at = 0;
   SubscriptionList ready;       // those that have something to send, in round-robin order
   SubscriptionList over_share;  // those that hold too many slots to be given one of the tenant's reserve
@@ -50,7 +47,8 @@ struct Tenant {
 
 struct Host {
   std::size_t number = 0;  // in order of first use
-  int strikes = 0;  // how often a sender has died with a request to it in flight, since it last answered
+  int sender_deaths =
+      0;  // how often a sender has died with a request to it in flight, since it last answered
   int in_flight = 0;
   SlotPool pool;
   bool freed = false;                     // it may have a slot for one of `waiting`
@@ -75,20 +73,30 @@ struct SubscriptionLimits {
   bool rate_per_type = false;
 };
 
-struct Subscription {
+// Which events a subscription gets.
+struct Interest {
+  std::vector<std::string> event_types;
+  Micros gets_from = kLongAgo;  // events due before this are not for it
+  std::string filter;           // a jsonb value in its stored form; empty for none
+};
+
+// What is read afresh whenever a subscription changes, besides its target and its limits.
+struct SubscriptionSettings {
+  Interest interest;
+  Micros inactive_since = kNever;
+  Micros resumed_at = kLongAgo;
+  Micros timeout = 0;
+  RetryRules rules;
+};
+
+struct Subscription : SubscriptionSettings {
   static constexpr double kFirstWindow = 4;
   static constexpr double kLeastWindow = 2;  // one stuck request must not stop the rest
 
   // What its owner has set.
   std::string id;
-  std::vector<std::string> event_types;
-  std::string filter;  // a jsonb value in its stored form; empty for none
+  std::int64_t key = 0;  // stands for the id in the queue and the history
   Micros created_at = 0;
-  Micros gets_from = 0;  // events due before this are not for it
-  Micros inactive_since = kNever;
-  Micros resumed_at = kLongAgo;
-  Micros timeout = 0;
-  RetryRules rules;
   Target target;
   unsigned revision = 0;           // of `target`
   std::unique_ptr<Signer> signer;  // made when first needed

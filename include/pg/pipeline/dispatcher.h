@@ -1,45 +1,58 @@
 #pragma once
 
 #include "pg/pipeline/master_keys.h"
-#include "pg/pipeline/recorder.h"
+#include "pg/pipeline/results.h"
 #include "pg/pipeline/senders.h"
+#include "pg/store/transaction.h"
 
 namespace webhooks::pg {
 
-// Signs and sends what the scheduler picks, and judges the answers. Only book() touches the database,
-// so the rest can run in the middle of any transaction.
+// Signs and sends what the scheduler picks, and decides what each answer means. Only the two calls for
+// bookings touch the database, so the rest can run in the middle of any transaction.
 class Dispatcher {
  public:
-  Dispatcher(Scheduler& scheduler, MasterKeys& keys, Recorder& recorder);
+  // `may_sign` is asked before each request.
+  Dispatcher(Scheduler& scheduler, MasterKeys& keys, Results& results, std::function<bool()> may_sign);
 
   Senders& senders() { return senders_; }
 
-  // Takes in answers and, as long as `may_sign` says so, sends.
-  void pump(const std::function<bool()>& may_sign);
+  // Takes in answers, and sends what may be sent.
+  void dispatch();
+  // The same, unless it has just been done. It is cheap enough to call between any two rows.
+  void keep_sending();
+  // Sleeps until an answer comes, the latch is set or the time is up, and then dispatches.
+  void wait(Micros timeout);
+  // Gives back what was picked but has not left yet.
+  void recall();
 
-  // Requests under a long rate limit wait until they are on record.
+  // Requests under a rate limit with a long period wait until they are booked in the database.
   [[nodiscard]] bool needs_booking() const { return !unbooked_.empty(); }
   void book(Transaction& transaction);
   void restore_bookings();
-  // Gives back what was picked but has not left yet.
-  void recall();
 
  private:
   const Dispatch* place(Dispatch dispatch);
   const Dispatch* send(AttemptPtr attempt);
   void answered(AttemptPtr attempt, bool sender_lost);
-  void settle_unsent(AttemptPtr attempt, Judgement judgement);
+  void settle_unsent(AttemptPtr attempt, Decision decision);
   void hold(Attempt& attempt, Fault fault, Micros delay);
+  void report(AttemptPtr attempt);
 
   Scheduler& scheduler_;
   MasterKeys& keys_;
-  Recorder& recorder_;
+  Results& results_;
+  const std::function<bool()> may_sign_;
   Senders senders_;
   std::mt19937_64 random_{std::random_device()()};
   std::deque<AttemptPtr> unbooked_;
   std::deque<AttemptPtr> booked_;
   std::string headers_;
+
+  // When dispatch() last began, by each clock, and when it ended by the steady one.
   Micros now_ = 0;
+  Micros wall_time_ = 0;
+  Micros steady_time_ = 0;
+  Micros dispatched_at_ = 0;
 };
 
 }  // namespace webhooks::pg

@@ -1,43 +1,28 @@
 #pragma once
 
-#include "pg/pipeline/catalog.h"
-#include "pg/store/queue.h"
-#include "pg/store/stats.h"
+#include "core/stats.h"
+#include "pg/pipeline/new_deliveries.h"
+#include "pg/pipeline/subscription_cache.h"
+#include "pg/store/events.h"
 
 namespace webhooks::pg {
 
-// Turns events into deliveries, within one transaction.
-class FanOut {
- public:
+// Turns events into deliveries.
+struct FanOut {
   struct Progress {
-    int examined = 0;
-    int queued = 0;
+    int work = 0;  // counted in deliveries
+    int made = 0;
     std::optional<std::string> resume_after;  // set when there are more subscriptions to go
   };
 
-  // A subscription that has been inactive since before `collects_since` gets nothing.
-  FanOut(Transaction& transaction, const Catalog& catalog, Micros collects_since)
-      : transaction_(transaction), catalog_(catalog), collects_since_(collects_since) {}
-
+  // Looks at up to `most` subscriptions, from the one after `after`.
   Progress run(const std::string& tenant, const Event& event, std::string_view after, int most);
 
-  // Before the commit, and after it.
-  void store();
-  void hand_over(Scheduler& scheduler, Micros now);
-
-  Stats stats;
-
- private:
-  struct Made {
-    SubscriptionPtr subscription;
-    Delivery delivery;
-    bool dead;
-  };
-
-  Transaction& transaction_;
-  const Catalog& catalog_;
-  Micros collects_since_;
-  std::vector<Made> made_;
+  Transaction& transaction;
+  const SubscriptionCache& subscriptions;
+  NewDeliveries& deliveries;
+  Stats& stats;
+  Micros collects_since;  // a subscription that has been inactive since before this gets nothing
 };
 
 }  // namespace webhooks::pg

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pg/pipeline/catalog.h"
+#include "core/scheduling/subscription.h"
 #include "pg/pipeline/keyring_source.h"
 
 namespace webhooks::pg {

@@ -1,48 +1,59 @@
 #pragma once
 
-#include "core/scheduling/backlog.h"
 #include "pg/shared/memory.h"
-#include "pg/store/transaction.h"
+#include "pg/store/outbox.h"
 
 namespace webhooks::pg {
 
-// Knows which tenants have rows in the outbox, and from where, so that no scan wades through dead rows.
-// Rows do not commit in order: each publisher leaves a note, which counts once its transaction has ended.
-// A sweep finds whatever no note told of.
+// Knows which tenants have rows in the outbox, and from where, so that no scan wades through deleted rows.
+//
+// Rows do not commit in the order of their positions, so a position alone would miss some. Each publisher
+// leaves a note with its tenant and earliest row, which counts once its transaction has ended. A sweep finds
+// whatever no note told of.
 class OutboxWatch {
  public:
+  // A tenant's turn at the relay.
   struct Turn {
     std::string tenant;
-    Position from;  // due, then created_at
+    OutboxPosition from;
+    int priority = 0;  // how much more of its work goes ahead of the tenants that have a backlog
   };
 
   explicit OutboxWatch(Slot& slot) : slot_(slot) {}
 
   // While nobody listens, publishers leave no notes.
   void listen(bool on);
-  // True if the snapshot may show a new commit that would not yet survive a crash or a failover.
-  bool catch_up(Snapshot snapshot, Micros now);
-  // Call it before taking that snapshot.
+  // Call this before taking the snapshot for catch_up().
   void expect_snapshot() { endings_expected_ = slot_.endings; }
+  // Reads the notes. True if the snapshot may show a new commit that would not yet survive a crash or a
+  // failover.
+  bool catch_up(Snapshot snapshot, Micros now);
 
-  // When catch_up() or a turn may have something.
-  [[nodiscard]] Micros next_work() const;
-  // The tenants with something due, the longest waiting first.
-  [[nodiscard]] std::vector<Turn> turns(Micros now, std::size_t most) const;
-  void wake(const std::string& tenant, Position from, Micros at);
-  // Where the tenant's turn ended, and when its next one comes; kNever when it has no more rows.
-  void rest(const std::string& tenant, Position from, Micros until);
+  // When catch_up() may learn something or a turn with priority comes, and when any other turn does.
+  [[nodiscard]] Micros urgent_at() const;
+  [[nodiscard]] Micros backlog_at() const { return first_of(backlog_); }
+  // Up to `most` turns of one kind that have come, the longest waiting first.
+  [[nodiscard]] std::vector<Turn> turns(bool with_priority, Micros now, std::size_t most) const;
+
+  // The tenant has rows from there on, which need a turn by that time.
+  void wake(Turn turn, Micros at);
+  // Says where a turn ended, and when the next one comes; kNever when the tenant has no more rows.
+  void end_turn(const Turn& turn, Micros next_at);
 
   [[nodiscard]] bool needs_sweep() const { return blind_; }
-  // A bounded part of the sweep. True when it is complete.
+  // Does a bounded part of the sweep. True when it is complete.
   bool sweep(Transaction& transaction, Micros now);
 
  private:
   struct Cursor {
-    Position from;
+    OutboxPosition from;
+    int priority;
     Micros turn_at;
   };
+  using Waiting = std::set<std::pair<Micros, std::string>>;
 
+  static Micros first_of(const Waiting& waiting) { return waiting.empty() ? kNever : waiting.begin()->first; }
+  Waiting& waiting_of(const Cursor& cursor) { return cursor.priority > 0 ? priority_ : backlog_; }
   void distrust_open_transactions();
   void lose_track();
   [[nodiscard]] std::size_t count_unnoted(Snapshot snapshot) const;
@@ -53,16 +64,14 @@ class OutboxWatch {
   std::uint64_t endings_seen_ = 0;
   Micros caught_up_at_ = 0;
   TransactionId unnoted_before_ = InvalidTransactionId;  // older transactions may have left no note
-  std::size_t unnoted_ = 0;
+  std::size_t unnoted_ = 0;                              // how many of those were open at the last look
   bool blind_ = true;  // until a sweep completes, any tenant may have rows anywhere
 
   std::unordered_map<std::string, Cursor> cursors_;
-  std::set<std::pair<Micros, std::string>> turns_;
+  Waiting priority_;
+  Waiting backlog_;
   std::string swept_tenant_;
-  std::optional<Position> swept_to_;  // nothing: that tenant is done
+  std::optional<OutboxPosition> swept_to_;  // nothing once that tenant is done
 };
-
-Scan scan_outbox(Table& outbox, const std::string& tenant, Position from);
-Position outbox_position(const Scan& scan);
 
 }  // namespace webhooks::pg

@@ -1,39 +1,49 @@
 #pragma once
 
-#include "pg/pipeline/attempt.h"
-#include "pg/store/stats.h"
-#include "pg/store/transaction.h"
+#include "core/stats.h"
+#include "pg/pipeline/new_deliveries.h"
+#include "pg/pipeline/results.h"
 
 namespace webhooks::pg {
 
-// Writes results to the queue, the history and the subscriptions' health, in batches.
+// Writes results to the queue, the history and the subscriptions' health, in batches. The scheduler hears of
+// a result only after its commit, and until then does not read that delivery again.
 class Recorder {
  public:
-  Recorder(Scheduler& scheduler, Stats& stats) : scheduler_(scheduler), stats_(stats) {}
+  Recorder(Scheduler& scheduler, Results& results, Stats& stats)
+      : scheduler_(scheduler), results_(results), stats_(stats) {}
 
-  void add(AttemptPtr attempt, Micros now);
-  void note_health(const SubscriptionPtr& subscription, Micros now);
-
-  // Sending stops while results cannot be recorded, which bounds both memory and repeats after a crash.
-  [[nodiscard]] bool is_full() const { return pending_.size() >= 4096; }
   [[nodiscard]] Micros due_at() const;
-  // Commits.
-  void run(Transaction& transaction, Micros now);
+  // Whether sending is held up for want of run().
+  [[nodiscard]] bool is_awaited() const { return results_.awaited || results_.is_full(); }
+  // Records one batch, and commits.
+  void run(Transaction& transaction);
+
+  // In the transaction that has made these deliveries: records those that have succeeded already, in place of
+  // their queue rows. One of the two calls below follows.
+  void record_early(Transaction& transaction, NewDeliveries& deliveries);
+  void committed_early();
+  void rolled_back_early();
 
  private:
-  enum class Stored : std::uint8_t { kAsJudged, kLogOnly, kLocked };
+  enum class Stored : std::uint8_t { kAsJudged, kLogOnly, kBusy };
+  struct Batch;
 
-  static Stored store(Transaction& transaction, const Attempt& attempt);
+  void collect(Micros now);
+  static Stored store(Batch& batch, const Attempt& attempt);
+  void finish(const Attempt& attempt, Stored stored, Micros now);
   void count(const Attempt& attempt, Stored stored);
 
   Scheduler& scheduler_;
+  Results& results_;
   Stats& stats_;
   std::deque<AttemptPtr> pending_;
-  std::vector<AttemptPtr> locked_;  // a user's open transaction has their rows
+  std::vector<AttemptPtr> busy_;   // a user's open transaction has their rows
+  std::vector<AttemptPtr> early_;  // written in the open transaction
   std::set<SubscriptionPtr> unsaved_health_;
-  Micros due_at_ = kNever;
+  std::set<std::shared_ptr<Tenant>> unsaved_holds_;
   Micros ran_at_ = 0;
-  Micros retry_locked_at_ = kNever;
+  Micros retry_busy_at_ = kNever;
 };
 
 }  // namespace webhooks::pg

@@ -1,12 +1,22 @@
 #pragma once
 
+// The relay moves events out of the outbox and fans them out. Its invariants:
+//
+// - An event leaves the outbox in the transaction that stores it, and only once its own commit is durable.
+// - Tenants take short turns, so neither a bulk insert nor a huge fan-out sits in front of another tenant's
+// event.
+// - Within a tenant, events get rising keys and are fanned out in that order. The scheduler reads the queue
+// from a
+//   position, and would miss a delivery that appeared behind it.
+// - A row that is locked or cannot be stored is passed over, with the later rows of its ordering key and no
+// others.
+// - What it remembers after a rollback is what it remembered before the transaction.
+
 #include "pg/pipeline/fanout.h"
 #include "pg/pipeline/outbox_watch.h"
 
 namespace webhooks::pg {
 
-// Moves events out of the outbox and fans them out. Tenants take short turns, so that neither a bulk
-// insert nor an event with many subscribers sits in front of another tenant's event.
 class Relay {
  public:
   struct Rules {
@@ -17,53 +27,67 @@ class Relay {
     bool operator==(const Rules&) const = default;
   };
 
-  Relay(OutboxWatch& watch, const Catalog& catalog, Scheduler& scheduler, Stats& stats)
-      : watch_(watch), catalog_(catalog), scheduler_(scheduler), stats_(stats) {}
+  Relay(OutboxWatch& watch, const SubscriptionCache& subscriptions, const Scheduler& scheduler,
+        NewDeliveries& deliveries, Stats& stats)
+      : watch_(watch),
+        subscriptions_(subscriptions),
+        scheduler_(scheduler),
+        deliveries_(deliveries),
+        stats_(stats) {}
 
   // Needs a transaction.
   void configure(const Rules& rules, Micros now);
 
-  // Puts off the tenants that have enough to send for now.
-  void pace(Micros now);
-  // Commits. `scale` multiplies the usual amount of work. True if it did that much.
-  bool run(Transaction& transaction, int scale, Micros now);
-  // After run() has thrown: narrows the batches until the row at fault is found, then steps over it.
-  void failed(Micros now);
+  // Takes one batch, `scale` times the usual size. Without `backlog` it serves only the turns with priority.
+  // True if the batch is full. A transaction may take several, and ends with one of the two calls below.
+  bool take_batch(Transaction& transaction, int scale, bool backlog, Micros now);
+  void committed();
+  // After an error other than a lock, batches narrow until the row at fault is found, which is then passed
+  // over.
+  void rolled_back(bool by_error, Micros now);
 
  private:
   struct Batch;
-  struct Rest {
-    OutboxWatch::Turn turn;
-    Micros until = kNever;
-    bool unfanned = false;
-  };
-  // Rows that were passed over, locked or failing. Later rows of their ordering keys are passed over too,
-  // until the tenant is read again from the first.
+  // Rows of one tenant that were passed over. Later rows of their ordering keys are passed over too, until
+  // the tenant is read again from the first of them.
   struct Detour {
-    Position from;
+    OutboxPosition from;
     Micros ends_at;
     std::set<std::string, std::less<>> keys;
   };
+  struct Suspect {
+    OutboxWatch::Turn turn;
+    std::string ordering_key;
+  };
+
+  int take_turns(Batch& batch, std::vector<OutboxWatch::Turn> turns, int work);
+  void take_turn(Batch& batch, OutboxWatch::Turn& turn);
+  void resume_fan_outs(Batch& batch, const std::string& tenant);
+  Micros take_events(Batch& batch, OutboxWatch::Turn& turn);
+  bool take_event(Batch& batch, OutboxCursor& cursor, const std::string& tenant, Event& event);
+  void store_and_fan_out(Batch& batch, const std::string& tenant, Event& event);
+  [[nodiscard]] bool awaits_fan_out(const std::string& tenant) const;
 
   void pass_over(const OutboxWatch::Turn& row, std::string_view key, Micros now);
   [[nodiscard]] bool is_passed_over(const std::string& tenant, std::string_view key) const;
   void end_detours(Micros now);
-  bool resume_fan_out(Batch& batch, const std::string& tenant);
-  void relay_rows(Batch& batch, Rest& rest, Micros now);
-  static bool is_repeat(Batch& batch, const Tuple& row);
-  void relay_row(Batch& batch, Rest& rest, const Tuple& row);
 
   OutboxWatch& watch_;
-  const Catalog& catalog_;
-  Scheduler& scheduler_;
+  const SubscriptionCache& subscriptions_;
+  const Scheduler& scheduler_;
+  NewDeliveries& deliveries_;
   Stats& stats_;
   Rules rules_;
   Micros last_event_at_ = kLongAgo;
-  std::unordered_set<std::string> unfanned_;  // tenants with rows in _fanout
-  int careful_ = 0;                           // batches still to be run one row at a time
-  std::optional<OutboxWatch::Turn> suspect_;
-  std::string suspect_key_;
+  std::unordered_set<std::string> unfinished_;       // tenants that may have an unfinished fan-out
   std::unordered_map<std::string, Detour> detours_;  // by tenant
+  int narrow_batches_ = 0;                           // how many more are to take one row each
+  std::optional<Suspect> suspect_;                   // the row of the current narrow batch
+
+  // Of the open transaction.
+  Stats new_stats_;
+  std::vector<OutboxWatch::Turn> turns_begun_;
+  std::vector<std::string> finished_;  // tenants that it has taken out of unfinished_
 };
 
 }  // namespace webhooks::pg

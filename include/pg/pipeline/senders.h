@@ -1,7 +1,8 @@
 #pragma once
 
-#include "pg/pipeline/attempt.h"
+#include "core/attempt.h"
 #include "pg/pipeline/sender_link.h"
+#include "pg/pipeline/waiter.h"
 #include "pg/shared/memory.h"
 
 namespace webhooks::pg {
@@ -19,21 +20,23 @@ class Senders {
   explicit Senders(Done done) : done_(std::move(done)) {}
 
   void configure(int count, Configure configure);
-  // Starts, retires and checks on processes. Returns when to call again.
-  Micros tend(Micros now);
+  // Starts, retires and checks on processes. Returns how soon to call again.
+  Micros tend();
 
   [[nodiscard]] bool ready() const;
   // False when the attempt's host must wait for another suspect.
-  bool admits(const Attempt& attempt, Micros now);
+  bool admits(const Attempt& attempt);
   void send(AttemptPtr attempt, Request request);
   void recall();
   void flush();
-  void receive(Micros now);
+  void receive();
 
-  [[nodiscard]] std::vector<const SenderLink*> links() const;
+  // Sleeps until a sender has something, the latch is set or the time is up.
+  void wait(Micros timeout) { waiter_.wait(links(), timeout); }
   void describe(WorkerStatus& status) const;
 
  private:
+  // All times here are on the steady clock, so that a step of the wall clock makes no sender seem to hang.
   struct Process {
     std::unique_ptr<SenderLink> link;
     std::unordered_map<std::uint64_t, AttemptPtr> in_flight;
@@ -48,6 +51,7 @@ class Senders {
   std::span<Process> retiring() { return std::span(processes_).subspan(kMaxSenders, kRetiring); }
   void retire(Process& process, Micros now);
 
+  [[nodiscard]] std::vector<const SenderLink*> links() const;
   Process& isolation() { return processes_.back(); }
   [[nodiscard]] std::size_t in_service(Micros now) const;
   Process& choose(const Attempt& attempt);
@@ -55,6 +59,7 @@ class Senders {
   void lose(Process& process, const std::string& cause, Micros now);
 
   Done done_;
+  Waiter waiter_;
   std::size_t count_ = 0;
   Configure configure_;
   std::array<Process, kMaxSenders + kRetiring + 1> processes_;

@@ -1,15 +1,15 @@
 #pragma once
 
-#include "pg/pipeline/chores.h"
-#include "pg/pipeline/dispatcher.h"
-#include "pg/pipeline/relay.h"
-#include "pg/process/waiter.h"
+#include "pg/pipeline/cleanup.h"
+#include "pg/pipeline/relay_step.h"
+#include "pg/process/step.h"
+#include "pg/shared/clock.h"
 #include "pg/store/installation.h"
 
 namespace webhooks::pg {
 
-// A database's worker. An event's trip is relay, schedule, sign, send, record; the loop gives each stage a
-// short turn, and keeps the senders busy throughout.
+// A database's worker. It runs each step that is due, and keeps the senders busy in between. make_steps()
+// lists them.
 class Worker {
  public:
   Worker(Slot& slot, Installation installation);
@@ -18,72 +18,44 @@ class Worker {
   void run();
 
  private:
-  // What the database and the settings allow.
-  struct Mode {
-    bool active = false;  // activated here
-    bool fresh = false;   // never had a subscription, so its outbox is merely drained
-    bool delivery = false;
-    bool require_allowlist = false;
-    Relay::Rules relay;
-  };
-
-  Step::Outcome take(Step& step, const Step::Work& work);
-  [[nodiscard]] bool is_current() const;
-  [[nodiscard]] Micros relay_due() const;
-  void pump();
-
-  void apply_changes(Transaction& transaction);
-  [[nodiscard]] Mode read_mode() const;
-  void relay(Transaction& transaction);
-  bool await_durability();
+  std::vector<Step> make_steps();
+  void run_step(Step& step);
   void sweep(Transaction& transaction);
-  void read_ahead(Transaction& transaction);
+  void read_queue(Transaction& transaction);
   void store_stats(Transaction& transaction);
 
-  Micros turn();
+  void wait_until(Micros next);
   void serve_signals();
-  void publish_status(Micros now);
+  void tick(Micros now);
+  [[nodiscard]] WorkerStatus status();
 
   Slot& slot_;
   const Installation installation_;
-  const Counters& counters_;
-  const std::function<void()> breathe_;
-  const std::function<bool()> may_sign_;
-  const Micros started_at_;
+  const Micros started_at_ = wall_clock();
 
-  Scheduler scheduler_;
+  Scheduler scheduler_{current_time()};
   Stats stats_;
-  Catalog catalog_{scheduler_};
-  OutboxWatch watch_{slot_};
-  Relay relay_{watch_, catalog_, scheduler_, stats_};
+  Results results_;
   MasterKeys keys_;
-  Recorder recorder_{scheduler_, stats_};
-  Dispatcher dispatcher_{scheduler_, keys_, recorder_};
-  Chores chores_;
-  Waiter waiter_;
+  SubscriptionCache subscriptions_{scheduler_};
+  OutboxWatch watch_{slot_};
+  NewDeliveries deliveries_{scheduler_};
+  Relay relay_{watch_, subscriptions_, scheduler_, deliveries_, stats_};
+  Dispatcher dispatcher_{scheduler_, keys_, results_, [this] { return changes_.may_sign() && !leaving_; }};
+  DurabilityWait durability_{dispatcher_};
+  Changes changes_{scheduler_, subscriptions_, relay_, dispatcher_, durability_};
+  Recorder recorder_{scheduler_, results_, stats_};
+  RelayStep relay_step_{
+      {scheduler_, watch_, relay_, deliveries_, changes_, dispatcher_, recorder_, durability_}};
+  std::vector<Cleanup> cleanups_;
+  std::vector<Step> steps_;
 
-  Step changing_{"reading changes"};
-  Step relaying_{"relaying"};
-  Step sweeping_{"sweeping the outbox"};
-  Step reading_{"reading the queue"};
-  Step booking_{"booking rate limits"};
-  Step recording_{"recording"};
-  Step counting_{"counting"};
-
-  Mode mode_;
-  std::optional<std::uint64_t> changes_seen_;
-  bool reloaded_ = true;
-  bool loaded_ = false;
-  bool undurable_ = false;  // the snapshot may show commits that are not flushed or replicated
-  bool standby_lags_ = false;
   bool leaving_ = false;
-  std::string policy_problem_;
-  Micros pumped_at_ = 0;
-  Micros relayed_at_ = 0;
   Micros ticked_at_ = 0;
-  Micros tidied_at_;
+  Micros tidied_at_ = current_time();
   Micros sweep_at_ = kLongAgo;
   Micros sweep_cost_ = 0;
+  Micros store_stats_at_ = kLongAgo;
 };
 
 }  // namespace webhooks::pg

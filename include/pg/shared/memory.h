@@ -90,7 +90,8 @@ struct Counters {
 };
 
 struct Shared {
-  alignas(64) std::atomic<Micros> clock;
+  alignas(64) std::atomic<Micros> last_stamp;
+  alignas(64) std::atomic<Micros> clock_floor;
   alignas(64) std::atomic<Latch*> launcher;
   std::atomic<int>
       processes_needed;  // the max_worker_processes that would serve every database; 0 if all are
@@ -105,8 +106,5 @@ std::span<Slot> slots();
 Slot* find_slot(Oid database);
 Counters& counters_of(Oid database);
 void wake_launcher();
-
-// The time, but unique and rising across the cluster, so that it orders events.
-Micros stamp();
 
 }  // namespace webhooks::pg

@@ -16,6 +16,7 @@ struct CapturedEvent {
 
 Oid outbox_owner();
 bool is_outbox(Oid relation);
+bool is_about_outbox(const ErrorData& error);
 
 // Inserts with the owner's rights. The outbox still holds the calling role to its tenants.
 void insert_captured_event(Oid owner, const CapturedEvent& event);

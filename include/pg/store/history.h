@@ -1,11 +1,24 @@
 #pragma once
 
-#include "pg/pipeline/attempt.h"
-#include "pg/store/table.h"
+#include "core/attempt.h"
+#include "pg/store/transaction.h"
 
 namespace webhooks::pg {
 
-// `state` is empty unless this ends the delivery.
-void insert_history(Table& history, const Attempt& attempt, int attempts, std::string_view state);
+// Attempts, and the ends of deliveries. It lasts until its transaction is refreshed.
+class History {
+ public:
+  explicit History(Transaction& transaction);
+
+  // `ends_delivery` is false if the delivery has moved on without this attempt, which is then only logged.
+  void insert(const Attempt& attempt, bool ends_delivery);
+
+ private:
+  std::int64_t store_context(const Attempt& attempt);
+
+  Table& rows_;
+  Table& contexts_;
+  std::unordered_set<std::int64_t> stored_contexts_;
+};
 
 }  // namespace webhooks::pg

@@ -1,63 +1,48 @@
 #pragma once
 
-// Deliveries and events between their rows and memory.
+// The deliveries that are still owed.
 
-#include "core/scheduling/backlog.h"
-#include "pg/store/transaction.h"
+#include "core/attempt.h"
+#include "pg/store/events.h"
+#include "pg/store/write.h"
 
 namespace webhooks::pg {
 
-// An event's columns. They borrow from the row that they were read from.
-struct Event {
-  Micros at;
-  Micros created_at;
-  Micros due;
-  std::string_view id;
-  std::string_view type;
-  std::string_view version;
-  std::string_view ordering_key;
-  Value payload;
-
-  static Event read(const Tuple& row);
-  [[nodiscard]] std::shared_ptr<const Envelope> envelope() const;
-};
-
-std::optional<Tuple> find_event(Transaction& transaction, Micros at);
-
-// A row of _queue, as it is to be written.
-struct QueueRow {
-  const Delivery& delivery;
-  std::string_view subscription_id;
-  bool dead = false;
-  Value last_status{InvalidOid, 0, true};
-  Value last_error{InvalidOid, 0, true};
-
-  void insert(Table& queue) const;
-  Write update(Table& queue, RowId row) const;
-
- private:
-  template <class Store>
-  auto write(Store store) const;
-};
-
-class StoredQueue : public QueueReader {
+// It lasts until its transaction is refreshed.
+class Queue : public QueueReader {
  public:
-  explicit StoredQueue(Transaction& transaction) : transaction_(transaction) {}
+  explicit Queue(Transaction& transaction);
+
+  // With an error, the delivery is a dead letter from the start.
+  void insert(const Subscription& subscription, const Delivery& delivery, std::string_view error = {});
+  // Removes the attempt's delivery or sets its next attempt, as it was judged. kGone also stands for a
+  // delivery that a user has replayed, or that has expired, since it was read.
+  Write settle(const Attempt& attempt);
 
   bool scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) override;
   std::optional<Delivery> first_of_key(const std::string& subscription, std::int64_t key,
                                        Micros from) override;
-  bool load(Delivery& delivery, const std::function<bool(std::int64_t)>& fits) override;
+  bool load(const std::string& subscription, Delivery& delivery,
+            const std::function<bool(std::int64_t)>& fits) override;
 
  private:
-  struct Loaded {
-    std::shared_ptr<const Envelope> envelope;
-    Micros published_at = 0;
-    std::int64_t bytes = 0;
-  };
-
-  Transaction& transaction_;
-  std::unordered_map<Micros, Loaded> loaded_;  // an event's deliveries share one copy
+  Table& table_;
+  EventStore events_;
+  std::unordered_map<Micros, std::shared_ptr<const Envelope>> envelopes_;  // an event's deliveries share one
 };
+
+// What the health views need to know of a row.
+struct OwedDelivery {
+  std::int64_t subscription_key;
+  Micros event_at;
+  Micros due;
+  char lane;  // as SQL writes it
+  bool limited;
+  std::optional<std::int64_t> order_key;
+};
+
+// For a backend: visits the rows of these subscriptions, or all rows, in no order.
+void each_owed(const std::optional<std::vector<std::string_view>>& subscriptions,
+               const std::function<void(const OwedDelivery&)>& visit);
 
 }  // namespace webhooks::pg

@@ -1,104 +1,130 @@
 #pragma once
 
-// The worker's access to its busy tables, below the planner: no statistics can change how it reads, and
-// a row costs a fraction of what a statement would.
+// Access to the busy tables below the planner: no statistics can change how they are read, and a row costs a
+// fraction of what a statement would. Only the store uses this.
 
+#include "pg/store/layout.h"
+#include "pg/store/write.h"
 #include "pg/support/datum.h"
 
 namespace webhooks::pg {
 
-// Names a tuple until the next VACUUM may reuse its place.
-using RowId = std::uint64_t;
-
+// A row. It lasts until its scan moves on.
 class Tuple {
  public:
-  explicit Tuple(TupleTableSlot* slot = nullptr) : slot_(slot) {}
+  Tuple(TupleTableSlot* slot, const ColumnNumbers& numbers) : slot_(slot), numbers_(&numbers) {}
 
   [[nodiscard]] Value value(int column) const {
     bool null = false;
-    const Datum datum = slot_getattr(slot_, column, &null);
+    const Datum datum = slot_getattr(slot_, (*numbers_)[column], &null);
     return {InvalidOid, datum, null};
   }
   template <class T>
-  [[nodiscard]] T get(int column, T if_null = T{}) const {
+  [[nodiscard]] std::optional<T> optional(int column) const {
     const Value field = value(column);
-    return field.null ? if_null : from_datum<T>(field.datum);
+    return field.null ? std::nullopt : std::optional(from_datum<T>(field.datum));
   }
-  [[nodiscard]] RowId id() const;
+  template <class T>
+  [[nodiscard]] T get(int column, T if_null = T{}) const {
+    return optional<T>(column).value_or(if_null);
+  }
+  [[nodiscard]] ItemPointerData place() const { return slot_->tts_tid; }
 
  private:
   TupleTableSlot* slot_;
+  const ColumnNumbers* numbers_;
 };
 
 // Walks index entries in order, dead ones too, so that a caller can bound its work and keep its place.
 class Scan {
  public:
-  Scan(IndexScanDesc scan, TupleTableSlot* slot) : scan_(scan), slot_(slot) {}
+  Scan(IndexScanDesc scan, TupleTableSlot* slot, const ColumnNumbers& numbers)
+      : scan_(scan), slot_(slot), row_(slot, numbers) {}
 
   bool next();
+  // A key of the entry, counted from 0.
   template <class T>
-  [[nodiscard]] T key(int column) const {
+  [[nodiscard]] T key(int position) const {
     bool null = false;
-    return from_datum<T>(index_getattr(scan_->xs_itup, column, scan_->xs_itupdesc, &null));
+    const Datum datum = index_getattr(scan_->xs_itup, position + 1, scan_->xs_itupdesc, &null);
+    if (null) throw std::runtime_error("a row has a null key: delete it, and set the column NOT NULL again");
+    return from_datum<T>(datum);
   }
-  // The entry's row, if the snapshot sees it. It lasts until the next call on this index.
+  // The entry's row, if the snapshot sees it.
   std::optional<Tuple> row();
   std::optional<Tuple> next_row();
 
  private:
   IndexScanDesc scan_;
   TupleTableSlot* slot_;
+  Tuple row_;
 };
-
-enum class Write : std::uint8_t { kDone, kLocked, kChanged, kGone };
 
 class Table {
  public:
   using Values = std::initializer_list<Value>;
+  using Changes = std::initializer_list<std::pair<int, Value>>;
 
-  // It lives in the transaction's memory, and a rollback closes it.
-  explicit Table(const char* name);
+  // Checks the table against its layout. It lives in the current memory context, and a rollback closes it.
+  explicit Table(const Layout& layout, LOCKMODE lock = RowExclusiveLock);
+  Table(const Table&) = delete;
+  Table& operator=(const Table&) = delete;
   void close();
 
-  // Entries whose first columns equal `prefix`, and whose next one or two are at or after `from`.
-  Scan scan(const char* index, Values prefix, Values from = {},
+  [[nodiscard]] bool is_plain() const { return plain_; }
+
+  // Entries whose first keys equal `prefix`, and whose next one or two are at or after `from`. An index has
+  // one scan for each number of keys, which this starts again.
+  Scan scan(const IndexLayout& index, Values prefix, Values from = {},
             StrategyNumber bound = BTGreaterEqualStrategyNumber);
-  std::optional<Tuple> fetch(RowId row);
+  // Whether any transaction, even an open one, has written a row with these keys.
+  bool has_even_uncommitted(const IndexLayout& index, Values keys);
+  void each_row(const std::function<void(const Tuple&)>& visit);
 
   // The server compresses only what would not fit in a page. With lz4, less to write pays for the work.
   [[nodiscard]] Value compressed(int column, Value value) const;
 
-  // Rows are written by flush(), which returns where each went. It calls `breathe` between rows.
+  // Rows are written by flush(), which calls `between_rows` as it goes.
   void insert(Values columns);
-  std::vector<RowId> flush(const std::function<void()>& breathe);
+  void flush(const std::function<void()>& between_rows);
 
-  // Neither waits for a row lock: this is what SKIP LOCKED does.
-  Write remove(RowId row);
-  Write update(RowId row, Values columns);
+  // Neither waits for a row lock. That is what SKIP LOCKED does, less one WAL record a row.
+  Write remove(const Tuple& row);
+  Write update(const Tuple& row, Changes changes);
 
  private:
   struct OpenScan {
-    std::string_view index;
+    const IndexLayout* index;
     int key_count;
+    Snapshot snapshot;
     Relation relation;
     IndexScanDesc scan;
     TupleTableSlot* slot;
-    std::array<ScanKeyData, 2> members;
+    std::array<ScanKeyData, 3> keys;
+    std::array<ScanKeyData, 2> members;  // of a key that compares two columns at once
   };
 
-  HeapTuple form(Values columns);
+  OpenScan& open_scan(const IndexLayout& index, int equal, int ranged, StrategyNumber bound,
+                      Snapshot snapshot);
+  Scan restart(OpenScan& open, Values prefix, Values from);
+  HeapTuple form(std::span<const Value> columns);
   TupleTableSlot* put(std::size_t place, HeapTuple tuple);
-  void index(TupleTableSlot* slot);
+  void index(TupleTableSlot* slot, bool only_summarizing);
+  Write lock(const Tuple& row);
 
+  const Layout& layout_;
   Relation relation_;
+  ColumnNumbers numbers_;
+  bool plain_;
   TupleDesc shape_;
-  TupleTableSlot* fetched_ = nullptr;
-  BlockNumber known_blocks_ = 0;
+  SnapshotData dirty_{};
   EState* executor_ = nullptr;
   ResultRelInfo* target_ = nullptr;
   std::deque<OpenScan> scans_;
   std::vector<HeapTuple> inserts_;
   std::array<TupleTableSlot*, 64> slots_{};
+  std::vector<Datum> values_;  // of the row being formed, by column number
+  std::unique_ptr<bool[]> nulls_;
 };
 
 }  // namespace webhooks::pg

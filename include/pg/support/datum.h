@@ -16,6 +16,8 @@ struct Value {
   bool null = false;
 };
 
+inline constexpr Value kNull{InvalidOid, 0, true};
+
 inline Value to_value(const Value& value) { return value; }
 inline Value to_value(bool value) { return {BOOLOID, BoolGetDatum(value)}; }
 inline Value to_value(char value) { return {CHAROID, CharGetDatum(value)}; }
@@ -62,6 +64,19 @@ T from_datum(Datum datum) {
   }
 }
 
+// Whether from_datum<T> can read a value of this type without going outside it.
+template <class T>
+bool is_readable_as(Oid type) {
+  if constexpr (std::is_integral_v<T>) {
+    return get_typbyval(type);
+  } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+    return get_typlen(type) == -1;
+  } else {
+    const Oid element = get_element_type(type);
+    return element != InvalidOid && is_readable_as<typename T::value_type>(element);
+  }
+}
+
 // An argument of a SQL-callable function; T{} for a null.
 template <class T>
 T argument(FunctionCallInfo fcinfo, int index) {
@@ -74,6 +89,11 @@ inline std::string_view text_at(FunctionCallInfo fcinfo, int index) {
 
 // The result of a SQL-callable function with OUT parameters.
 Datum record(FunctionCallInfo fcinfo, std::initializer_list<Value> fields);
+
+// A null in place of kNever or kLongAgo.
+inline std::optional<Timestamp> unless_infinite(TimestampTz instant) {
+  return TIMESTAMP_NOT_FINITE(instant) ? std::nullopt : std::optional(Timestamp{instant});
+}
 
 // A null in place of an empty text.
 inline std::optional<std::string_view> unless_empty(std::string_view text) {

@@ -46,6 +46,7 @@ extern "C" {
 #include <access/xlog.h>
 #include <access/xlog_internal.h>
 #include <catalog/namespace.h>
+#include <catalog/pg_am.h>
 #include <catalog/pg_collation.h>
 #include <catalog/pg_constraint.h>
 #include <catalog/pg_database.h>

@@ -6,19 +6,31 @@
 
 namespace webhooks::pg {
 
-// A result row, read from left to right.
+// A row of a query's result. A column that is missing or of another kind throws Error.
 class Row {
  public:
   Row(HeapTuple tuple, TupleDesc shape) : tuple_(tuple), shape_(shape) {}
 
+  // The column after the one read last.
   template <class T>
   T next(T if_null = T{}) {
+    if (column_ == shape_->natts || !is_readable_as<T>(TupleDescAttr(shape_, column_)->atttypid)) refuse();
     bool null = false;
     const Datum datum = heap_getattr(tuple_, ++column_, shape_, &null);
     return null ? if_null : from_datum<T>(datum);
   }
 
+  // Fastest when columns are read from left to right.
+  template <class T>
+  T get(const char* name, T if_null = T{}) {
+    seek(name);
+    return next(std::move(if_null));
+  }
+
  private:
+  void seek(const char* name);
+  [[noreturn]] static void refuse();
+
   HeapTuple tuple_;
   TupleDesc shape_;
   int column_ = 0;
@@ -48,9 +60,9 @@ class Query {
     return result;
   }
 
- private:
   void execute(std::span<const Value> args, const std::function<void(Row&)>& visit);
 
+ private:
   const char* sql_;
   SPIPlanPtr plan_ = nullptr;
 };

@@ -29,13 +29,7 @@ void Scheduler::note_pace(Route& route, const Result& result, Micros now) {
   route.latency += (result.duration_us - route.latency) / 16;
 }
 
-bool Scheduler::is_supplied(const std::string& name, Micros now) const {
-  const auto known = tenants_.find(name);
-  if (known == tenants_.end() || answer_gap_ > kFullSpeedGap) return false;
-  const Tenant& tenant = *known->second;
-  return tenant.loaded - tenant.dispatched >= 256 && now - tenant.answered_at < 20 * kMillisecond &&
-         now - tenant.offered_at < 100 * kMillisecond;
-}
+bool Scheduler::is_busy(Micros now) const { return now - answered_at_ < 10 * kMillisecond; }
 
 bool Scheduler::is_unanswered(const std::string& name, Micros now) const {
   const auto known = tenants_.find(name);

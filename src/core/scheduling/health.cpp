@@ -62,12 +62,12 @@ HealthChange fail(Health& health, const RetryRules& rules, const Delivery& deliv
   return HealthChange::kBreakerOpened;
 }
 
-Judgement retry(const Answer& answer, const RetryRules& rules, Micros earliest, Micros now,
-                std::mt19937_64& random) {
+Decision retry(const Answer& answer, const RetryRules& rules, Micros earliest, Micros now,
+               std::mt19937_64& random) {
   const int attempt = answer.delivery.spent + 1;
-  if (answer.probe) return {Fate::kProbeFailed, earliest};
-  if (attempt >= rules.max_attempts) return {Fate::kExhausted, now};
-  return {Fate::kRetry, std::max(earliest, now + backoff(rules, attempt, random))};
+  if (answer.probe) return {Outcome::kProbeFailed, earliest};
+  if (attempt >= rules.max_attempts) return {Outcome::kExhausted, now};
+  return {Outcome::kRetry, std::max(earliest, now + backoff(rules, attempt, random))};
 }
 
 }  // namespace
@@ -89,45 +89,45 @@ void Health::hold(Hold reason, Micros until) {
   held_for = reason;
 }
 
-Judgement judge(const Answer& answer, const RetryRules& rules, Health& health, Micros now,
+Decision decide(const Answer& answer, const RetryRules& rules, Health& health, Micros now,
                 std::mt19937_64& random) {
   const Result& result = answer.result;
   const bool success = result.status / 100 == 2;
-  if (answer.delivery.lane == Lane::kTest) return {success ? Fate::kSucceeded : Fate::kTerminal, now};
-  if (success) return {Fate::kSucceeded, now, answer.outdated ? HealthChange::kNone : succeed(health)};
+  if (answer.delivery.lane == Lane::kTest) return {success ? Outcome::kSucceeded : Outcome::kTerminal, now};
+  if (success) return {Outcome::kSucceeded, now, answer.outdated ? HealthChange::kNone : succeed(health)};
   if (answer.outdated) return retry(answer, rules, now, now, random);
 
   if (result.failure == Failure::kRefused)
-    return {Fate::kTerminal, now, disable(health, "destination_refused")};
+    return {Outcome::kTerminal, now, disable(health, "destination_refused")};
   if (std::ranges::find(rules.disable_on, result.status) != rules.disable_on.end()) {
-    return {Fate::kTerminal, now, disable(health, "http_" + std::to_string(result.status))};
+    return {Outcome::kTerminal, now, disable(health, "http_" + std::to_string(result.status))};
   }
 
   const Micros held_until = health.held_until;
   if (answer.probe && health.breaker_open()) schedule_probe(health, rules, now - result.duration_us);
-  Judgement judgement{Fate::kTerminal, now};
+  Decision decision{Outcome::kTerminal, now};
   if (is_retryable(result)) {
     const Micros asked = std::min(result.retry_after_s * kSecond, kHour);
-    judgement = retry(answer, rules, now + asked, now, random);
-    judgement.change = fail(health, rules, answer.delivery, now);
+    decision = retry(answer, rules, now + asked, now, random);
+    decision.change = fail(health, rules, answer.delivery, now);
     if (asked > 0) {
       health.hold(Hold::kRetryAfter, now + asked);
     } else if (result.status == 429) {
       health.hold(Hold::kRetryAfter, now + std::min(rules.base, kSecond));
     }
   } else {
-    judgement.change = note_failure(health, now);
+    decision.change = note_failure(health, now);
   }
-  if (judgement.change == HealthChange::kNone && health.held_until != held_until)
-    judgement.change = HealthChange::kNoted;
-  return judgement;
+  if (decision.change == HealthChange::kNone && health.held_until != held_until)
+    decision.change = HealthChange::kNoted;
+  return decision;
 }
 
-Delivery judged(Delivery delivery, const Judgement& judgement) {
-  const int used = uses_attempt(judgement.fate) ? 1 : 0;
+Delivery apply_decision(Delivery delivery, const Decision& decision) {
+  const int used = uses_attempt(decision.outcome) ? 1 : 0;
   if (used > 0 || delivery.lane == Lane::kFirst) delivery.lane = Lane::kRetry;
-  delivery.due = judgement.due;
-  delivery.limited = judgement.fate == Fate::kPutOff;
+  delivery.due = decision.due;
+  delivery.limited = decision.outcome == Outcome::kPutOff;
   delivery.attempts += used;
   delivery.spent += used;
   return delivery;

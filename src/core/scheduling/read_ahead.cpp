@@ -11,6 +11,7 @@ namespace {
 constexpr std::int64_t kOverhead = 512;                      // of a delivery in memory, beside its payload
 constexpr std::int64_t kStepBytes = std::int64_t{96} << 10;  // read at a time, so that sending goes on
 constexpr std::size_t kMaxHeld = 8192;                       // reached only when results cannot be recorded
+constexpr std::size_t kLeastKept = 1024;
 
 }  // namespace
 
@@ -111,7 +112,6 @@ void ReadAhead::charge(Subscription& subscription, std::int64_t bytes) {
   used_by_.of(subscription.standing) += bytes;
   subscription.bytes += bytes;
   subscription.tenant().bytes += bytes;
-  subscription.tenant().loaded += bytes > 0 ? 1 : -1;
   used_ += bytes;
 }
 
@@ -122,9 +122,11 @@ void ReadAhead::release(Subscription& subscription, Delivery& delivery) {
 }
 
 void ReadAhead::offer(Subscription& subscription, Delivery& delivery, bool open) {
+  // Keeping a new delivery spares reading it back, so more are kept than would be read ahead.
+  const std::size_t wanted = depth(subscription);
+  const std::size_t most = wanted > 0 && used_ < limit_ / 8 ? std::max(wanted, kLeastKept) : wanted;
   subscription.backlog.offer(delivery, [&](Delivery& row) {
-    if (!open || !row.envelope || subscription.backlog.ready(Lane::kFirst) >= depth(subscription))
-      return false;
+    if (!open || !row.envelope || subscription.backlog.ready(Lane::kFirst) >= most) return false;
     row.bytes += kOverhead;
     if (!may_use_share(subscription, row.bytes) || !fits(subscription, row.bytes)) return false;
     charge(subscription, row.bytes);
@@ -186,7 +188,7 @@ std::int64_t ReadAhead::read_lane(QueueReader& reader, Subscription& subscriptio
   };
   subscription.backlog.read(reader, subscription.id, lane, now, [&](Delivery& row) {
     if (taken >= kStepBytes || subscription.backlog.ready(lane) >= depth(subscription)) return false;
-    if (!reader.load(row, std::cref(fitting))) return false;
+    if (!reader.load(subscription.id, row, std::cref(fitting))) return false;
     row.bytes += kOverhead;
     charge(subscription, row.bytes);
     taken += row.bytes;

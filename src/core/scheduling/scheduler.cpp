@@ -117,7 +117,7 @@ std::shared_ptr<Route> Scheduler::route_of(const TenantPtr& tenant, const std::s
 void Scheduler::configure(const std::string& name, const TenantLimits& limits, Micros now) {
   const TenantPtr& tenant = tenant_named(name);
   if (tenant->limits.rate != limits.rate && std::exchange(tenant->limited_until, kLongAgo) > now) {
-    limited_tenants.push_back(tenant);
+    changed_.tenants.push_back(tenant);
   }
   tenant->limits = limits;
   note_change({&tenant->pool, &tenant->limits.max_concurrency});
@@ -144,10 +144,14 @@ void Scheduler::configure(const SubscriptionPtr& subscription, const std::string
   const bool same_rate =
       subscription->limits.rate == limits.rate && subscription->limits.rate_per_type == limits.rate_per_type;
   if (!same_rate && std::exchange(subscription->limited_until, kLongAgo) > now)
-    limited_subscriptions.push_back(subscription);
+    changed_.subscriptions.push_back(subscription);
   subscription->limits = limits;
+  reread(subscription, now);
+}
+
+void Scheduler::reread(const SubscriptionPtr& subscription, Micros now) {
   for (const Lane lane : kLanes) unload(*subscription, lane);
-  subscription->backlog.rescan(limits.ordered);
+  subscription->backlog.rescan(subscription->limits.ordered);
   subscription->configured_at = now;
   read_ahead_.forget_refusal(*subscription);
   review(subscription, now);
@@ -217,7 +221,7 @@ void Scheduler::review(const SubscriptionPtr& subscription, Micros now) {
     } else if (due != kNever || subscription->backlog.ready(lane) > 0) {
       wakeup = std::min(wakeup, opens);
       if (opens != kNever && opens > subscription->health.opens_at())
-        report_limited(limited_subscriptions, subscription, opens);
+        report_limited(changed_.subscriptions, subscription, opens);
     }
   }
   set_timer(subscription_timers_, subscription, wakeup);
@@ -240,7 +244,7 @@ void Scheduler::review(const TenantPtr& tenant, Micros now) {
   set_timer(tenant_timers_, tenant, opens > now ? opens : kNever);
   if (opens > now) {
     runnable = false;
-    report_limited(limited_tenants, tenant, opens);
+    report_limited(changed_.tenants, tenant, opens);
   }
   if (runnable == std::exchange(tenant->runnable, runnable)) return;
   if (runnable) {
@@ -253,7 +257,6 @@ void Scheduler::review(const TenantPtr& tenant, Micros now) {
 }
 
 void Scheduler::offer(const SubscriptionPtr& subscription, Delivery& delivery, Micros now) {
-  subscription->tenant().offered_at = now;
   read_ahead_.offer(*subscription, delivery, opens_at(*subscription, Lane::kFirst, now) <= now);
   review(subscription, now);
 }
@@ -399,7 +402,6 @@ Dispatch Scheduler::start(const SubscriptionPtr& subscription, Lane lane, const 
   Tenant& tenant = subscription->tenant();
   subscription->arrival = 0;
   if (subscription->in_flight == 0) subscription->busy_since = now;
-  ++tenant.dispatched;
   dispatch.train = last != nullptr ? last->train : form_train(dispatch);
   if (last == nullptr) count_slot(*subscription->route, 1);
   if (last != nullptr && last->subscription == subscription) {
@@ -437,7 +439,6 @@ void Scheduler::free_slots(Dispatch& dispatch, Micros now) {
   Subscription& subscription = *dispatch.subscription;
   Route& route = *dispatch.route;
   release_pool_slots(dispatch, now);
-  --route.tenant->dispatched;
   if (std::exchange(dispatch.subscription_slot, nullptr).use_count() <= 1) --subscription.in_flight;
   if (std::exchange(dispatch.train, nullptr).use_count() <= 1) count_slot(route, -1);
   read_ahead_.release(subscription, dispatch.delivery);
@@ -451,17 +452,17 @@ void Scheduler::free_slots(Dispatch& dispatch, Micros now) {
   review(dispatch.subscription, now);
 }
 
-void Scheduler::recorded(const Dispatch& dispatch, const std::optional<Judgement>& judgement, Micros now) {
+void Scheduler::recorded(const Dispatch& dispatch, const std::optional<Decision>& decision, Micros now) {
   const Delivery& delivery = dispatch.delivery;
   Backlog& backlog = dispatch.subscription->backlog;
-  if (!judgement) {
+  if (!decision) {
     backlog.finished(delivery);
     // If it was replayed, reading skipped the new row while this one was in memory. So read that lane again.
     backlog.moved(delivery, Lane::kReplay, kLongAgo);
-  } else if (is_final(judgement->fate)) {
+  } else if (is_final(decision->outcome)) {
     backlog.finished(delivery);
   } else {
-    backlog.moved(delivery, judged(delivery, *judgement).lane, judgement->due);
+    backlog.moved(delivery, apply_decision(delivery, *decision).lane, decision->due);
   }
   review(dispatch.subscription, now);
 }

@@ -96,7 +96,7 @@ WEBHOOKS_FUNCTION(unconfined) { return BoolGetDatum(caller_is_unconfined()); }
 
 WEBHOOKS_FUNCTION(in_logical_worker) { return BoolGetDatum(IsLogicalWorker()); }
 
-static_assert(sizeof(RoleName) == 68, "the INTERNALLENGTH of webhooks._role_name");
+static_assert(sizeof(RoleName) == 68, "the INTERNALLENGTH of the type _role_name");
 
 WEBHOOKS_FUNCTION(role_name_in) { return PointerGetDatum(parse_role(PG_GETARG_CSTRING(0))); }
 

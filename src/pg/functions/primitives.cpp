@@ -1,11 +1,12 @@
 // Small functions that the extension's SQL builds on.
 
 #include "core/event_type.h"
-#include "core/ids.h"
 #include "core/scheduling/health.h"
+#include "core/stats.h"
+#include "pg/pipeline/interest.h"
+#include "pg/shared/clock.h"
 #include "pg/shared/commit_hooks.h"
 #include "pg/shared/memory.h"
-#include "pg/store/stats.h"
 #include "pg/support/datum.h"
 
 namespace webhooks::pg {
@@ -27,11 +28,9 @@ WEBHOOKS_FUNCTION(fail) {
               std::string(text_at(fcinfo, 2)));
 }
 
-WEBHOOKS_FUNCTION(delivery_id) {
-  return to_value(delivery_id(PG_GETARG_TIMESTAMPTZ(0), text_at(fcinfo, 1), text_at(fcinfo, 2),
-                              text_at(fcinfo, 3)))
-      .datum;
-}
+WEBHOOKS_FUNCTION(now) { PG_RETURN_TIMESTAMPTZ(statement_time()); }
+
+WEBHOOKS_FUNCTION(relay_stamp) { PG_RETURN_TIMESTAMPTZ(stamp()); }
 
 WEBHOOKS_FUNCTION(backoff) {
   PG_RETURN_INT64(planned_backoff(PG_GETARG_INT64(0), PG_GETARG_INT64(1), PG_GETARG_INT32(2)));
@@ -56,6 +55,24 @@ WEBHOOKS_FUNCTION(type_matches) {
   PG_RETURN_BOOL(
       std::ranges::any_of(argument<std::vector<std::string_view>>(fcinfo, 0),
                           [&](std::string_view pattern) { return pattern_matches(pattern, type); }));
+}
+
+WEBHOOKS_FUNCTION(why_not_for) {
+  static constexpr std::array kNames{"other_type", "subscribed_later", "filtered", "untestable"};
+  const Interest interest{argument<std::vector<std::string>>(fcinfo, 0),
+                          PG_ARGISNULL(1) ? kLongAgo : PG_GETARG_TIMESTAMPTZ(1),
+                          PG_ARGISNULL(5) ? "" : argument<std::string>(fcinfo, 2)};
+  FilterSubject payload{Payload(argument<Datum>(fcinfo, 5))};
+  const auto why_not = why_not_for(interest, text_at(fcinfo, 3), argument<Micros>(fcinfo, 4), payload);
+  if (!why_not) PG_RETURN_NULL();
+  return to_value(kNames[static_cast<std::size_t>(*why_not)]).datum;
+}
+
+// Only the SQL of version 0.1.0 calls this, which would otherwise fail without naming the missing step.
+WEBHOOKS_FUNCTION(filter_matches) {
+  throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+              "the webhooks library does not match the extension's SQL",
+              "Run ALTER EXTENSION webhooks UPDATE.");
 }
 
 WEBHOOKS_FUNCTION(identity) {

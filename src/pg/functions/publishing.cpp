@@ -4,16 +4,21 @@
 #include "core/ids.h"
 #include "core/refusal.h"
 #include "pg/functions/access.h"
+#include "pg/shared/clock.h"
 #include "pg/shared/commit_hooks.h"
 #include "pg/shared/memory.h"
 #include "pg/store/captured_events.h"
-#include "pg/store/tables.h"
 #include "pg/support/datum.h"
 #include "pg/support/settings.h"
 
 namespace webhooks::pg {
 
 namespace {
+
+// The arguments of _admit, counted from 1.
+namespace outbox {
+enum Column { kId = 1, kTenant, kType, kPayload, kVersion, kOrderingKey, kSubject, kDeliverAt, kCreatedAt };
+}
 
 // The latest value of created_at's default, and the start of the transaction that drew it.
 Micros last_stamp = kLongAgo;
@@ -92,7 +97,7 @@ void admit(const NullableDatum* columns) {
     }
     require_tenant(tenant);
   }
-  note_published(tenant, std::max(created_at, deliver_at));
+  note_published(tenant, created_at);
 }
 
 }  // namespace

@@ -2,35 +2,16 @@
 // show one. This support function finds `tenant = value` and passes the value in. The condition stays, so
 // the result cannot change.
 
+#include "pg/functions/conditions.h"
 #include "pg/support/guard.h"
 
 namespace webhooks::pg {
 namespace {
 
 bool is_first_column(const Node* node, int relation) {
-  if (IsA(node, RelabelType)) node = reinterpret_cast<Node*>(castNode(RelabelType, node)->arg);  // a COLLATE
   if (!IsA(node, Var)) return false;
   const auto* column = reinterpret_cast<const Var*>(node);
   return static_cast<int>(column->varno) == relation && column->varattno == 1 && column->varlevelsup == 0;
-}
-
-// The constant or parameter that the condition demands of the relation's first column, if any.
-Node* demanded(Node* condition, int relation) {
-  if (is_andclause(condition)) {
-    const List* parts = castNode(BoolExpr, condition)->args;
-    for (int i = 0; i < list_length(parts); ++i) {
-      if (Node* value = demanded(static_cast<Node*>(list_nth(parts, i)), relation)) return value;
-    }
-  }
-  if (!is_opclause(condition)) return nullptr;
-  const auto* test = castNode(OpExpr, condition);
-  if (test->opno != TextEqualOperator || !get_collation_isdeterministic(test->inputcollid)) return nullptr;
-  Node* column = get_leftop(test);
-  Node* value = get_rightop(test);
-  if (!is_first_column(column, relation)) std::swap(column, value);
-  return is_first_column(column, relation) && is_pseudo_constant_clause(value) && !contain_subplans(value)
-             ? value
-             : nullptr;
 }
 
 // The query's number for the function, if it reads this call alone and unnumbered, or else 0.
@@ -49,11 +30,10 @@ Node* narrowed(PlannerInfo* root, const FuncExpr* function) {
   if (!IsA(named, Const) || !castNode(Const, named)->constisnull) return nullptr;
   const int relation = sole_relation(root->parse, function);
   if (relation == 0) return nullptr;
-  // The planner has not simplified the WHERE yet, and the executor takes no COLLATE or omitted argument.
-  Node* tenant = demanded(eval_const_expressions(root, root->parse->jointree->quals), relation);
-  if (tenant == nullptr) return nullptr;
+  const Demand tenant = demand_on(root, [relation](Node* node) { return is_first_column(node, relation); });
+  if (tenant.value == nullptr || tenant.any_of) return nullptr;
   auto* copy = static_cast<FuncExpr*>(copyObjectImpl(function));
-  linitial(copy->args) = copyObjectImpl(tenant);
+  linitial(copy->args) = copyObjectImpl(tenant.value);
   return reinterpret_cast<Node*>(copy);
 }
 

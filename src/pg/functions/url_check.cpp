@@ -4,6 +4,7 @@
 
 #include "pg/pipeline/policies.h"
 #include "pg/pipeline/sender_link.h"
+#include "pg/support/clock.h"
 #include "pg/support/datum.h"
 #include "pg/support/sleep.h"
 
@@ -25,11 +26,11 @@ class Checker {
   Verdict ask(const Check& check) {
     if (configured_for_ != GetCurrentStatementStartTimestamp()) configure();
     link_.send(check);
-    const Micros deadline = GetCurrentTimestamp() + kDeadline;
+    const Micros deadline = steady_clock() + kDeadline;
     for (;;) {
       link_.flush();
       if (auto answer = link_.receive()) return std::get<Verdict>(std::move(*answer));
-      const Micros left = deadline - GetCurrentTimestamp();
+      const Micros left = deadline - steady_clock();
       if (left <= 0) throw ProtocolError("the sender process did not answer in time");
       wait_for_socket(link_.child().socket(), link_.writing(), left);
     }

@@ -1,29 +1,46 @@
 #include "pg/pipeline/dispatcher.h"
 
 #include "core/ids.h"
+#include "pg/shared/clock.h"
 #include "pg/shared/durability.h"
+#include "pg/store/findings.h"
 
 namespace webhooks::pg {
 
-Dispatcher::Dispatcher(Scheduler& scheduler, MasterKeys& keys, Recorder& recorder)
+Dispatcher::Dispatcher(Scheduler& scheduler, MasterKeys& keys, Results& results,
+                       std::function<bool()> may_sign)
     : scheduler_(scheduler),
       keys_(keys),
-      recorder_(recorder),
+      results_(results),
+      may_sign_(std::move(may_sign)),
       senders_([this](AttemptPtr attempt, bool sender_lost) { answered(std::move(attempt), sender_lost); }) {}
 
-void Dispatcher::pump(const std::function<bool()>& may_sign) {
-  now_ = GetCurrentTimestamp();
-  senders_.receive(now_);
+void Dispatcher::dispatch() {
+  now_ = current_time();
+  wall_time_ = wall_clock();
+  steady_time_ = steady_clock();
+  senders_.receive();
   scheduler_.advance(now_);
-  const auto may_send = [&] { return senders_.ready() && may_sign(); };
+  const auto may_send = [&] { return senders_.ready() && may_sign_(); };
   for (; !booked_.empty() && may_send(); booked_.pop_front()) send(std::move(booked_.front()));
-  for (const Dispatch* last = nullptr; may_send() && !recorder_.is_full();) {
+  for (const Dispatch* last = nullptr; may_send() && !results_.is_full();) {
     auto dispatch = last != nullptr ? scheduler_.follow(*last, now_) : std::nullopt;
     if (!dispatch) dispatch = scheduler_.next(now_);
     if (!dispatch) break;
     last = place(std::move(*dispatch));
   }
   senders_.flush();
+  dispatched_at_ = steady_clock();
+}
+
+void Dispatcher::keep_sending() {
+  constexpr Micros kLongestPause = 250;
+  if (scheduler_.in_flight() > 0 && steady_clock() - dispatched_at_ >= kLongestPause) dispatch();
+}
+
+void Dispatcher::wait(Micros timeout) {
+  senders_.wait(timeout);
+  dispatch();
 }
 
 // Each returns the dispatch if it is now with a sender.
@@ -32,9 +49,9 @@ const Dispatch* Dispatcher::place(Dispatch dispatch) {
   attempt->dispatch = std::move(dispatch);
   const Dispatch& picked = attempt->dispatch;
   if (!picked.delivery.envelope) {
-    settle_unsent(std::move(attempt), {Fate::kErased, now_});
+    settle_unsent(std::move(attempt), {Outcome::kErased, now_});
   } else if (picked.put_off_until > now_) {
-    settle_unsent(std::move(attempt), {Fate::kPutOff, picked.put_off_until});
+    settle_unsent(std::move(attempt), {Outcome::kPutOff, picked.put_off_until});
   } else if (std::ranges::any_of(picked.bookings, &Booking::is_durable) &&
              keys_.signer_of(attempt->subscription(), now_) != nullptr) {
     unbooked_.push_back(std::move(attempt));
@@ -51,7 +68,7 @@ const Dispatch* Dispatcher::send(AttemptPtr attempt) {
     hold(*attempt, Fault::kMasterKey, kMinute);  // new keys end the hold early
     return nullptr;
   }
-  if (!senders_.admits(*attempt, now_)) {
+  if (!senders_.admits(*attempt)) {
     hold(*attempt, Fault::kSender, kSecond / 4);
     return nullptr;
   }
@@ -60,16 +77,18 @@ const Dispatch* Dispatcher::send(AttemptPtr attempt) {
   const Target& target = subscription.target;
   Delivery& delivery = attempt->dispatch.delivery;
   const auto envelope = std::move(delivery.envelope);  // from here on the sender has the only copy
-  attempt->id = new_id("att_", now_);
+  const std::string id = attempt_id(delivery.event_at, subscription.key, now_);
+  attempt->sent = true;
   attempt->profile = target.profile;
   attempt->revision = subscription.revision;
   if (envelope->type() == "webhooks.challenge") attempt->challenged_url = target.url;
   attempt->started_at = now_;
+  attempt->sent_at = steady_time_;
   attempt->timeout = subscription.timeout;
   const std::string_view body = envelope->body(target.envelope);
   headers_.clear();
   attempt->key_ids =
-      signer->sign(headers_, {delivery.id, attempt->id, envelope->type(), envelope->version(), body}, now_);
+      signer->sign(headers_, {delivery.id, id, envelope->type(), envelope->version(), body}, wall_time_);
   senders_.send(std::move(attempt), {0, static_cast<std::uint32_t>(subscription.timeout / kMillisecond),
                                      target.url, target.profile, target.allowed_networks, headers_, body,
                                      dispatch.train ? dispatch.train->id : 0});
@@ -85,17 +104,26 @@ void Dispatcher::answered(AttemptPtr attempt, bool sender_lost) {
   Subscription& subscription = attempt->subscription();
   const Answer answer{dispatch.delivery, attempt->result, dispatch.probe,
                       attempt->revision != subscription.revision};
-  attempt->judgement = judge(answer, subscription.rules, subscription.health, now_, random_);
+  attempt->decision = decide(answer, subscription.rules, subscription.health, now_, random_);
   scheduler_.answered(dispatch, attempt->result, now_);
-  recorder_.add(std::move(attempt), now_);
+  report(std::move(attempt));
 }
 
-void Dispatcher::settle_unsent(AttemptPtr attempt, Judgement judgement) {
-  attempt->judgement = judgement;
+void Dispatcher::settle_unsent(AttemptPtr attempt, Decision decision) {
+  attempt->decision = decision;
   attempt->started_at = now_;
   attempt->dispatch.delivery.envelope.reset();
   scheduler_.free_slots(attempt->dispatch, now_);
-  recorder_.add(std::move(attempt), now_);
+  report(std::move(attempt));
+}
+
+void Dispatcher::report(AttemptPtr attempt) {
+  const Subscription& subscription = attempt->subscription();
+  if (attempt->decision.change != HealthChange::kNone)
+    results_.changed_health.push_back(attempt->dispatch.subscription);
+  results_.awaited |= subscription.limits.ordered && subscription.backlog.ready(Lane::kFirst) == 0;
+  results_.attempts.push_back(std::move(attempt));
+  ++results_.unrecorded;
 }
 
 // A fault on our side uses no attempt.
@@ -103,36 +131,30 @@ void Dispatcher::hold(Attempt& attempt, Fault fault, Micros delay) {
   Health& health = attempt.subscription().health;
   health.fault_until = now_ + delay;
   health.fault = fault;
-  recorder_.note_health(attempt.dispatch.subscription, now_);
+  results_.changed_health.push_back(attempt.dispatch.subscription);
   scheduler_.put_back(attempt.dispatch, now_);
 }
 
 void Dispatcher::book(Transaction& transaction) {
-  std::map<std::string_view, std::pair<Micros, int>> limiters;  // period, requests
+  const Micros now = current_time();
+  std::map<std::string_view, StoredBooking> by_limiter;
   for (const AttemptPtr& attempt : unbooked_) {
     for (const Booking& booking : attempt->dispatch.bookings) {
-      if (booking.is_durable())
-        ++limiters.try_emplace(booking.limiter, booking.rate.period, 0).first->second.second;
+      if (!booking.is_durable()) continue;
+      const StoredBooking none{booking.limiter, now, 0, booking.rate.period};
+      ++by_limiter.try_emplace(booking.limiter, none).first->second.requests;
     }
   }
-  static Query insert("INSERT INTO webhooks._rate_booking VALUES ($1, $2, $3, $4)");
-  const Micros now = GetCurrentTimestamp();
-  for (const auto& [limiter, use] : limiters) {
-    insert.run(limiter, Timestamp{now}, use.second, Timestamp{now + use.first});
-  }
+  for (const auto& [limiter, booking] : by_limiter) save_booking(booking);
   transaction.commit();
   flush_wal();
   std::ranges::move(std::exchange(unbooked_, {}), std::back_inserter(booked_));
 }
 
 void Dispatcher::restore_bookings() {
-  static Query live("SELECT * FROM webhooks._rate_booking WHERE expires_at > now() - interval '3 seconds'");
-  live.each([&](Row& row) {
-    auto limiter = row.next<std::string>();
-    const auto at = row.next<Micros>();
-    const int requests = row.next<int>();
-    scheduler_.rates().book({std::move(limiter), {1, row.next<Micros>() - at}}, at, requests);
-  });
+  for (StoredBooking& stored : live_bookings()) {
+    scheduler_.restore({std::move(stored.limiter), {1, stored.period}}, stored.at, stored.requests);
+  }
 }
 
 void Dispatcher::recall() {

@@ -1,6 +1,8 @@
 #include "pg/pipeline/master_keys.h"
 
 #include "core/refusal.h"
+#include "pg/support/clock.h"
+#include "pg/support/guard.h"
 #include "pg/support/settings.h"
 
 namespace webhooks::pg {
@@ -43,7 +45,7 @@ Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
   };
   std::vector<SigningKey> keys;
   for (const auto& key : target.keys) {
-    if (key.expires_at <= now) continue;
+    if (key.expires_at <= wall_clock()) continue;
     keys.push_back({key.id, open(key.secret, secret_context(subscription.id, key.id)), key.expires_at});
   }
   const std::string headers =

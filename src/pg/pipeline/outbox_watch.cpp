@@ -1,13 +1,14 @@
 #include "pg/pipeline/outbox_watch.h"
 
-#include "pg/store/tables.h"
-
 namespace webhooks::pg {
 
 namespace {
 
 constexpr int kSweepStep = 2000;  // index entries
-constexpr Micros kHeadStart = 50 * kMillisecond;
+// A tenant that had nothing waiting goes first with this many deliveries, unless its transaction published
+// for many.
+constexpr int kPriorityWork = 1024;
+constexpr int kFewTenants = 16;
 constexpr std::size_t kNotCounted = SIZE_MAX;
 
 bool is_running(TransactionId xid, Snapshot snapshot) {
@@ -51,91 +52,93 @@ bool OutboxWatch::catch_up(Snapshot snapshot, Micros now) {
     const std::size_t count = count_unnoted(snapshot);
     lost = std::exchange(unnoted_, count) != count;
   }
+  const auto ended =
+      std::ranges::partition(notes_, [&](const Note& note) { return is_running(note.xid, snapshot); });
+  std::unordered_map<TransactionId, int> tenants;
+  for (const Note& note : ended) ++tenants[note.xid];
   bool undurable = false;
-  std::erase_if(notes_, [&](const Note& note) {
-    if (is_running(note.xid, snapshot)) return false;
+  for (const Note& note : ended) {
     undurable |= !note.durable;
     lost |= note.tenant.empty();
-    if (note.tenant.empty()) return true;
-    // A tenant that had nothing waiting need not sit out a whole round of those with a backlog.
-    const Micros lead = note.from <= now && !cursors_.contains(note.tenant) ? kHeadStart : 0;
-    wake(note.tenant, {note.from, kLongAgo}, std::max(note.from, now) - lead);
-    return true;
-  });
+    if (note.tenant.empty()) continue;
+    const auto known = cursors_.find(note.tenant);
+    const bool was_idle = known == cursors_.end() || known->second.turn_at > now + kSecond / 10;
+    wake({note.tenant, {note.from}, was_idle && tenants[note.xid] <= kFewTenants ? kPriorityWork : 0}, now);
+  }
+  notes_.erase(ended.begin(), ended.end());
   if (lost) lose_track();
   return lost || undurable;
 }
 
-Micros OutboxWatch::next_work() const {
-  if (!slot_.listening) return turns_.empty() ? kNever : turns_.begin()->first;
+Micros OutboxWatch::urgent_at() const {
+  if (!slot_.listening) return first_of(priority_);
   if (slot_.endings != endings_seen_ || unnoted_ == kNotCounted) return kLongAgo;
-  Micros next = turns_.empty() ? kNever : turns_.begin()->first;
-  if (!notes_.empty() || unnoted_ > 0) next = std::min(next, caught_up_at_ + 250 * kMillisecond);
-  return next;
+  // Nothing tells of the end of a transaction that began before anyone listened, or whose backend has died.
+  const bool awaits_others = !notes_.empty() || unnoted_ > 0;
+  return std::min(first_of(priority_), awaits_others ? caught_up_at_ + 250 * kMillisecond : kNever);
 }
 
-std::vector<OutboxWatch::Turn> OutboxWatch::turns(Micros now, std::size_t most) const {
+std::vector<OutboxWatch::Turn> OutboxWatch::turns(bool with_priority, Micros now, std::size_t most) const {
   std::vector<Turn> due;
-  for (const auto& [at, tenant] : turns_) {
+  for (const auto& [at, tenant] : with_priority ? priority_ : backlog_) {
     if (at > now || due.size() == most) break;
-    due.push_back({tenant, cursors_.at(tenant).from});
+    const Cursor& cursor = cursors_.at(tenant);
+    due.push_back({tenant, cursor.from, cursor.priority});
   }
   return due;
 }
 
-void OutboxWatch::wake(const std::string& tenant, Position from, Micros at) {
-  const auto known = cursors_.find(tenant);
-  if (known == cursors_.end()) return rest(tenant, blind_ ? Position{} : from, at);
-  rest(tenant, std::min(from, known->second.from), std::min(at, known->second.turn_at));
+void OutboxWatch::wake(Turn turn, Micros at) {
+  if (const auto known = cursors_.find(turn.tenant); known != cursors_.end()) {
+    turn.from = std::min(turn.from, known->second.from);
+    turn.priority = std::max(turn.priority, known->second.priority);
+    at = std::min(at, known->second.turn_at);
+  } else if (blind_) {
+    turn.from = {};
+  }
+  end_turn(turn, at);
 }
 
-void OutboxWatch::rest(const std::string& tenant, Position from, Micros until) {
-  const auto [cursor, fresh] = cursors_.try_emplace(tenant);
-  if (!fresh) turns_.erase({cursor->second.turn_at, tenant});
-  if (until == kNever) {
-    cursors_.erase(cursor);
+void OutboxWatch::end_turn(const Turn& turn, Micros next_at) {
+  const auto [entry, is_new] = cursors_.try_emplace(turn.tenant);
+  Cursor& cursor = entry->second;
+  if (!is_new) waiting_of(cursor).erase({cursor.turn_at, turn.tenant});
+  if (next_at == kNever) {
+    cursors_.erase(entry);
     return;
   }
-  cursor->second = {from, until};
-  turns_.emplace(until, tenant);
+  cursor = {turn.from, turn.priority, next_at};
+  waiting_of(cursor).emplace(next_at, turn.tenant);
 }
 
 bool OutboxWatch::sweep(Transaction& transaction, Micros now) {
-  Table& table = transaction.table(outbox::kTable);
-  for (int budget = kSweepStep; budget > 0; budget -= 8) {
-    const Value tenant = to_value(swept_tenant_);
+  constexpr int kCostOfTenant = 8;  // in index entries
+  for (int budget = kSweepStep; budget > 0; budget -= kCostOfTenant) {
     if (!swept_to_) {
-      Scan scan = table.scan(outbox::kByDue, {}, {tenant}, BTGreaterStrategyNumber);
-      if (!scan.next()) {
-        swept_tenant_.clear();
+      const auto next = outbox_tenant_after(transaction, swept_tenant_);
+      swept_tenant_ = next.value_or("");
+      if (!next) {
         blind_ = false;
         return true;
       }
-      swept_tenant_ = scan.key<std::string>(1);
-      swept_to_ = Position{};
+      swept_to_.emplace();
       continue;
     }
-    const Position start = *std::exchange(swept_to_, std::nullopt);
-    for (Scan scan = scan_outbox(table, swept_tenant_, start); scan.next();) {
-      const Position here = outbox_position(scan);
+    const OutboxPosition start = *std::exchange(swept_to_, std::nullopt);
+    for (OutboxCursor cursor(transaction, swept_tenant_, start); cursor.next();) {
+      const OutboxPosition here = cursor.position();
       if (--budget <= 0 && here > start) {
         swept_to_ = here;
         break;
       }
-      if (scan.row()) {
-        wake(swept_tenant_, here, std::max(here.due, now));
+      if (cursor.event()) {
+        wake({swept_tenant_, here}, std::max(here.relay_at, now));
         break;
       }
-      transaction.breathe();
+      transaction.keep_sending();
     }
   }
   return false;
 }
-
-Scan scan_outbox(Table& outbox, const std::string& tenant, Position from) {
-  return outbox.scan(outbox::kByDue, {to_value(tenant)}, {to_value(from.due), to_value(from.event_at)});
-}
-
-Position outbox_position(const Scan& scan) { return {scan.key<Micros>(2), scan.key<Micros>(3)}; }
 
 }  // namespace webhooks::pg

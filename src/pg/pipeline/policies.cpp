@@ -1,7 +1,8 @@
 #include "pg/pipeline/policies.h"
 
+#include "pg/store/administration.h"
 #include "pg/support/files.h"
-#include "pg/support/query.h"
+#include "pg/support/guard.h"
 #include "pg/support/settings.h"
 
 namespace webhooks::pg {
@@ -32,20 +33,17 @@ Configure load_policies(std::string& problem) {
   base.ca_pem = pem("webhooks.ca_file", settings.ca_file, FileKind::kPublic);
   Configure configure{dns_servers(), static_cast<std::uint32_t>(settings.max_concurrency), {base}};
 
-  static Query profiles(
-      "SELECT name, ports, pg_catalog.array_to_string(networks, ','), proxy, ca_file, client_cert_file, "
-      "client_key_file FROM webhooks.egress_profiles ORDER BY name");
-  profiles.each([&](Row& row) {
+  for (const StoredProfile& profile : read_profiles()) {
     Policy& policy = configure.policies.emplace_back(base);
-    policy.name = row.next<std::string>();
-    policy.ports = row.next(base.ports);
-    policy.networks = row.next<std::string>();
-    policy.proxy = row.next(base.proxy);
-    const std::string authorities = pem("a profile's ca_file", row.next<std::string>(), FileKind::kPublic);
+    policy.name = profile.name;
+    if (!profile.ports.empty()) policy.ports = profile.ports;
+    policy.networks = profile.networks;
+    if (!profile.proxy.empty()) policy.proxy = profile.proxy;
+    const std::string authorities = pem("a profile's ca_file", profile.ca_file, FileKind::kPublic);
     if (!authorities.empty()) policy.ca_pem += "\n" + authorities;
-    policy.client_cert_pem = pem("a profile's client_cert_file", row.next<std::string>(), FileKind::kPublic);
-    policy.client_key_pem = pem("a profile's client_key_file", row.next<std::string>(), FileKind::kSecret);
-  });
+    policy.client_cert_pem = pem("a profile's client_cert_file", profile.client_cert_file, FileKind::kPublic);
+    policy.client_key_pem = pem("a profile's client_key_file", profile.client_key_file, FileKind::kSecret);
+  }
   return configure;
 }
 

@@ -1,9 +1,9 @@
 #include "pg/pipeline/recorder.h"
 
+#include "pg/shared/clock.h"
 #include "pg/store/findings.h"
 #include "pg/store/history.h"
 #include "pg/store/queue.h"
-#include "pg/store/tables.h"
 
 namespace webhooks::pg {
 
@@ -12,140 +12,150 @@ namespace {
 constexpr std::size_t kBatch = 512;
 constexpr Micros kGap = 10 * kMillisecond;  // between small batches
 
-// Empty while the delivery stays in the queue.
-std::string_view final_state(const Attempt& attempt) {
-  const Fate fate = attempt.judgement.fate;
-  if (fate == Fate::kSucceeded) return "succeeded";
-  if (fate == Fate::kErased) return "discarded";
-  return attempt.dispatch.delivery.lane == Lane::kTest ? "dead" : "";
-}
-
-bool becomes_dead_letter(const Attempt& attempt) {
-  return is_dead(attempt.judgement.fate) && final_state(attempt).empty();
-}
-
-// Its row, unless a user has discarded or replayed it since it was read.
-std::optional<Tuple> find_row(Table& table, const Attempt& attempt) {
-  const Delivery& delivery = attempt.dispatch.delivery;
-  auto row = table.fetch(delivery.row);
-  if (!row || row->get<std::string_view>(queue::kId) != delivery.id) {
-    row = table.scan(queue::kById, {to_value(delivery.id)}).next_row();
+// Verification, and the operational events.
+void save_consequences(const Attempt& attempt, bool died) {
+  const Subscription& subscription = attempt.subscription();
+  const auto tell = [&](const char* type, std::string_view reason = {}) {
+    save_notice(type, subscription.id, attempt.delivery().id, attempt.error(), reason);
+  };
+  if (attempt.decision.outcome == Outcome::kSucceeded && attempt.challenged_url == subscription.target.url) {
+    save_verified(subscription, attempt.delivery().event_at);
   }
-  if (!row || row->get(queue::kReplayedAt, kLongAgo) != delivery.replayed_at) return std::nullopt;
-  // It can expire in flight, and then only a success is news.
-  if (row->get<char>(queue::kLane) == queue::kDead && attempt.judgement.fate != Fate::kSucceeded)
-    return std::nullopt;
-  return row;
+  const HealthChange change = attempt.decision.change;
+  if (died) tell("delivery.dead");
+  if (change == HealthChange::kBreakerOpened) tell("breaker.opened");
+  if (change == HealthChange::kRecovered) tell("breaker.recovered");
+  if (change == HealthChange::kDisabled) tell("subscription.disabled", subscription.health.disabled_reason);
 }
 
 }  // namespace
 
-void Recorder::add(AttemptPtr attempt, Micros now) {
-  const Subscription& subscription = *attempt->dispatch.subscription;
-  if (attempt->judgement.change != HealthChange::kNone)
-    unsaved_health_.insert(attempt->dispatch.subscription);
-  // The next delivery of an ordering key waits for this record.
-  const bool awaited = subscription.limits.ordered && subscription.backlog.ready(Lane::kFirst) == 0;
-  pending_.push_back(std::move(attempt));
-  due_at_ = std::min(due_at_, awaited || pending_.size() >= kBatch ? now : std::max(now, ran_at_ + kGap));
-}
-
-void Recorder::note_health(const SubscriptionPtr& subscription, Micros now) {
-  unsaved_health_.insert(subscription);
-  due_at_ = std::min(due_at_, now + kGap);
-}
+struct Recorder::Batch {
+  EventStore events;
+  Queue queue;
+  History history;
+};
 
 Micros Recorder::due_at() const {
-  const bool limited = !scheduler_.limited_subscriptions.empty() || !scheduler_.limited_tenants.empty();
-  return std::min({due_at_, retry_locked_at_, limited ? ran_at_ + kGap : kNever});
+  const bool hurried = results_.awaited || results_.unrecorded >= kBatch || !unsaved_health_.empty();
+  const bool any = results_.unrecorded > 0 || !results_.changed_health.empty() || !unsaved_holds_.empty() ||
+                   scheduler_.has_changed_holds();
+  return std::min(retry_busy_at_, hurried ? kLongAgo : any ? ran_at_ + kGap : kNever);
 }
 
-Recorder::Stored Recorder::store(Transaction& transaction, const Attempt& attempt) {
-  Table& table = transaction.table(queue::kTable);
-  const std::string_view state = final_state(attempt);
-  const bool sent = !attempt.id.empty();
-  Write write = Write::kGone;
-  if (const auto row = find_row(table, attempt); row && !state.empty()) {
-    write = table.remove(row->id());
-  } else if (row) {
-    const Delivery next = judged(attempt.dispatch.delivery, attempt.judgement);
-    QueueRow update{next, attempt.subscription().id, becomes_dead_letter(attempt),
-                    row->value(queue::kLastStatus), row->value(queue::kLastError)};
-    if (sent) {
-      update.last_status = {INT2OID, Int16GetDatum(attempt.result.status), attempt.result.status == 0};
-      update.last_error = to_value(attempt.error());
-    }
-    write = update.update(table, row->id());
+void Recorder::collect(Micros now) {
+  if (retry_busy_at_ <= now) {
+    results_.unrecorded += busy_.size();
+    std::ranges::move(std::exchange(busy_, {}), std::back_inserter(pending_));
+    retry_busy_at_ = kNever;
   }
-  // Changed since our snapshot, it may still be pending; the next try will see.
-  if (write == Write::kLocked || write == Write::kChanged) return Stored::kLocked;
+  std::ranges::move(results_.attempts, std::back_inserter(pending_));
+  results_.attempts.clear();
+  results_.awaited = false;
+  const Scheduler::ChangedHolds holds = scheduler_.take_changed_holds();
+  unsaved_holds_.insert(holds.tenants.begin(), holds.tenants.end());
+  unsaved_health_.insert(holds.subscriptions.begin(), holds.subscriptions.end());
+  unsaved_health_.insert(results_.changed_health.begin(), results_.changed_health.end());
+  results_.changed_health.clear();
+}
 
+Recorder::Stored Recorder::store(Batch& batch, const Attempt& attempt) {
+  const Write write = batch.queue.settle(attempt);
+  if (write == Write::kBusy) return Stored::kBusy;
   const bool done = write == Write::kDone;
-  if (sent || (done && !state.empty())) {
-    const int attempts = attempt.dispatch.delivery.attempts + (uses_attempt(attempt.judgement.fate) ? 1 : 0);
-    insert_history(transaction.table(history::kTable), attempt, attempts, done ? state : "");
+  // An event that was sent before its relay rolled back has no row to which an attempt could belong.
+  if (done ? attempt.sent || !attempt.final_state().empty()
+           : attempt.sent && batch.events.find(attempt.delivery().event_at)) {
+    batch.history.insert(attempt, done);
   }
-  save_consequences(attempt, done && becomes_dead_letter(attempt));
-  return done ? Stored::kAsJudged : Stored::kLogOnly;
+  save_consequences(attempt, done && attempt.makes_dead_letter());
+  return done ? Stored::kAsDecided : Stored::kLogOnly;
 }
 
-void Recorder::run(Transaction& transaction, Micros now) {
-  if (retry_locked_at_ <= now) {
-    std::ranges::move(std::exchange(locked_, {}), std::back_inserter(pending_));
-    retry_locked_at_ = kNever;
-  }
-  for (const SubscriptionPtr& subscription : std::exchange(scheduler_.limited_subscriptions, {}))
-    unsaved_health_.insert(subscription);
-  due_at_ = now;
-
-  // Answers keep arriving while this runs, but only at the back. Nothing is let go before the commit.
+void Recorder::run(Transaction& transaction) {
+  collect(current_time());
   std::vector<Stored> stored(std::min(pending_.size(), kBatch));
-  for (std::size_t i = 0; i < stored.size(); ++i) {
-    stored[i] = store(transaction, *pending_[i]);
-    transaction.breathe();
+  if (!stored.empty()) {
+    Batch batch{EventStore(transaction), Queue(transaction), History(transaction)};
+    for (std::size_t i = 0; i < stored.size(); ++i) {
+      stored[i] = store(batch, *pending_[i]);
+      transaction.keep_sending();
+    }
   }
-  transaction.flush(history::kTable);
   auto saved = unsaved_health_.begin();
-  for (std::size_t n = 0; n < kBatch / 4 && saved != unsaved_health_.end(); ++n) {
-    save_health(**saved++);
-  }
-  for (const auto& tenant : scheduler_.limited_tenants) save_hold(*tenant);
+  for (std::size_t n = 0; n < kBatch / 4 && saved != unsaved_health_.end(); ++n)
+    save_health(**saved++, current_time());
+  for (const auto& tenant : unsaved_holds_) save_hold(*tenant);
   transaction.commit();
 
-  scheduler_.limited_tenants.clear();
+  const Micros now = ran_at_ = current_time();
+  unsaved_holds_.clear();
   unsaved_health_.erase(unsaved_health_.begin(), saved);
-  ran_at_ = now = GetCurrentTimestamp();
+  results_.unrecorded -= stored.size();
   for (const Stored how : stored) {
-    AttemptPtr attempt = std::move(pending_.front());
-    pending_.pop_front();
-    if (how == Stored::kLocked) {
-      locked_.push_back(std::move(attempt));
-      retry_locked_at_ = std::min(retry_locked_at_, now + 100 * kMillisecond);
+    if (how == Stored::kBusy) {
+      busy_.push_back(std::move(pending_.front()));
+      retry_busy_at_ = std::min(retry_busy_at_, now + 100 * kMillisecond);
     } else {
-      count(*attempt, how);
-      const auto judgement = how == Stored::kAsJudged ? std::optional(attempt->judgement) : std::nullopt;
-      scheduler_.recorded(attempt->dispatch, judgement, now);
+      finish(*pending_.front(), how, now);
+    }
+    pending_.pop_front();
+  }
+  results_.awaited |= !pending_.empty() && pending_.front()->subscription().limits.ordered;
+}
+
+void Recorder::record_early(Transaction& transaction, NewDeliveries& deliveries) {
+  const std::size_t first = early_.size();
+  for (AttemptPtr& attempt : results_.attempts) {
+    // Anything but a plain success has more to write, and waits for run().
+    const bool plain =
+        attempt->decision.outcome == Outcome::kSucceeded && attempt->decision.change == HealthChange::kNone;
+    if (plain && deliveries.spare(attempt->delivery())) {
+      early_.push_back(std::move(attempt));
+    } else {
+      pending_.push_back(std::move(attempt));
     }
   }
-  due_at_ = kNever;
-  if (!pending_.empty()) due_at_ = pending_.front()->dispatch.subscription->limits.ordered ? now : now + kGap;
-  if (pending_.size() >= kBatch || !unsaved_health_.empty()) due_at_ = now;
+  results_.attempts.clear();
+  results_.unrecorded -= early_.size() - first;
+  History history(transaction);
+  for (const AttemptPtr& attempt : std::span(early_).subspan(first)) {
+    history.insert(*attempt, true);
+    transaction.keep_sending();
+  }
+}
+
+void Recorder::committed_early() {
+  const Micros now = current_time();
+  for (const AttemptPtr& attempt : early_) finish(*attempt, Stored::kAsDecided, now);
+  early_.clear();
+}
+
+void Recorder::rolled_back_early() {
+  const Micros now = current_time();
+  for (const AttemptPtr& attempt : early_) finish(*attempt, Stored::kLogOnly, now);
+  early_.clear();
+}
+
+void Recorder::finish(const Attempt& attempt, Stored stored, Micros now) {
+  count(attempt, stored);
+  scheduler_.recorded(attempt.dispatch,
+                      stored == Stored::kAsDecided ? std::optional(attempt.decision) : std::nullopt, now);
 }
 
 void Recorder::count(const Attempt& attempt, Stored stored) {
-  if (attempt.id.empty()) return;
+  if (!attempt.sent) return;
   const std::string& tenant = attempt.dispatch.route->tenant->name;
-  const Fate fate = attempt.judgement.fate;
+  const Outcome outcome = attempt.decision.outcome;
   if (attempt.result.failure == Failure::kRefused) stats_.add(tenant, Count::kViolations);
-  stats_.add(tenant, fate == Fate::kProbeFailed ? Count::kProbes : Count::kAttempts);
-  if (stored == Stored::kAsJudged && becomes_dead_letter(attempt)) stats_.add(tenant, Count::kDead);
-  if (fate == Fate::kRetry) stats_.add(tenant, Count::kRetried);
-  if (fate == Fate::kExhausted) stats_.add(tenant, Count::kExhausted);
-  if (fate == Fate::kTerminal) stats_.add(tenant, Count::kTerminal);
-  if (fate == Fate::kSucceeded) {
+  stats_.add(tenant, outcome == Outcome::kProbeFailed ? Count::kProbes : Count::kAttempts);
+  if (stored == Stored::kAsDecided && attempt.makes_dead_letter()) stats_.add(tenant, Count::kDead);
+  if (outcome == Outcome::kRetry) stats_.add(tenant, Count::kRetried);
+  if (outcome == Outcome::kExhausted) stats_.add(tenant, Count::kExhausted);
+  if (outcome == Outcome::kTerminal) stats_.add(tenant, Count::kTerminal);
+  if (outcome == Outcome::kSucceeded) {
     stats_.add(tenant, Count::kSucceeded);
-    stats_.add_latency(attempt.started_at + attempt.result.duration_us -
-                       attempt.dispatch.delivery.published_at);
+    stats_.add_latency(attempt.started_at + attempt.result.duration_us - attempt.delivery().published_at);
   }
 }
 

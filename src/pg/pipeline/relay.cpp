@@ -1,142 +1,216 @@
 #include "pg/pipeline/relay.h"
 
-#include "pg/store/tables.h"
+#include "core/event_type.h"
+#include "pg/shared/clock.h"
 
 namespace webhooks::pg {
 
 namespace {
 
-// Work is counted in deliveries. A payload adds one for each 8 kB, and a dead index entry an eighth.
+// Work is counted in deliveries. A payload adds one for each 8 kB, and a deleted row an eighth.
 constexpr int kBatch = 512;
-constexpr int kTurn = 128;
-constexpr int kBytesPerUnit = 8192;
+constexpr int kLeastTurn = 32;
+constexpr int kLeastFanOut = 128;  // an event with fewer subscribers than this is never split over turns
+constexpr int kBytesPerDelivery = 8192;
 
-// Whether any transaction, even an open one, has stored this event.
-bool is_stored_by_anyone(Datum id, Datum tenant) {
-  return call([&] {
-    Relation table = table_open(relation_named(event::kTable), AccessShareLock);
-    std::array<ScanKeyData, 2> keys;
-    ScanKeyInit(keys.data(), event::kId, BTEqualStrategyNumber, F_TEXTEQ, id);
-    ScanKeyInit(&keys[1], event::kTenant, BTEqualStrategyNumber, F_TEXTEQ, tenant);
-    SnapshotData dirty;
-    InitDirtySnapshot(dirty);
-    SysScanDesc scan = systable_beginscan(table, relation_named(event::kById), true, &dirty, 2, keys.data());
-    const bool found = systable_getnext(scan) != nullptr;
-    systable_endscan(scan);
-    table_close(table, NoLock);
-    return found;
-  });
+// The outbox's constraint has checked this already, unless it was dropped for a while.
+void check(const Event& event) {
+  if (!event.payload)
+    throw Error(ERRCODE_NOT_NULL_VIOLATION, "a row of the outbox has no payload", "Delete the row.");
+  check_text("id", event.id);
+  check_text("version", event.version);
+  check_type(event.type);
 }
 
 }  // namespace
 
 struct Relay::Batch {
   Transaction& transaction;
+  EventStore events;
   FanOut fan_out;
+  Micros now;
+  Micros wall_time;  // which deliver_at refers to
   int turn_left = 0;
-  int repeats = 0;
-  std::unordered_set<std::string> ids{};     // of this turn's events, which no scan sees yet
-  std::string unused_from{};                 // no stored event has an id from this one
-  std::optional<std::string> unused_to{""};  // up to this one, or to the end; at first the range is empty
-
-  // Ids mostly rise, so one look at the index clears all that fall before its next entry.
-  bool is_indexed(const Tuple& row) {
-    const auto id = row.get<std::string_view>(outbox::kId);
-    if (id >= unused_from && (!unused_to || id < *unused_to)) return false;
-    Scan next = transaction.table(event::kTable).scan(event::kById, {}, {row.value(outbox::kId)});
-    unused_from = id;
-    unused_to = next.next() ? std::optional(next.key<std::string>(1)) : std::nullopt;
-    return unused_to == id;
-  }
-
-  bool is_stored(const Tuple& row) {
-    Table& events = transaction.table(event::kTable);
-    return events.scan(event::kById, {row.value(outbox::kId), row.value(outbox::kTenant)})
-        .next_row()
-        .has_value();
-  }
-
-  // An open discard or erase has taken its id, and the unique index would make every tenant wait for that.
-  bool is_contested(const Tuple& row) {
-    return is_indexed(row) && !is_stored(row) &&
-           is_stored_by_anyone(row.value(outbox::kId).datum, row.value(outbox::kTenant).datum);
-  }
+  int repeats = 0;                        // in this turn
+  std::unordered_set<std::string> ids{};  // of this turn's events, which the store does not see yet
 };
 
 void Relay::configure(const Rules& rules, Micros now) {
   if (rules == rules_) return;
-  static Query newest("SELECT max(at) FROM webhooks._event");
-  static Query unfinished("SELECT DISTINCT tenant FROM webhooks._fanout WHERE event_at >= $1");
-  last_event_at_ = std::max(last_event_at_, newest.value<Micros>());
-  unfinished.each([&](Row& row) { watch_.wake(*unfanned_.insert(row.next<std::string>()).first, {}, now); },
-                  Timestamp{rules.restored_before});
-  if (rules.restored_before != rules_.restored_before) watch_.listen(false);  // look at every row again
+  last_event_at_ = std::max(last_event_at_, newest_event());
+  if (rules.relay && rules.restored_before == kLongAgo) resume_clock_from(last_event_at_);
+  for (const std::string& tenant : tenants_with_unfinished_fan_out(rules.restored_before)) {
+    unfinished_.insert(tenant);
+    watch_.wake({tenant, {}}, now);
+  }
+  if (rules.restored_before != rules_.restored_before)
+    watch_.listen(false);  // so that it looks at every row again
   watch_.listen(rules.relay);
   rules_ = rules;
 }
 
-void Relay::pace(Micros now) {
-  for (const OutboxWatch::Turn& turn : watch_.turns(now, 16)) {
-    if (scheduler_.is_supplied(turn.tenant, now)) watch_.rest(turn.tenant, turn.from, now + kMillisecond);
-  }
-}
-
-bool Relay::run(Transaction& transaction, int scale, Micros now) {
-  const int size = careful_ > 0 ? 1 : kBatch * scale;
+bool Relay::take_batch(Transaction& transaction, int scale, bool backlog, Micros now) {
   suspect_.reset();
   end_detours(now);
-  Batch batch{transaction, FanOut(transaction, catalog_, now - rules_.retention)};
-  auto turns = watch_.turns(now, size);
-  std::vector<Rest> rests;
-  int left = size;
-  for (OutboxWatch::Turn& turn : turns) {
-    if (left <= 0) break;
-    const int share =
-        std::max(kTurn * catalog_.weight_of(turn.tenant), size / static_cast<int>(turns.size()));
-    const int granted = batch.turn_left = std::min(left, share);
-    Rest& rest = rests.emplace_back(Rest{std::move(turn)});
-    rest.unfanned = unfanned_.contains(rest.turn.tenant);
-    if (rest.unfanned && rules_.fan_out) rest.unfanned = !resume_fan_out(batch, rest.turn.tenant);
-    // A tenant's events fan out in order, so new ones wait for an unfinished one.
-    if (rules_.relay && !(rest.unfanned && rules_.fan_out)) relay_rows(batch, rest, now);
-    // A turn that did nothing has met locked rows.
-    if (rest.unfanned && rules_.fan_out)
-      rest.until = now + (batch.turn_left == granted ? 100 * kMillisecond : 0);
-    // A backlog for receivers that hang is not worth a whole core and the disk.
-    if (batch.turn_left <= 0 && scheduler_.is_unanswered(rest.turn.tenant, now)) {
-      rest.until = std::max(rest.until, now + 40 * kMillisecond);
-    }
-    left -= granted - batch.turn_left + 1;
-  }
-  if (!rests.empty()) transaction.flush(event::kTable);
-  batch.fan_out.store();
-  transaction.commit();
+  int work = narrow_batches_ > 0 ? 1 : kBatch * scale;
+  const auto most = static_cast<std::size_t>(work);
+  auto first = watch_.turns(true, now, most);
+  auto others = watch_.turns(false, now, backlog ? most / kLeastTurn + 1 : 0);
+  if (first.empty() && others.empty()) return false;
 
-  now = stamp();
-  for (const Rest& rest : rests) {
-    watch_.rest(rest.turn.tenant, rest.turn.from, std::max(rest.until, now));
-    if (rest.unfanned) {
-      unfanned_.insert(rest.turn.tenant);
-    } else {
-      unfanned_.erase(rest.turn.tenant);
-    }
-  }
-  batch.fan_out.hand_over(scheduler_, now);
-  stats_.merge(batch.fan_out.stats);
-  careful_ = std::max(careful_ - 1, 0);
-  return left <= 0;
+  Batch batch{transaction, EventStore(transaction),
+              FanOut{transaction, subscriptions_, deliveries_, new_stats_, now - rules_.retention}, now,
+              wall_clock()};
+  // Turns with priority get at most half, or a stream of them could starve the tenants that have a backlog.
+  work -= take_turns(batch, std::move(first), others.empty() ? work : (work + 1) / 2);
+  work -= take_turns(batch, std::move(others), work);
+  return work <= 0 || watch_.backlog_at() <= now;
 }
 
-void Relay::failed(Micros now) {
-  if (careful_ > 0 && suspect_) {
-    // The sweep brings it back, so it is tried again and again, but holds up only its ordering key.
-    pass_over(*suspect_, suspect_key_, now);
-    ++suspect_->from.event_at;
-    watch_.rest(suspect_->tenant, suspect_->from, now);
-    careful_ = 0;
-  } else {
-    careful_ = kBatch;
+// Returns the work done.
+int Relay::take_turns(Batch& batch, std::vector<OutboxWatch::Turn> turns, int work) {
+  int done = 0;
+  for (OutboxWatch::Turn& turn : turns) {
+    if (done >= work) break;
+    const int share =
+        std::max(kLeastTurn * subscriptions_.weight_of(turn.tenant), work / static_cast<int>(turns.size()));
+    const int granted = batch.turn_left = std::min(work - done, share);
+    turns_begun_.push_back(turn);
+    take_turn(batch, turn);
+    done += granted - batch.turn_left + 1;
   }
+  return done;
+}
+
+void Relay::take_turn(Batch& batch, OutboxWatch::Turn& turn) {
+  const std::string& tenant = turn.tenant;
+  const int granted = batch.turn_left;
+  Micros next_at = kNever;
+  if (awaits_fan_out(tenant)) resume_fan_outs(batch, tenant);
+  if (rules_.relay && !awaits_fan_out(tenant)) next_at = take_events(batch, turn);
+  // A turn that could do nothing has met locked rows.
+  if (awaits_fan_out(tenant)) next_at = batch.now + (batch.turn_left == granted ? 100 * kMillisecond : 0);
+  // A backlog for receivers that hang is not worth a whole core and the disk.
+  if (batch.turn_left <= 0 && scheduler_.is_unanswered(tenant, batch.now)) {
+    next_at = std::max(next_at, batch.now + 10 * kMillisecond);
+  }
+  turn.priority -= granted - batch.turn_left;
+  watch_.end_turn(turn, std::max(next_at, batch.now));
+}
+
+// A tenant's events fan out in order, so its new ones wait for an unfinished one.
+bool Relay::awaits_fan_out(const std::string& tenant) const {
+  return rules_.fan_out && unfinished_.contains(tenant);
+}
+
+void Relay::resume_fan_outs(Batch& batch, const std::string& tenant) {
+  constexpr int kCostOfEvent = 4;
+  const Micros since = rules_.restored_before;  // a restored event waits for its subscriptions
+  for (const auto& [at, after] : unfinished_fan_outs(tenant, since, batch.turn_left / kCostOfEvent + 1)) {
+    if (batch.turn_left <= 0) break;
+    FanOut::Progress progress;
+    if (const auto event = batch.events.find(at); event && event->payload) {
+      progress = batch.fan_out.run(tenant, *event, after, std::max(batch.turn_left, kLeastFanOut));
+    }
+    batch.turn_left -= progress.work + kCostOfEvent;
+    if (advance_fan_out(tenant, at, progress.made, progress.resume_after))
+      new_stats_.add(tenant, Count::kUnmatched);
+    batch.transaction.keep_sending();
+    if (progress.resume_after) return;
+  }
+  if (has_unfinished_fan_out(tenant, since)) return;
+  unfinished_.erase(tenant);
+  finished_.push_back(tenant);
+}
+
+// Moves the turn's position on, and returns when the row there is due; kNever at the end of the tenant's
+// rows.
+Micros Relay::take_events(Batch& batch, OutboxWatch::Turn& turn) {
+  const std::string& tenant = turn.tenant;
+  const OutboxPosition start = turn.from;
+  OutboxPosition next{kNever};
+  batch.ids.clear();
+  batch.repeats = 0;
+  int passed = 0;
+  for (OutboxCursor cursor(batch.transaction, tenant, start); cursor.next();) {
+    turn.from = cursor.position();
+    // The first position may hold a deleted row, and a turn that stopped there would never get on.
+    const bool spent = batch.turn_left <= 0 && turn.from > start;
+    if (turn.from.relay_at > batch.now || spent || awaits_fan_out(tenant)) {
+      next = std::min(next, turn.from);
+      break;
+    }
+    auto event = turn.from.created_at < rules_.restored_before ? std::nullopt : cursor.event();
+    const std::string_view key = event ? event->ordering_key.value_or("") : "";
+    if (event && narrow_batches_ > 0) suspect_ = {turn, std::string(key)};
+    if (const Micros early_by = event ? event->deliver_at.value_or(0) - batch.wall_time : 0; early_by > 0) {
+      const OutboxPosition later{batch.now + early_by, event->created_at};
+      if (cursor.postpone(later.relay_at)) next = std::min(next, later);
+      --batch.turn_left;
+    } else if (!event || is_passed_over(tenant, key) || !take_event(batch, cursor, tenant, *event)) {
+      pass_over(turn, key, batch.now);  // the sweep comes back for it
+      if (++passed % 8 == 0) --batch.turn_left;
+    }
+    batch.transaction.keep_sending();
+  }
+  if (batch.repeats > 0) count_repeats(tenant, batch.repeats);
+  new_stats_.add(tenant, Count::kRepeats, batch.repeats);
+  if (next.relay_at != kNever) turn.from = next;
+  return next.relay_at;
+}
+
+// False if another transaction has the row or its id.
+bool Relay::take_event(Batch& batch, OutboxCursor& cursor, const std::string& tenant, Event& event) {
+  check(event);
+  const EventStore::IdUse use = batch.events.use_of_id(event);
+  if (use == EventStore::IdUse::kContested || !cursor.remove()) return false;
+  batch.turn_left -= 1 + static_cast<int>(event.payload.size() / kBytesPerDelivery);
+  if (use == EventStore::IdUse::kTaken || !batch.ids.emplace(event.id).second) {
+    ++batch.repeats;
+  } else {
+    store_and_fan_out(batch, tenant, event);
+  }
+  return true;
+}
+
+void Relay::store_and_fan_out(Batch& batch, const std::string& tenant, Event& event) {
+  event.at = last_event_at_ = std::max(last_event_at_ + 1, stamp());
+  FanOut::Progress progress{0, 0, ""};
+  if (rules_.fan_out)
+    progress = batch.fan_out.run(tenant, event, "", std::max(batch.turn_left, kLeastFanOut));
+  batch.turn_left -= std::max(progress.work - 1, 0);
+  batch.events.insert(event, progress.made);
+  new_stats_.add(tenant, Count::kEvents);
+  if (progress.resume_after) {
+    postpone_fan_out(tenant, {event.at, *progress.resume_after});
+    unfinished_.insert(tenant);
+  } else if (progress.made == 0) {
+    new_stats_.add(tenant, Count::kUnmatched);
+  }
+}
+
+void Relay::committed() {
+  stats_.merge(std::exchange(new_stats_, {}));
+  turns_begun_.clear();
+  finished_.clear();
+  narrow_batches_ = std::max(narrow_batches_ - 1, 0);
+}
+
+void Relay::rolled_back(bool by_error, Micros now) {
+  new_stats_ = {};
+  for (const OutboxWatch::Turn& turn : std::exchange(turns_begun_, {})) watch_.wake(turn, now);
+  for (std::string& tenant : std::exchange(finished_, {})) unfinished_.insert(std::move(tenant));
+  if (!by_error) return;
+  if (!suspect_) {
+    narrow_batches_ = 2 * kBatch;
+    return;
+  }
+  // The sweep brings the row back, so it is tried again and again, but holds up only its ordering key.
+  OutboxWatch::Turn& turn = suspect_->turn;
+  pass_over(turn, suspect_->ordering_key, now);
+  ++turn.from.created_at;
+  watch_.end_turn(turn, now);
+  narrow_batches_ = 0;
 }
 
 void Relay::pass_over(const OutboxWatch::Turn& row, std::string_view key, Micros now) {
@@ -151,114 +225,13 @@ bool Relay::is_passed_over(const std::string& tenant, std::string_view key) cons
   return detour != detours_.end() && detour->second.keys.contains(key);
 }
 
-// While any of the rows is left, the sweep makes sure that the relay runs and gets here.
+// While any of a detour's rows is left, the sweep makes sure that the relay runs and gets here.
 void Relay::end_detours(Micros now) {
   std::erase_if(detours_, [&](const auto& entry) {
     const auto& [tenant, detour] = entry;
-    if (detour.ends_at <= now) watch_.wake(tenant, detour.from, now);
+    if (detour.ends_at <= now) watch_.wake({tenant, detour.from}, now);
     return detour.ends_at <= now;
   });
-}
-
-// True when the tenant has no unfinished event left.
-bool Relay::resume_fan_out(Batch& batch, const std::string& tenant) {
-  static Query unfinished(
-      "SELECT event_at, after_subscription FROM webhooks._fanout WHERE tenant = $1 AND event_at >= $2 "
-      "ORDER BY event_at LIMIT $3 FOR UPDATE SKIP LOCKED");
-  static Query save("SELECT webhooks._fanned_out($1, $2, $3, $4)");
-  static Query any_left("SELECT EXISTS (SELECT FROM webhooks._fanout WHERE tenant = $1 AND event_at >= $2)");
-  const Timestamp own_since{rules_.restored_before};  // a restored event waits for its subscriptions
-  std::vector<std::pair<Micros, std::string>> events;
-  unfinished.each(
-      [&](Row& row) {
-        const auto at = row.next<Micros>();
-        events.emplace_back(at, row.next<std::string>());
-      },
-      tenant, own_since, std::int64_t{batch.turn_left / 4 + 1});
-  for (const auto& [at, after] : events) {
-    if (batch.turn_left <= 0) break;
-    const auto row = find_event(batch.transaction, at);
-    FanOut::Progress progress;
-    if (row && !row->value(event::kPayload).null) {
-      progress = batch.fan_out.run(tenant, Event::read(*row), after, batch.turn_left);
-    }
-    batch.turn_left -= progress.examined + 4;
-    const bool unmatched = save.value<bool>(tenant, Timestamp{at}, progress.queued, progress.resume_after);
-    if (unmatched) batch.fan_out.stats.add(tenant, Count::kUnmatched);
-    batch.transaction.breathe();
-  }
-  return !any_left.value<bool>(tenant, own_since);
-}
-
-void Relay::relay_rows(Batch& batch, Rest& rest, Micros now) {
-  Table& outbox = batch.transaction.table(outbox::kTable);
-  const std::string& tenant = rest.turn.tenant;
-  const Position start = rest.turn.from;
-  batch.ids.clear();
-  batch.repeats = 0;
-  int passed = 0;
-  for (Scan scan = scan_outbox(outbox, tenant, start); scan.next();) {
-    rest.turn.from = outbox_position(scan);
-    // Rows that share a position can be passed only together.
-    const bool spent = batch.turn_left <= 0 && (rest.turn.from > start || !batch.ids.empty());
-    if (rest.turn.from.due > now || spent || (rest.unfanned && rules_.fan_out)) {
-      rest.until = rest.turn.from.due;
-      break;
-    }
-    const auto row = rest.turn.from.event_at < rules_.restored_before ? std::nullopt : scan.row();
-    const auto key = row ? row->get<std::string_view>(outbox::kOrderingKey) : "";
-    const bool may_go = row && !is_passed_over(tenant, key);
-    if (may_go && careful_ > 0) std::tie(suspect_, suspect_key_) = std::pair(rest.turn, key);
-    // A locked or contested row is left for the sweep.
-    if (may_go && !batch.is_contested(*row) && outbox.remove(row->id()) == Write::kDone) {
-      relay_row(batch, rest, *row);
-    } else {
-      pass_over(rest.turn, key, now);
-      if (++passed % 8 == 0) --batch.turn_left;
-    }
-    batch.transaction.breathe();
-  }
-  static Query count_repeats("INSERT INTO webhooks._repeat VALUES (clock_timestamp(), $1, $2)");
-  if (batch.repeats > 0) count_repeats.run(tenant, batch.repeats);
-  batch.fan_out.stats.add(tenant, Count::kRepeats, batch.repeats);
-}
-
-bool Relay::is_repeat(Batch& batch, const Tuple& row) {
-  if (!batch.ids.emplace(row.get<std::string_view>(outbox::kId)).second) return true;
-  return batch.is_indexed(row) && batch.is_stored(row);
-}
-
-void Relay::relay_row(Batch& batch, Rest& rest, const Tuple& row) {
-  const std::string& tenant = rest.turn.tenant;
-  Table& events = batch.transaction.table(event::kTable);
-  const auto text = [&](int column) { return row.get<std::string_view>(column); };
-  const Value payload = row.value(outbox::kPayload);
-  batch.turn_left -= 1 + static_cast<int>(payload_size(payload.datum) / kBytesPerUnit);
-  if (is_repeat(batch, row)) {
-    ++batch.repeats;
-    return;
-  }
-
-  last_event_at_ = std::max(last_event_at_ + 1, stamp());
-  const Event event{
-      last_event_at_,      rest.turn.from.event_at, rest.turn.from.due,         text(outbox::kId),
-      text(outbox::kType), text(outbox::kVersion),  text(outbox::kOrderingKey), payload};
-  FanOut::Progress progress{0, 0, ""};
-  if (rules_.fan_out) progress = batch.fan_out.run(tenant, event, "", std::max(batch.turn_left, kTurn));
-  batch.turn_left -= std::max(progress.examined - 1, 0);
-  events.insert({to_value(event.at), row.value(outbox::kCreatedAt), row.value(outbox::kDeliverAt),
-                 to_value(progress.queued), to_value(false), row.value(outbox::kId),
-                 row.value(outbox::kTenant), row.value(outbox::kType), row.value(outbox::kVersion),
-                 row.value(outbox::kOrderingKey), row.value(outbox::kSubject),
-                 events.compressed(event::kPayload, payload)});
-  batch.fan_out.stats.add(tenant, Count::kEvents);
-  if (progress.resume_after) {
-    static Query postpone("INSERT INTO webhooks._fanout VALUES ($1, $2, $3)");
-    postpone.run(tenant, Timestamp{event.at}, *progress.resume_after);
-    rest.unfanned = true;
-  } else if (progress.queued == 0) {
-    batch.fan_out.stats.add(tenant, Count::kUnmatched);
-  }
 }
 
 }  // namespace webhooks::pg

@@ -1,10 +1,12 @@
 #include "pg/pipeline/senders.h"
 
+#include "pg/support/clock.h"
+
 namespace webhooks::pg {
 
 namespace {
 
-constexpr int kStrikes = 2;
+constexpr int kSuspectAfter = 2;
 constexpr int kWorthSharing = 16;  // slots of one host; with fewer, a second set of connections does not pay
 constexpr Micros kReliefStay = kMinute;  // as long as its idle connections last
 constexpr Micros kGrace = 10 * kSecond;  // past a request's own deadline, its sender is taken to hang
@@ -42,9 +44,9 @@ void Senders::lose(Process& process, const std::string& cause, Micros now) {
   const bool guilty = greeted && &process == &isolation();
   std::unordered_set<const Host*> struck;
   for (auto& [id, attempt] : std::exchange(process.in_flight, {})) {
-    if (greeted && struck.insert(&host_of(*attempt)).second) ++host_of(*attempt).strikes;
+    if (greeted && struck.insert(&host_of(*attempt)).second) ++host_of(*attempt).sender_deaths;
     attempt->result.failure = guilty ? Failure::kSenderCrash : Failure::kLocal;
-    attempt->result.duration_us = static_cast<std::uint32_t>(now - attempt->started_at);
+    attempt->result.duration_us = static_cast<std::uint32_t>(now - attempt->sent_at);
     done_(std::move(attempt), true);
   }
 }
@@ -58,13 +60,14 @@ void Senders::retire(Process& process, Micros now) {
   process.restart_at = place.started_at + kSecond / 10;
 }
 
-Micros Senders::tend(Micros now) {
+Micros Senders::tend() {
+  const Micros now = steady_clock();
   const bool check = checked_at_ + kSecond <= now;
   if (check) checked_at_ = now;
   const auto is_overdue = [&](const auto& entry) {
-    return entry.second->started_at + entry.second->timeout + kGrace < now;
+    return entry.second->sent_at + entry.second->timeout + kGrace < now;
   };
-  Micros next = kNever;
+  Micros next = now + kSecond;
   for (Process& process : processes_) {
     if (check && process.link) {
       const bool mute = !process.link->hello() && process.started_at + kGrace < now;
@@ -78,15 +81,16 @@ Micros Senders::tend(Micros now) {
     if (!process.link && process.restart_at <= now) start(process, now);
     if (!process.link) next = std::min(next, process.restart_at);
   }
-  return next;
+  return next - now;
 }
 
 bool Senders::ready() const {
   return count_ > 0 && std::ranges::all_of(std::span(processes_).first(count_), &Process::greeted);
 }
 
-bool Senders::admits(const Attempt& attempt, Micros now) {
-  if (host_of(attempt).strikes < kStrikes) return true;
+bool Senders::admits(const Attempt& attempt) {
+  if (host_of(attempt).sender_deaths < kSuspectAfter) return true;
+  const Micros now = steady_clock();
   Process& process = isolation();
   if (!process.link && process.restart_at <= now) start(process, now);
   return process.link &&
@@ -99,13 +103,13 @@ std::size_t Senders::in_service(Micros now) const {
 
 Senders::Process& Senders::choose(const Attempt& attempt) {
   const Host& host = host_of(attempt);
-  if (host.strikes >= kStrikes) return isolation();
+  if (host.sender_deaths >= kSuspectAfter) return isolation();
   Process* chosen = &processes_[host.number % count_];
   Train* train = attempt.dispatch.train.get();
   if (train == nullptr) return *chosen;
   if (train->sender) return processes_[*train->sender];
   if (host.in_flight >= kWorthSharing) {
-    shared_at_ = attempt.started_at;
+    shared_at_ = attempt.sent_at;
     for (Process& other : std::span(processes_).first(in_service(shared_at_))) {
       if (other.greeted() && other.in_flight.size() < chosen->in_flight.size()) chosen = &other;
     }
@@ -134,7 +138,7 @@ void Senders::flush() {
   }
 }
 
-void Senders::receive(Micros now) {
+void Senders::receive() {
   for (Process& process : processes_) {
     try {
       while (const auto message = process.link ? process.link->receive() : std::nullopt) {
@@ -142,13 +146,13 @@ void Senders::receive(Micros now) {
         auto entry = process.in_flight.extract(result != nullptr ? result->id : 0);
         if (result == nullptr || !entry) throw ProtocolError("it answered what was not asked");
         entry.mapped()->result = *result;
-        host_of(*entry.mapped()).strikes = 0;
+        host_of(*entry.mapped()).sender_deaths = 0;
         done_(std::move(entry.mapped()), false);
       }
     } catch (const ProtocolError& error) {
-      lose(process, error.what(), now);
+      lose(process, error.what(), steady_clock());
     }
-    if (process.link && process.link->outdated()) retire(process, now);
+    if (process.link && process.link->outdated()) retire(process, steady_clock());
   }
 }
 

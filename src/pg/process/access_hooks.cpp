@@ -20,6 +20,7 @@ ExecutorCheckPerms_hook_type previous_check = nullptr;
 ExecutorStart_hook_type previous_start = nullptr;
 object_access_hook_type previous_access = nullptr;
 ProcessUtility_hook_type previous_utility = nullptr;
+emit_log_hook_type previous_log = nullptr;
 
 bool is_our_schema(Oid schema) {
   return call([&] {
@@ -165,12 +166,23 @@ void on_utility(PlannedStmt* plan, const char* text, bool read_only, ProcessUtil
       plan, text, read_only, context, parameters, environment, destination, completion);
 }
 
+// The server checks the NOT NULL of the outbox's key before our constraint runs, and would log the payload
+// twice: with the row that failed, and with the statement.
+void on_log(ErrorData* error) {
+  if (error->sqlerrcode == ERRCODE_NOT_NULL_VIOLATION && is_about_outbox(*error)) {
+    error->detail = nullptr;
+    error->hide_stmt = error->hide_ctx = true;
+  }
+  if (previous_log != nullptr) previous_log(error);
+}
+
 }  // namespace
 
 void install_access_hooks() {
   previous_check = std::exchange(ExecutorCheckPerms_hook, on_check);
   previous_start = std::exchange(ExecutorStart_hook, on_start);
   previous_access = std::exchange(object_access_hook, on_access);
+  previous_log = std::exchange(emit_log_hook, on_log);
   previous_utility = std::exchange(ProcessUtility_hook, on_utility);
 }
 

@@ -13,7 +13,7 @@ namespace {
 // Nothing that a database's owner can set may steer the worker. Statistics on queue tables are always
 // stale, so its plans use indexes whatever they say.
 void pin_session() {
-  static constexpr std::array<std::pair<const char*, const char*>, 19> kSettings{{
+  static constexpr std::array<std::pair<const char*, const char*>, 20> kSettings{{
       {"search_path", "pg_catalog, pg_temp"},
       {"role", "none"},
       {"application_name", "webhooks"},
@@ -31,6 +31,7 @@ void pin_session() {
       {"enable_hashjoin", "off"},
       {"enable_mergejoin", "off"},
       {"enable_indexscan", "on"},
+      {"enable_tidscan", "on"},
       {"enable_nestloop", "on"},
       {"webhooks.tenant", ""},
   }};
@@ -58,10 +59,10 @@ void wait_for_update(Slot& slot, const Installation& installation) {
   report(WARNING, "webhooks sends nothing, as " + problem);
   WorkerStatus status{};
   status.pid = MyProcPid;
-  status.started_at = GetCurrentTimestamp();
+  status.started_at = wall_clock();
   set_text(status.problem, problem);
   while (!is_evicted(MyDatabaseId) && look(false) == installation) {
-    status.heartbeat_at = GetCurrentTimestamp();
+    status.heartbeat_at = wall_clock();
     slot.set_status(status);
     nap(kSecond);
   }

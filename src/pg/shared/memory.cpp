@@ -68,15 +68,6 @@ void wake_launcher() {
   if (Latch* latch = shared().launcher) SetLatch(latch);
 }
 
-Micros stamp() {
-  const Micros now = GetCurrentTimestamp();
-  auto& clock = shared().clock;
-  Micros last = clock.load(std::memory_order_relaxed);
-  while (!clock.compare_exchange_weak(last, std::max(now, last + 1))) {
-  }
-  return std::max(now, last + 1);
-}
-
 void set_text(WorkerStatus::Text& field, const std::string& text) {
   const int length =
       pg_mbcliplen(text.data(), static_cast<int>(text.size()), static_cast<int>(field.size()) - 1);

@@ -3,7 +3,7 @@
 
 #include "pg/store/captured_events.h"
 
-#include "pg/store/tables.h"
+#include "pg/store/layout.h"
 #include "pg/support/query.h"
 #include "pg/support/run_as.h"
 
@@ -11,7 +11,7 @@ namespace webhooks::pg {
 
 Oid outbox_owner() {
   return call([] {
-    Relation relation = table_open(relation_named(outbox::kTable), AccessShareLock);
+    Relation relation = table_open(relation_named(kOutboxName), AccessShareLock);
     const Oid owner = relation->rd_rel->relowner;
     table_close(relation, AccessShareLock);
     return owner;
@@ -21,10 +21,15 @@ Oid outbox_owner() {
 bool is_outbox(Oid relation) {
   return call([&] {
     const char* name = get_rel_name(relation);
-    return name != nullptr && std::strcmp(name, outbox::kTable) == 0 &&
+    return name != nullptr && std::strcmp(name, kOutboxName) == 0 &&
            get_rel_namespace(relation) == get_namespace_oid("webhooks", true) &&
            OidIsValid(get_extension_oid("webhooks", true));
   });
+}
+
+bool is_about_outbox(const ErrorData& error) {
+  return error.schema_name != nullptr && error.table_name != nullptr &&
+         std::strcmp(error.schema_name, "webhooks") == 0 && std::strcmp(error.table_name, kOutboxName) == 0;
 }
 
 void insert_captured_event(Oid owner, const CapturedEvent& event) {

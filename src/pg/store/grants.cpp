@@ -4,7 +4,7 @@
 #include "pg/store/grants.h"
 
 #include "pg/store/captured_events.h"
-#include "pg/store/tables.h"
+#include "pg/store/layout.h"
 #include "pg/support/query.h"
 #include "pg/support/run_as.h"
 

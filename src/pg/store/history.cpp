@@ -2,11 +2,41 @@
 
 #include <netinet/in.h>
 
+#include "core/ids.h"
+#include "pg/store/table.h"
+
 namespace webhooks::pg {
 
 namespace {
 
-constexpr Value kNull{InvalidOid, 0, true};
+constexpr Layout::Column kColumns[] = {{"event_at", TIMESTAMPTZOID}, {"subscription_key", INT8OID},
+                                       {"at", TIMESTAMPTZOID},       {"context_key", INT8OID},
+                                       {"duration_us", INT4OID},     {"attempts", INT4OID},
+                                       {"status", INT2OID},          {"probe", BOOLOID},
+                                       {"was_dead", BOOLOID},        {"state", TEXTOID},
+                                       {"error", TEXTOID},           {"detail", TEXTOID},
+                                       {"location", TEXTOID},        {"response", TEXTOID},
+                                       {"attempt_id", TEXTOID}};
+constexpr Layout kHistory{"_history", kColumns};
+
+constexpr Layout::Column kContextColumns[] = {{"key", INT8OID},          {"subscription_key", INT8OID},
+                                              {"day", TIMESTAMPTZOID},   {"key_ids", TEXTOID},
+                                              {"remote_ip", INETOID},    {"tls_version", TEXTOID},
+                                              {"cert_sha256", BYTEAOID}, {"egress_profile", TEXTOID}};
+constexpr Layout kContexts{"_attempt_context", kContextColumns};
+constexpr IndexLayout kContextsByKey{"_attempt_context_pkey", 1, {0}};
+
+Value text(std::string_view value) { return value.empty() ? kNull : to_value(value); }
+
+template <class T>
+std::string_view bytes_in(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+template <class T>
+std::string_view bytes_in(const std::optional<T>& value) {
+  return value ? bytes_in(*value) : "";
+}
 
 Value inet_value(const std::array<std::uint8_t, 16>& bytes) {
   in6_addr address{};
@@ -22,23 +52,38 @@ Value inet_value(const std::array<std::uint8_t, 16>& bytes) {
 
 }  // namespace
 
-void insert_history(Table& history, const Attempt& attempt, int attempts, std::string_view state) {
-  const Delivery& delivery = attempt.dispatch.delivery;
+History::History(Transaction& transaction)
+    : rows_(transaction.table(kHistory)), contexts_(transaction.table(kContexts)) {}
+
+std::int64_t History::store_context(const Attempt& attempt) {
   const Result& result = attempt.result;
-  const auto text = [](std::string_view value) { return value.empty() ? kNull : to_value(value); };
-  const auto& digest = result.cert_sha256;
-  const std::array tls{'T', 'L', 'S', 'v', '1', '.', static_cast<char>('0' + result.tls_minor)};
-  history.insert({to_value(delivery.event_at), to_value(attempt.started_at),
-                  attempt.id.empty() ? kNull : to_value(static_cast<std::int32_t>(result.duration_us)),
-                  to_value(attempts),
-                  result.status == 0 ? kNull : to_value(static_cast<std::int16_t>(result.status)),
-                  to_value(attempt.judgement.fate == Fate::kProbeFailed), to_value(false), text(state),
-                  text(delivery.id), text(attempt.subscription().id), text(attempt.id), text(attempt.key_ids),
-                  text(attempt.judgement.fate == Fate::kErased ? "erased" : attempt.error()),
-                  result.remote_ip ? inet_value(*result.remote_ip) : kNull,
-                  result.tls_minor == 0 ? kNull : text({tls.data(), tls.size()}),
-                  digest ? text({reinterpret_cast<const char*>(digest->data()), digest->size()}) : kNull,
-                  text(attempt.profile)});
+  const std::int64_t subscription = attempt.subscription().key;
+  const Micros day = attempt.delivery().event_at / kDay * kDay;
+  // Key ids and profile names hold no space, so a space keeps them apart.
+  const std::int64_t key =
+      key_of({bytes_in(subscription), bytes_in(day), bytes_in(result.tls_minor), attempt.key_ids, " ",
+              attempt.profile, " ", bytes_in(result.remote_ip), bytes_in(result.cert_sha256)});
+  // Only the worker writes and purges these rows, so nothing can come between the look and the insert.
+  if (stored_contexts_.insert(key).second && !contexts_.scan(kContextsByKey, {to_value(key)}).next_row()) {
+    contexts_.insert({to_value(key), to_value(subscription), to_value(day), text(attempt.key_ids),
+                      result.remote_ip ? inet_value(*result.remote_ip) : kNull,
+                      result.tls_minor == 0 ? kNull : text("TLSv1." + std::to_string(result.tls_minor)),
+                      text(bytes_in(result.cert_sha256)), text(attempt.profile)});
+  }
+  return key;
+}
+
+void History::insert(const Attempt& attempt, bool ends_delivery) {
+  const Result& result = attempt.result;
+  const Outcome outcome = attempt.decision.outcome;
+  rows_.insert({to_value(attempt.delivery().event_at), to_value(attempt.subscription().key),
+                to_value(attempt.started_at), attempt.sent ? to_value(store_context(attempt)) : kNull,
+                attempt.sent ? to_value(static_cast<std::int32_t>(result.duration_us)) : kNull,
+                to_value(attempt.delivery().attempts + (uses_attempt(outcome) ? 1 : 0)),
+                result.status == 0 ? kNull : to_value(static_cast<std::int16_t>(result.status)),
+                to_value(outcome == Outcome::kProbeFailed), to_value(false),
+                text(ends_delivery ? attempt.final_state() : ""), text(attempt.error()), kNull, kNull, kNull,
+                kNull});
 }
 
 }  // namespace webhooks::pg

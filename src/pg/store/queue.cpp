@@ -1,87 +1,117 @@
 #include "pg/store/queue.h"
 
-#include "pg/store/tables.h"
+#include "core/ids.h"
+#include "pg/store/table.h"
 
 namespace webhooks::pg {
 
 namespace {
 
+enum Column {
+  kEventAt,
+  kSubscriptionKey,
+  kDue,
+  kLane,
+  kLimited,
+  kSpent,
+  kAttempts,
+  kOrderKey,
+  kReplayedAt,
+  kLastStatus,
+  kLastError,
+  kLastDetail
+};
+constexpr Layout::Column kColumns[] = {{"event_at", TIMESTAMPTZOID},
+                                       {"subscription_key", INT8OID},
+                                       {"due", TIMESTAMPTZOID},
+                                       {"lane", CHAROID},
+                                       {"limited", BOOLOID},
+                                       {"spent", INT2OID},
+                                       {"attempts", INT4OID},
+                                       {"order_key", INT8OID},
+                                       {"replayed_at", TIMESTAMPTZOID},
+                                       {"last_status", INT2OID},
+                                       {"last_error", TEXTOID},
+                                       {"last_detail", TEXTOID}};
+constexpr Layout kQueue{"_queue", kColumns};
+constexpr IndexLayout kByEvent{"_queue_pkey", 2, {kEventAt, kSubscriptionKey}};
+constexpr IndexLayout kBySubscription{"_queue_subscription", 2, {kSubscriptionKey, kEventAt}};
+constexpr IndexLayout kByDue{"_queue_due", 4, {kSubscriptionKey, kLane, kDue, kEventAt}, true};
+constexpr IndexLayout kByOrder{"_queue_order", 3, {kSubscriptionKey, kOrderKey, kEventAt}, true};
+
+constexpr std::string_view kLaneCodes = "frpt";  // by Lane
+constexpr char kDeadLane = 'd';
 constexpr int kScanStep = 2000;  // index entries
 
-char code_of(Lane lane) { return queue::kLaneCodes[static_cast<std::size_t>(lane)]; }
+Value lane_value(Lane lane, bool dead = false) {
+  return to_value(dead ? kDeadLane : kLaneCodes[static_cast<std::size_t>(lane)]);
+}
 
 // Nothing for a dead letter.
 std::optional<Delivery> read_delivery(const Tuple& row) {
-  const auto lane = queue::kLaneCodes.find(row.get<char>(queue::kLane));
+  const auto lane = kLaneCodes.find(row.get<char>(kLane));
   if (lane == std::string_view::npos) return std::nullopt;
   Delivery delivery;
-  delivery.id = row.get<std::string_view>(queue::kId);
   delivery.lane = static_cast<Lane>(lane);
-  delivery.limited = row.get<bool>(queue::kLimited);
-  delivery.attempts = row.get<std::int32_t>(queue::kAttempts);
-  delivery.spent = row.get<std::int16_t>(queue::kSpent);
-  delivery.event_at = row.get<Micros>(queue::kEventAt);
-  delivery.due = row.get<Micros>(queue::kDue);
-  delivery.replayed_at = row.get(queue::kReplayedAt, kLongAgo);
-  if (!row.value(queue::kOrderKey).null) delivery.order_key = row.get<std::int64_t>(queue::kOrderKey);
-  delivery.row = row.id();
+  delivery.limited = row.get<bool>(kLimited);
+  delivery.attempts = row.get<std::int32_t>(kAttempts);
+  delivery.spent = row.get<std::int16_t>(kSpent);
+  delivery.event_at = row.get<Micros>(kEventAt);
+  delivery.due = row.get<Micros>(kDue);
+  delivery.replayed_at = row.get(kReplayedAt, kLongAgo);
+  delivery.order_key = row.optional<std::int64_t>(kOrderKey);
   return delivery;
 }
 
 }  // namespace
 
-Event Event::read(const Tuple& row) {
-  const auto created_at = row.get<Micros>(event::kCreatedAt);
-  return {row.get<Micros>(event::kAt),
-          created_at,
-          std::max(created_at, row.get(event::kDeliverAt, kLongAgo)),
-          row.get<std::string_view>(event::kId),
-          row.get<std::string_view>(event::kType),
-          row.get<std::string_view>(event::kVersion),
-          row.get<std::string_view>(event::kOrderingKey),
-          row.value(event::kPayload)};
+Queue::Queue(Transaction& transaction) : table_(transaction.table(kQueue)), events_(transaction) {}
+
+void Queue::insert(const Subscription& subscription, const Delivery& delivery, std::string_view error) {
+  const bool dead = !error.empty();
+  table_.insert({to_value(delivery.event_at), to_value(subscription.key), to_value(delivery.due),
+                 lane_value(delivery.lane, dead), to_value(false), to_value(std::int16_t{0}), to_value(0),
+                 dead ? kNull : to_value(delivery.order_key), kNull, kNull, dead ? to_value(error) : kNull,
+                 kNull});
 }
 
-std::shared_ptr<const Envelope> Event::envelope() const {
-  // Publishing has checked that these convert, and in a UTF8 database converting is only checking again.
-  const auto utf8 = [](std::string_view text) {
-    return GetDatabaseEncoding() == PG_UTF8 ? text : to_utf8(text);
+Write Queue::settle(const Attempt& attempt) {
+  const Delivery& delivery = attempt.delivery();
+  const auto row =
+      table_.scan(kByEvent, {to_value(delivery.event_at), to_value(attempt.subscription().key)}).next_row();
+  if (!row || row->get(kReplayedAt, kLongAgo) != delivery.replayed_at) return Write::kGone;
+  // It can expire in flight, and then only a success is news.
+  if (row->get<char>(kLane) == kDeadLane && attempt.decision.outcome != Outcome::kSucceeded)
+    return Write::kGone;
+  if (!attempt.final_state().empty()) return table_.remove(*row);
+
+  const Delivery next = apply_decision(delivery, attempt.decision);
+  const bool dead = attempt.makes_dead_letter();
+  const auto if_sent = [&](Column column, Value value) {
+    return std::pair(column, attempt.sent ? value : row->value(column));
   };
-  return std::make_shared<Envelope>(utf8(id), type, utf8(version), created_at, utf8(bytes_of(payload.datum)));
+  return table_.update(
+      *row,
+      {{kDue, to_value(next.due)},
+       {kLane, lane_value(next.lane, dead)},
+       {kLimited, to_value(next.limited)},
+       {kSpent, to_value(static_cast<std::int16_t>(next.spent))},
+       {kAttempts, to_value(next.attempts)},
+       {kOrderKey, dead ? kNull : to_value(next.order_key)},
+       if_sent(kLastStatus, {INT2OID, Int16GetDatum(attempt.result.status), attempt.result.status == 0}),
+       if_sent(kLastError, to_value(attempt.error()))});
 }
 
-std::optional<Tuple> find_event(Transaction& transaction, Micros at) {
-  return transaction.table(event::kTable).scan(event::kByAt, {to_value(at)}).next_row();
-}
-
-template <class Store>
-auto QueueRow::write(Store store) const {
-  const Delivery& d = delivery;
-  return store({to_value(d.event_at), to_value(d.due), to_value(dead ? queue::kDead : code_of(d.lane)),
-                to_value(d.limited), to_value(static_cast<std::int16_t>(d.spent)), to_value(d.attempts),
-                to_value(subscription_id), to_value(d.id), to_value(dead ? std::nullopt : d.order_key),
-                Value{InvalidOid, TimestampTzGetDatum(d.replayed_at), d.replayed_at == kLongAgo}, last_status,
-                last_error});
-}
-
-void QueueRow::insert(Table& queue) const {
-  write([&](Table::Values columns) { queue.insert(columns); });
-}
-
-Write QueueRow::update(Table& queue, RowId row) const {
-  return write([&](Table::Values columns) { return queue.update(row, columns); });
-}
-
-bool StoredQueue::scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) {
-  Table& table = transaction_.table(queue::kTable);
+bool Queue::scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) {
+  const Value key = to_value(subscription_key(subscription));
   const bool first = lane == Lane::kFirst;
-  Scan scan = first ? table.scan(queue::kBySubscription, {to_value(subscription)}, {to_value(from.event_at)})
-                    : table.scan(queue::kByDue, {to_value(subscription), to_value(code_of(lane))},
-                                 {to_value(from.due), to_value(from.event_at)});
+  Scan scan =
+      first ? table_.scan(kBySubscription, {key}, {to_value(from.event_at)})
+            : table_.scan(kByDue, {key, lane_value(lane)}, {to_value(from.due), to_value(from.event_at)});
   for (int budget = kScanStep; scan.next(); --budget) {
-    // It stays on the last entry seen: the caller knows which rows it holds.
+    // The position stays on the last entry seen, since the caller knows which rows it already holds.
     from =
-        first ? Position{kLongAgo, scan.key<Micros>(2)} : Position{scan.key<Micros>(3), scan.key<Micros>(4)};
+        first ? Position{kLongAgo, scan.key<Micros>(1)} : Position{scan.key<Micros>(2), scan.key<Micros>(3)};
     if (budget == 0) return false;
     const auto row = scan.row();
     if (!row) continue;
@@ -91,30 +121,45 @@ bool StoredQueue::scan(const std::string& subscription, Lane lane, Position& fro
   return true;
 }
 
-std::optional<Delivery> StoredQueue::first_of_key(const std::string& subscription, std::int64_t key,
-                                                  Micros from) {
-  const auto row = transaction_.table(queue::kTable)
-                       .scan(queue::kByOrder, {to_value(subscription), to_value(key)}, {to_value(from)})
-                       .next_row();
+std::optional<Delivery> Queue::first_of_key(const std::string& subscription, std::int64_t key, Micros from) {
+  const auto row =
+      table_.scan(kByOrder, {to_value(subscription_key(subscription)), to_value(key)}, {to_value(from)})
+          .next_row();
   return row ? read_delivery(*row) : std::nullopt;
 }
 
-bool StoredQueue::load(Delivery& delivery, const std::function<bool(std::int64_t)>& fits) {
-  auto loaded = loaded_.find(delivery.event_at);
-  if (loaded == loaded_.end()) {
-    const auto row = find_event(transaction_, delivery.event_at);
-    if (!row || row->value(event::kPayload).null) return true;  // erased
-    const Event event = Event::read(*row);
-    const std::int64_t bytes = payload_size(event.payload.datum);
-    if (!fits(bytes)) return false;
-    loaded = loaded_.emplace(delivery.event_at, Loaded{event.envelope(), event.due, bytes}).first;
-  } else if (!fits(loaded->second.bytes)) {
-    return false;
-  }
-  delivery.envelope = loaded->second.envelope;
-  delivery.published_at = loaded->second.published_at;
-  delivery.bytes = loaded->second.bytes;
+bool Queue::load(const std::string& subscription, Delivery& delivery,
+                 const std::function<bool(std::int64_t)>& fits) {
+  const auto event = events_.find(delivery.event_at);
+  if (!event || !event->payload) return true;  // erased
+  if (!fits(event->payload.size())) return false;
+  auto& envelope = envelopes_[event->at];
+  if (!envelope) envelope = event->envelope();
+  delivery.id = event->delivery_id(subscription);
+  delivery.envelope = envelope;
+  delivery.published_at = event->due();
+  delivery.bytes = event->payload.size();
   return true;
+}
+
+void each_owed(const std::optional<std::vector<std::string_view>>& subscriptions,
+               const std::function<void(const OwedDelivery&)>& visit) {
+  Table table(kQueue, AccessShareLock);
+  const auto show = [&](const Tuple& row) {
+    // Asking for the last column first takes the tuple apart in one go.
+    const auto order_key = row.optional<std::int64_t>(kOrderKey);
+    visit({row.get<std::int64_t>(kSubscriptionKey), row.get<Micros>(kEventAt), row.get<Micros>(kDue),
+           row.get<char>(kLane), row.get<bool>(kLimited), order_key});
+  };
+  if (subscriptions) {
+    for (const std::string_view subscription : *subscriptions) {
+      Scan scan = table.scan(kBySubscription, {to_value(subscription_key(subscription))});
+      while (const auto row = scan.next_row()) show(*row);
+    }
+  } else {
+    table.each_row(show);
+  }
+  table.close();
 }
 
 }  // namespace webhooks::pg

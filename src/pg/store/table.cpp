@@ -1,25 +1,14 @@
 #include "pg/store/table.h"
 
-#include "pg/store/tables.h"
+#include "pg/store/statements.h"
 
 namespace webhooks::pg {
 
 namespace {
 
-constexpr std::size_t kMaxColumns = 24;
 constexpr std::size_t kLeastCompressed = 512;  // bytes
-RowId row_id(const ItemPointerData& tid) {
-  return RowId{ItemPointerGetBlockNumberNoCheck(&tid)} << 16 | ItemPointerGetOffsetNumberNoCheck(&tid);
-}
 
-ItemPointerData tid_of(RowId row) {
-  ItemPointerData tid;
-  ItemPointerSet(&tid, static_cast<BlockNumber>(row >> 16), static_cast<OffsetNumber>(row));
-  return tid;
-}
-
-void set_key(ScanKeyData& key, Relation index, int position, StrategyNumber strategy, Datum value,
-             int flags = 0) {
+void prepare_key(ScanKeyData& key, Relation index, int position, StrategyNumber strategy, int flags = 0) {
   const Oid family = index->rd_opfamily[position];
   const Oid type = index->rd_opcintype[position];
   const Oid function =
@@ -27,32 +16,23 @@ void set_key(ScanKeyData& key, Relation index, int position, StrategyNumber stra
           ? get_opfamily_proc(family, type, type, BTORDER_PROC)
           : get_opcode(get_opfamily_member(family, type, type, static_cast<int16>(strategy)));
   ScanKeyEntryInitialize(&key, flags, static_cast<AttrNumber>(position + 1), strategy, InvalidOid,
-                         index->rd_indcollation[position], function, value);
+                         index->rd_indcollation[position], function, 0);
 }
 
 Write write_of(TM_Result result) {
   if (result == TM_Ok) return Write::kDone;
-  if (result == TM_Updated) return Write::kChanged;
-  return result == TM_BeingModified || result == TM_WouldBlock ? Write::kLocked : Write::kGone;
+  return result == TM_Updated || result == TM_BeingModified || result == TM_WouldBlock ? Write::kBusy
+                                                                                       : Write::kGone;
 }
 
 }  // namespace
-
-Oid relation_named(const char* name) {
-  const Oid oid = get_relname_relid(name, get_namespace_oid("webhooks", false));
-  if (oid == InvalidOid)
-    ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("webhooks.%s is missing", name));
-  return oid;
-}
-
-RowId Tuple::id() const { return row_id(slot_->tts_tid); }
 
 bool Scan::next() {
   return call([&] { return index_getnext_tid(scan_, ForwardScanDirection) != nullptr; });
 }
 
 std::optional<Tuple> Scan::row() {
-  return call([&] { return index_fetch_heap(scan_, slot_); }) ? std::optional(Tuple(slot_)) : std::nullopt;
+  return call([&] { return index_fetch_heap(scan_, slot_); }) ? std::optional(row_) : std::nullopt;
 }
 
 std::optional<Tuple> Scan::next_row() {
@@ -62,10 +42,17 @@ std::optional<Tuple> Scan::next_row() {
   return std::nullopt;
 }
 
-Table::Table(const char* name)
-    : relation_(call([&] { return table_open(relation_named(name), RowExclusiveLock); })),
+Table::Table(const Layout& layout, LOCKMODE lock)
+    : layout_(layout),
+      relation_(call([&] { return table_open(relation_named(layout.table), lock); })),
+      numbers_(check_table(relation_, layout)),
+      plain_(pg::is_plain(relation_, layout)),
       // A copy is not reference-counted, so slots made from it need no dropping.
-      shape_(call([&] { return CreateTupleDescCopy(RelationGetDescr(relation_)); })) {}
+      shape_(call([&] { return CreateTupleDescCopy(RelationGetDescr(relation_)); })),
+      values_(shape_->natts),
+      nulls_(std::make_unique<bool[]>(shape_->natts)) {
+  std::fill_n(nulls_.get(), shape_->natts, true);  // dropped columns stay so
+}
 
 void Table::close() {
   call([&] {
@@ -74,7 +61,6 @@ void Table::close() {
       index_endscan(open.scan);
       index_close(open.relation, NoLock);
     }
-    if (fetched_ != nullptr) ExecDropSingleTupleTableSlot(fetched_);
     if (target_ != nullptr) {
       ExecCloseIndices(target_);
       FreeExecutorState(executor_);
@@ -83,67 +69,92 @@ void Table::close() {
   });
 }
 
-Scan Table::scan(const char* index, Values prefix, Values from, StrategyNumber bound) {
-  const int equal = static_cast<int>(prefix.size());
-  const int key_count = equal + (from.size() > 0 ? 1 : 0);
-  auto open = std::ranges::find_if(
-      scans_, [&](const OpenScan& other) { return other.index == index && other.key_count == key_count; });
-  if (open == scans_.end()) {
-    open = scans_.insert(open, call([&] {
-                           Relation relation = index_open(relation_named(index), AccessShareLock);
-                           IndexScanDesc scan = index_beginscan(relation_, relation, GetActiveSnapshot(),
-#if PG_VERSION_NUM >= 180000
-                                                                nullptr,
-#endif
-                                                                key_count, 0);
-                           scan->xs_want_itup = true;
-                           return OpenScan{
-                               index, key_count, relation, scan, table_slot_create(relation_, nullptr), {}};
-                         }));
+Table::OpenScan& Table::open_scan(const IndexLayout& index, int equal, int ranged, StrategyNumber bound,
+                                  Snapshot snapshot) {
+  const int key_count = equal + std::min(ranged, 1);
+  for (OpenScan& open : scans_) {
+    if (open.index == &index && open.key_count == key_count && open.snapshot == snapshot) return open;
   }
+  Relation relation = call([&] { return index_open(relation_named(index.name), AccessShareLock); });
+  check_index(relation, index, relation_, numbers_);
+  OpenScan& open =
+      scans_.emplace_back(OpenScan{&index, key_count, snapshot, relation, nullptr, nullptr, {}, {}});
   call([&] {
-    std::array<ScanKeyData, 3> keys{};
-    for (int i = 0; i < equal; ++i)
-      set_key(keys[i], open->relation, i, BTEqualStrategyNumber, data(prefix)[i].datum);
-    if (from.size() == 1) set_key(keys[equal], open->relation, equal, bound, data(from)[0].datum);
-    if (from.size() == 2) {
-      auto& members = open->members;
-      set_key(members[0], open->relation, equal, bound, data(from)[0].datum, SK_ROW_MEMBER);
-      set_key(members[1], open->relation, equal + 1, bound, data(from)[1].datum, SK_ROW_MEMBER | SK_ROW_END);
-      keys[equal].sk_flags = SK_ROW_HEADER;
-      keys[equal].sk_attno = members[0].sk_attno;
-      keys[equal].sk_strategy = bound;
-      keys[equal].sk_argument = PointerGetDatum(members.data());
+#if PG_VERSION_NUM >= 180000
+    open.scan = index_beginscan(relation_, relation, snapshot, nullptr, key_count, 0);
+#else
+    open.scan = index_beginscan(relation_, relation, snapshot, key_count, 0);
+#endif
+    open.scan->xs_want_itup = true;
+    open.slot = table_slot_create(relation_, nullptr);
+    for (int i = 0; i < equal; ++i) prepare_key(open.keys[i], relation, i, BTEqualStrategyNumber);
+    if (ranged == 1) prepare_key(open.keys[equal], relation, equal, bound);
+    if (ranged == 2) {
+      prepare_key(open.members[0], relation, equal, bound, SK_ROW_MEMBER);
+      prepare_key(open.members[1], relation, equal + 1, bound, SK_ROW_MEMBER | SK_ROW_END);
+      open.keys[equal].sk_flags = SK_ROW_HEADER;
+      open.keys[equal].sk_attno = open.members[0].sk_attno;
+      open.keys[equal].sk_strategy = bound;
+      open.keys[equal].sk_argument = PointerGetDatum(open.members.data());
     }
-    index_rescan(open->scan, keys.data(), key_count, nullptr, 0);
   });
-  return {open->scan, open->slot};
+  return open;
 }
 
-std::optional<Tuple> Table::fetch(RowId row) {
-  const bool found = call([&] {
-    if (fetched_ == nullptr) {
-      fetched_ = table_slot_create(relation_, nullptr);
-      known_blocks_ = RelationGetNumberOfBlocks(relation_);  // VACUUM may have cut the table short
-    }
-    ItemPointerData tid = tid_of(row);
-    return ItemPointerGetBlockNumber(&tid) < known_blocks_ &&
-           table_tuple_fetch_row_version(relation_, &tid, GetActiveSnapshot(), fetched_);
-  });
-  return found ? std::optional(Tuple(fetched_)) : std::nullopt;
+Scan Table::restart(OpenScan& open, Values prefix, Values from) {
+  ScanKeyData* key = open.keys.data();
+  for (const Value& value : prefix) (key++)->sk_argument = value.datum;
+  if (from.size() == 2) key = open.members.data();
+  for (const Value& value : from) (key++)->sk_argument = value.datum;
+  call([&] { index_rescan(open.scan, open.keys.data(), open.key_count, nullptr, 0); });
+  return {open.scan, open.slot, numbers_};
 }
 
-HeapTuple Table::form(Values columns) {
-  return call([&] {
-    if (static_cast<std::size_t>(shape_->natts) != columns.size()) {
-      elog(ERROR, "webhooks.%s has been altered", RelationGetRelationName(relation_));
-    }
-    std::array<Datum, kMaxColumns> values;
-    std::array<bool, kMaxColumns> nulls;
-    std::ranges::transform(columns, values.begin(), &Value::datum);
-    std::ranges::transform(columns, nulls.begin(), &Value::null);
-    return heap_form_tuple(shape_, values.data(), nulls.data());
+Scan Table::scan(const IndexLayout& index, Values prefix, Values from, StrategyNumber bound) {
+  return restart(open_scan(index, static_cast<int>(prefix.size()), static_cast<int>(from.size()), bound,
+                           GetActiveSnapshot()),
+                 prefix, from);
+}
+
+bool Table::has_even_uncommitted(const IndexLayout& index, Values keys) {
+  InitDirtySnapshot(dirty_);
+  OpenScan& open = open_scan(index, static_cast<int>(keys.size()), 0, InvalidStrategy, &dirty_);
+  return restart(open, keys, {}).next_row().has_value();
+}
+
+void Table::each_row(const std::function<void(const Tuple&)>& visit) {
+  TupleTableSlot* slot = call([&] { return table_slot_create(relation_, nullptr); });
+  const Tuple row(slot, numbers_);
+  TableScanDesc rows = call([&] { return table_beginscan(relation_, GetActiveSnapshot(), 0, nullptr); });
+  while (call([&] { return table_scan_getnextslot(rows, ForwardScanDirection, slot); })) visit(row);
+  call([&] {
+    ExecDropSingleTupleTableSlot(slot);
+    table_endscan(rows);
   });
+}
+
+Value Table::compressed(int column, Value value) const {
+  const char method = TupleDescAttr(shape_, numbers_[column] - 1)->attcompression;
+  const auto* stored = reinterpret_cast<varlena*>(DatumGetPointer(value.datum));
+  if (method != TOAST_LZ4_COMPRESSION || VARATT_IS_EXTENDED(stored) || VARSIZE(stored) < kLeastCompressed) {
+    return value;
+  }
+  const Datum smaller = call([&] { return toast_compress_datum(value.datum, method); });
+  return smaller == 0 ? value : Value{value.type, smaller};
+}
+
+HeapTuple Table::form(std::span<const Value> columns) {
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const int place = numbers_[i] - 1;
+    if (columns[i].null && TupleDescAttr(relation_->rd_att, place)->attnotnull) {
+      throw Error(ERRCODE_NOT_NULL_VIOLATION,
+                  std::string("webhooks.") + layout_.table + " refuses a null in " + layout_.columns[i].name,
+                  "Drop the NOT NULL that was added to the column.");
+    }
+    values_[place] = columns[i].datum;
+    nulls_[place] = columns[i].null;
+  }
+  return call([&] { return heap_form_tuple(shape_, values_.data(), nulls_.get()); });
 }
 
 // The slot is told that it owns the tuple, or the insert would copy it.
@@ -154,7 +165,7 @@ TupleTableSlot* Table::put(std::size_t place, HeapTuple tuple) {
   });
 }
 
-void Table::index(TupleTableSlot* slot) {
+void Table::index(TupleTableSlot* slot, [[maybe_unused]] bool only_summarizing) {
   call([&] {
     if (target_ == nullptr) {
       executor_ = CreateExecutorState();
@@ -162,31 +173,21 @@ void Table::index(TupleTableSlot* slot) {
       InitResultRelInfo(target_, relation_, 0, nullptr, 0);
       ExecOpenIndices(target_, false);
     }
-    ExecInsertIndexTuples(target_, slot, executor_, false, false, nullptr, NIL
 #if PG_VERSION_NUM >= 160000
-                          ,
-                          false
+    ExecInsertIndexTuples(target_, slot, executor_, false, false, nullptr, NIL, only_summarizing);
+#else
+    ExecInsertIndexTuples(target_, slot, executor_, false, false, nullptr, NIL);
 #endif
-    );
     ResetPerTupleExprContext(executor_);
   });
 }
 
-Value Table::compressed(int column, Value value) const {
-  const char method = TupleDescAttr(shape_, column - 1)->attcompression;
-  const auto* stored = reinterpret_cast<varlena*>(DatumGetPointer(value.datum));
-  if (method != TOAST_LZ4_COMPRESSION || VARATT_IS_EXTENDED(stored) || VARSIZE(stored) < kLeastCompressed) {
-    return value;
-  }
-  const Datum smaller = call([&] { return toast_compress_datum(value.datum, method); });
-  return smaller == 0 ? value : Value{value.type, smaller};
+void Table::insert(Values columns) {
+  if (!plain_) return insert_by_sql(layout_, columns);
+  inserts_.push_back(form(columns));
 }
 
-void Table::insert(Values columns) { inserts_.push_back(form(columns)); }
-
-std::vector<RowId> Table::flush(const std::function<void()>& breathe) {
-  std::vector<RowId> rows;
-  rows.reserve(inserts_.size());
+void Table::flush(const std::function<void()>& between_rows) {
   for (std::size_t i = 0; i < inserts_.size(); ++i) {
     if (i % slots_.size() == 0) {
       const int count = static_cast<int>(std::min(slots_.size(), inserts_.size() - i));
@@ -195,39 +196,68 @@ std::vector<RowId> Table::flush(const std::function<void()>& breathe) {
         table_multi_insert(relation_, slots_.data(), count, GetCurrentCommandId(true), 0, nullptr);
       });
     }
-    TupleTableSlot* slot = slots_[i % slots_.size()];
-    index(slot);
-    rows.push_back(row_id(slot->tts_tid));
-    breathe();
+    index(slots_[i % slots_.size()], false);
+    between_rows();
   }
   inserts_.clear();
-  return rows;
 }
 
-Write Table::remove(RowId row) {
+Write Table::lock(const Tuple& row) {
   return write_of(call([&] {
-    ItemPointerData tid = tid_of(row);
+    ItemPointerData place = row.place();
     TM_FailureData failure;
-    return table_tuple_delete(relation_, &tid, GetCurrentCommandId(true), GetActiveSnapshot(),
+    TupleTableSlot* slot = table_slot_create(relation_, nullptr);
+    const TM_Result result =
+        table_tuple_lock(relation_, &place, GetActiveSnapshot(), slot, GetCurrentCommandId(true),
+                         LockTupleExclusive, LockWaitSkip, 0, &failure);
+    ExecDropSingleTupleTableSlot(slot);
+    return result;
+  }));
+}
+
+Write Table::remove(const Tuple& row) {
+  ItemPointerData place = row.place();
+  if (!plain_) {
+    const Write locked = lock(row);
+    if (locked == Write::kDone) delete_by_sql(layout_, place);
+    return locked;
+  }
+  return write_of(call([&] {
+    TM_FailureData failure;
+    return table_tuple_delete(relation_, &place, GetCurrentCommandId(true), GetActiveSnapshot(),
                               InvalidSnapshot, false, &failure, false);
   }));
 }
 
-Write Table::update(RowId row, Values columns) {
+Write Table::update(const Tuple& row, Changes changes) {
+  std::array<Value, kMaxColumns> values{};
+  const std::span columns(values.data(), layout_.columns.size());
+  for (std::size_t i = 0; i < columns.size(); ++i) columns[i] = row.value(static_cast<int>(i));
+  for (const auto& [column, value] : changes) columns[column] = value;
+  ItemPointerData place = row.place();
+  if (!plain_) {
+    const Write locked = lock(row);
+    if (locked == Write::kDone) update_by_sql(layout_, place, columns);
+    return locked;
+  }
+
   TupleTableSlot* slot = put(0, form(columns));
 #if PG_VERSION_NUM >= 160000
-  TU_UpdateIndexes moved = TU_None;
+  TU_UpdateIndexes reindex = TU_None;
 #else
-  bool moved = false;
+  bool reindex = false;
 #endif
   const Write result = write_of(call([&] {
-    ItemPointerData tid = tid_of(row);
     TM_FailureData failure;
     LockTupleMode mode = LockTupleExclusive;
-    return table_tuple_update(relation_, &tid, slot, GetCurrentCommandId(true), GetActiveSnapshot(),
-                              InvalidSnapshot, false, &failure, &mode, &moved);
+    return table_tuple_update(relation_, &place, slot, GetCurrentCommandId(true), GetActiveSnapshot(),
+                              InvalidSnapshot, false, &failure, &mode, &reindex);
   }));
-  if (result == Write::kDone && static_cast<int>(moved) == 1) index(slot);  // true, or TU_All
+#if PG_VERSION_NUM >= 160000
+  if (result == Write::kDone && reindex != TU_None) index(slot, reindex == TU_Summarizing);
+#else
+  if (result == Write::kDone && reindex) index(slot, false);
+#endif
   return result;
 }
 

@@ -1,22 +1,61 @@
 #include "pg/store/transaction.h"
 
+#include "pg/store/table.h"
+
 namespace webhooks::pg {
 
-Transaction::Transaction(const char* activity, std::function<void()> breathe) : breathe_(std::move(breathe)) {
+Transaction::Transaction(const char* activity, std::function<void()> keep_sending)
+    : keep_sending_(std::move(keep_sending)) {
   call([&] {
     SetCurrentStatementStartTimestamp();
     pgstat_report_activity(STATE_RUNNING, activity);
     StartTransactionCommand();
+    memory_ = AllocSetContextCreateInternal(CurTransactionContext, "webhooks step", ALLOCSET_DEFAULT_SIZES);
+  });
+  begin_part();
+}
+
+Transaction::~Transaction() = default;
+
+void Transaction::begin_part() {
+  call([&] {
     PushActiveSnapshot(GetTransactionSnapshot());
+    MemoryContextSwitchTo(memory_);
   });
 }
 
-Table& Transaction::table(const char* name) { return tables_.try_emplace(name, name).first->second; }
+void Transaction::end_part() {
+  for (auto& [layout, table] : tables_) table->flush(keep_sending_);
+  for (auto& [layout, table] : tables_) table->close();
+  tables_.clear();
+  call([] { PopActiveSnapshot(); });
+}
+
+Table& Transaction::table(const Layout& layout) {
+  for (auto& [known, table] : tables_) {
+    if (known == &layout) return *table;
+  }
+  return *tables_.emplace_back(&layout, std::make_unique<Table>(layout)).second;
+}
+
+bool Transaction::has_only_plain_tables() const {
+  return std::ranges::all_of(tables_, [](const auto& entry) { return entry.second->is_plain(); });
+}
+
+bool Transaction::has_written() { return GetTopTransactionIdIfAny() != InvalidTransactionId; }
+
+void Transaction::refresh() {
+  end_part();
+  call([&] {
+    CommandCounterIncrement();
+    MemoryContextReset(memory_);
+  });
+  begin_part();
+}
 
 void Transaction::commit() {
-  for (auto& [name, table] : tables_) table.close();
+  end_part();
   call([] {
-    PopActiveSnapshot();
     CommitTransactionCommand();
     pgstat_report_stat(false);  // or autovacuum would never hear of our dead rows
   });

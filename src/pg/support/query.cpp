@@ -2,6 +2,19 @@
 
 namespace webhooks::pg {
 
+void Row::seek(const char* name) {
+  for (int tried = 0; tried < shape_->natts; ++tried, ++column_) {
+    column_ %= shape_->natts;
+    if (std::strcmp(NameStr(TupleDescAttr(shape_, column_)->attname), name) == 0) return;
+  }
+  refuse();
+}
+
+void Row::refuse() {
+  throw Error(ERRCODE_DATATYPE_MISMATCH, "a table or view of webhooks lacks a column of the expected type",
+              "webhooks.readiness() says what to do.");
+}
+
 void Query::execute(std::span<const Value> args, const std::function<void(Row&)>& visit) {
   std::vector<Oid> types;
   std::vector<Datum> values;

@@ -1,8 +1,8 @@
-#include "pg/store/stats.h"
+#include "core/stats.h"
 
-#include "pg/support/query.h"
+#include <algorithm>
 
-namespace webhooks::pg {
+namespace webhooks {
 
 void Stats::add(const std::string& tenant, Count what, std::int64_t amount) {
   if (amount != 0) tenants_[tenant][static_cast<std::size_t>(what)] += amount;
@@ -31,18 +31,12 @@ Stats Stats::split() {
   return part;
 }
 
-void Stats::store() const {
+void Stats::each(const std::function<void(std::string_view, std::string, std::int64_t)>& visit) const {
   static constexpr std::array kNames{"events",   "repeats",   "unmatched",  "deliveries",
                                      "attempts", "succeeded", "retried",    "exhausted",
                                      "terminal", "dead",      "violations", "probes"};
-  std::vector<std::string_view> tenants;
-  std::vector<std::string> names;
-  std::vector<std::int64_t> amounts;
   const auto put = [&](std::string_view tenant, std::string name, std::int64_t amount) {
-    if (amount == 0) return;
-    tenants.push_back(tenant);
-    names.push_back(std::move(name));
-    amounts.push_back(amount);
+    if (amount != 0) visit(tenant, std::move(name), amount);
   };
   for (const auto& [tenant, counts] : tenants_) {
     for (std::size_t i = 0; i < counts.size(); ++i) put(tenant, kNames[i], counts[i]);
@@ -51,8 +45,6 @@ void Stats::store() const {
   for (std::size_t i = 0; i < latencies_.size(); ++i) {
     put("", "latency_le_" + (i < kBucketsMs.size() ? std::to_string(kBucketsMs[i]) : "inf"), latencies_[i]);
   }
-  static Query add_all("SELECT webhooks._count($1, $2, $3)");
-  add_all.run(tenants, names, amounts);
 }
 
-}  // namespace webhooks::pg
+}  // namespace webhooks

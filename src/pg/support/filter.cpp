@@ -1,7 +1,7 @@
-#include "pg/pipeline/filter.h"
+#include "pg/support/filter.h"
 
-#include "pg/pipeline/json_repair.h"
 #include "pg/support/datum.h"
+#include "pg/support/json_repair.h"
 
 namespace webhooks::pg {
 
@@ -69,14 +69,14 @@ bool is_too_costly(Jsonb* filter, Jsonb* subject) {
 
 }  // namespace
 
-std::optional<bool> FilterSubject::matches(Datum filter) {
-  Jsonb* root = call([&] { return DatumGetJsonbP(filter); });
-  if (!parsed_) parsed_ = parse(std::string(bytes_of(payload_)));
+std::optional<bool> FilterSubject::matches(std::string_view filter) {
+  auto* root = reinterpret_cast<Jsonb*>(DatumGetPointer(to_value(filter).datum));
+  if (!parsed_) parsed_ = parse(std::string(payload_.text()));
   Datum subject = *parsed_;
   if (subject == 0) {
     const int depth = std::max(depth_of(root), kUsualDepth);
     if (std::exchange(repaired_depth_, depth) != depth)
-      repaired_ = parse(repair_for_jsonb(bytes_of(payload_), depth));
+      repaired_ = parse(repair_for_jsonb(payload_.text(), depth));
     subject = repaired_;
   }
   if (subject == 0) return std::nullopt;
@@ -91,14 +91,6 @@ std::optional<bool> FilterSubject::matches(Datum filter) {
     }
     return false;
   });
-}
-
-WEBHOOKS_FUNCTION(filter_matches) {
-  if (PG_ARGISNULL(0)) PG_RETURN_BOOL(true);
-  const auto matches =
-      PG_ARGISNULL(1) ? std::nullopt : FilterSubject(PG_GETARG_DATUM(1)).matches(PG_GETARG_DATUM(0));
-  if (!matches) PG_RETURN_NULL();
-  PG_RETURN_BOOL(*matches);
 }
 
 }  // namespace webhooks::pg

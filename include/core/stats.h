@@ -1,9 +1,15 @@
 #pragma once
 
-#include "core/time.h"
-#include "pg/support/postgres.h"
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
 
-namespace webhooks::pg {
+#include "core/time.h"
+
+namespace webhooks {
 
 enum class Count : std::uint8_t {
   kEvents,
@@ -20,7 +26,7 @@ enum class Count : std::uint8_t {
   kProbes,
 };
 
-// Counts on their way to _stat. Adding them there with each batch would cost more than the batch.
+// Counts that have not been stored yet. Storing them with each batch would cost more than the batch.
 class Stats {
  public:
   static constexpr std::array kBucketsMs{5, 25, 100, 500, 2500, 10000, 60000, 600000};
@@ -32,7 +38,9 @@ class Stats {
 
   // Takes out a bounded part.
   Stats split();
-  void store() const;
+  // Visits each count that is not zero. Those of latencies have an empty tenant.
+  void each(
+      const std::function<void(std::string_view tenant, std::string name, std::int64_t amount)>& visit) const;
 
  private:
   std::unordered_map<std::string, std::array<std::int64_t, static_cast<std::size_t>(Count::kProbes) + 1>>
@@ -41,4 +49,4 @@ class Stats {
   Micros latency_sum_ = 0;
 };
 
-}  // namespace webhooks::pg
+}  // namespace webhooks

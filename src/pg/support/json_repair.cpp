@@ -1,4 +1,4 @@
-#include "pg/pipeline/json_repair.h"
+#include "pg/support/json_repair.h"
 
 #include <charconv>
 

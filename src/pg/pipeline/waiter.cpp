@@ -1,4 +1,4 @@
-#include "pg/process/waiter.h"
+#include "pg/pipeline/waiter.h"
 
 namespace webhooks::pg {
 

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/scheduling/scheduler.h"
+
+namespace webhooks {
+
+// A delivery on its way from the scheduler, through a sender, to the history.
+struct Attempt {
+  Dispatch dispatch;
+  bool sent = false;  // false if its event was erased, or a rate limit put it off
+  std::string key_ids;
+  std::string profile;
+  std::string challenged_url;  // empty unless the event is a challenge
+  unsigned revision = 0;       // of the target that it was sent to
+  Micros started_at = 0;
+  Micros sent_at = 0;  // the same moment on the steady clock
+  Micros timeout = 0;
+  Result result;
+  Decision decision;
+
+  [[nodiscard]] Subscription& subscription() const { return *dispatch.subscription; }
+  [[nodiscard]] const Delivery& delivery() const { return dispatch.delivery; }
+
+  // What `error` columns show.
+  [[nodiscard]] std::string error() const {
+    if (decision.outcome == Outcome::kErased) return "erased";
+    if (result.status == 0) return std::string(failure_code(result.failure));
+    return result.status / 100 == 2 ? "" : "http_" + std::to_string(result.status);
+  }
+
+  // The state in which it ends its delivery; empty if the delivery stays in the queue.
+  [[nodiscard]] std::string_view final_state() const {
+    if (decision.outcome == Outcome::kSucceeded) return "succeeded";
+    if (decision.outcome == Outcome::kErased) return "discarded";
+    return delivery().lane == Lane::kTest ? "dead" : "";
+  }
+
+  [[nodiscard]] bool makes_dead_letter() const { return is_dead(decision.outcome) && final_state().empty(); }
+};
+
+using AttemptPtr = std::unique_ptr<Attempt>;
+
+}  // namespace webhooks

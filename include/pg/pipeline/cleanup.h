@@ -1,0 +1,26 @@
+#pragma once
+
+#include "pg/store/cleanup.h"
+#include "pg/store/transaction.h"
+
+namespace webhooks::pg {
+
+// Takes one clean-up task through its passes, a part at a time.
+class Cleanup {
+ public:
+  explicit Cleanup(CleanupTask task) : task_(task) {}
+
+  [[nodiscard]] const char* activity() const { return task_.activity; }
+  [[nodiscard]] Micros due_at() const { return due_at_; }
+  void hurry() { due_at_ = kLongAgo; }
+  // Commits.
+  void run(Transaction& transaction);
+
+ private:
+  CleanupTask task_;
+  Micros position_ = kLongAgo;
+  Micros due_at_ = kLongAgo;
+  Micros looking_ = 0;  // the time that this pass has spent on parts which found nothing to do
+};
+
+}  // namespace webhooks::pg

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/time.h"
+#include "pg/support/query.h"
+
+namespace webhooks::pg {
+
+// Expiry, retention, operational events and the spot check. Each goes through its rows in passes.
+struct CleanupTask {
+  const char* activity;
+  Micros gap;  // the least time between two passes
+  Query query;
+
+  // Does a bounded part of a pass, and returns where to go on; nothing at the end.
+  std::optional<Micros> run(Micros from);
+};
+
+std::vector<CleanupTask> cleanup_tasks();
+
+}  // namespace webhooks::pg

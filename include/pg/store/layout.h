@@ -1,0 +1,48 @@
+#pragma once
+
+// What the library expects of a table that it reads and writes below the planner. Columns are found by name,
+// so their order and any others that the table has do not matter.
+
+#include "pg/support/guard.h"
+
+namespace webhooks::pg {
+
+struct Layout {
+  struct Column {
+    const char* name;
+    Oid type;
+  };
+
+  const char* table;
+  std::span<const Column> columns;    // the code calls each by its place in this list
+  const char* check = nullptr;        // a CHECK constraint without which the rows cannot be trusted
+  const char* own_trigger = nullptr;  // one of the extension's, which the library's own writes never fire
+};
+
+inline constexpr std::size_t kMaxColumns = 16;  // of a layout
+
+// A B-tree index, ascending and in the "C" collation.
+struct IndexLayout {
+  const char* name;
+  int key_count;
+  std::array<int, 4> keys;  // places in the table's layout
+  bool partial = false;
+};
+
+// For each column of a layout, its number in the table.
+using ColumnNumbers = std::array<AttrNumber, kMaxColumns>;
+
+inline constexpr const char* kOutboxName = "outbox";
+
+// A table or an index of the extension. It raises the server's kind of error.
+Oid relation_named(const char* name);
+
+// Each throws an Error that names the remedy, unless the relation is as its layout says.
+ColumnNumbers check_table(Relation table, const Layout& layout);
+void check_index(Relation index, const IndexLayout& layout, Relation table, const ColumnNumbers& numbers);
+
+// Whether a write owes the table no more than a heap tuple and index entries. Otherwise somebody has added a
+// trigger, a rule, a constraint or a column, as pg_repack does while it runs.
+bool is_plain(Relation table, const Layout& layout);
+
+}  // namespace webhooks::pg

@@ -1,0 +1,36 @@
+-- Deliveries wherever they are stored, and how their public ids lead to them.
+
+-- A row with a null state is only an attempt. A WHERE in either branch would keep the planner from
+-- flattening the union into joins and ordered index scans.
+CREATE VIEW webhooks._delivery AS
+SELECT event_at, subscription_key, CASE lane WHEN 'd' THEN 'dead' ELSE 'pending' END COLLATE "C" AS state,
+       lane, due AS at, attempts, last_status, last_error, last_detail
+FROM webhooks._queue
+UNION ALL
+SELECT event_at, subscription_key, state, NULL::"char", at, attempts, status, error, detail
+FROM webhooks._history;
+
+-- The `at` of the caller's events to which these deliveries may belong.
+CREATE FUNCTION webhooks._events_of(delivery_ids text[]) RETURNS timestamptz[]
+    LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+    SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT e.at
+        FROM unnest(delivery_ids) wanted, webhooks._event_clues(wanted) clue, LATERAL (
+            -- Each branch has only the conditions of its own index, so that no statistics can lead to another.
+            (SELECT at, created_at, tenant FROM webhooks._event
+             WHERE id >= clue.low_id COLLATE "C" AND id < clue.high_id COLLATE "C" OFFSET 0)
+            UNION ALL
+            (SELECT at, created_at, tenant FROM webhooks._event
+             WHERE created_at = clue.created_at AND NOT webhooks._id_tells_time(id, created_at) OFFSET 0)) e
+        WHERE e.created_at = clue.created_at AND webhooks._sees(e.tenant));
+END
+$$;
+
+-- Always true. In a view's WHERE it tells the planner that `condition` holds in every row. If a query on the view
+-- fixes `source`, the planner puts that value into the condition, which can then use an index.
+CREATE FUNCTION webhooks._implied_condition(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_implied_condition';
+CREATE FUNCTION webhooks._implies(source text, condition boolean) RETURNS boolean
+    LANGUAGE sql STABLE SUPPORT webhooks._implied_condition RETURN true;

@@ -1,0 +1,44 @@
+// The public ids that are not stored, and the ways from an id back to its rows.
+
+#include "core/ids.h"
+
+#include "pg/support/datum.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+constexpr std::string_view kEventPrefix = "evt_";
+
+// An insert makes the event's id and then its created_at, nearly always within this time.
+constexpr Micros kIdLead = 64;
+
+}  // namespace
+
+WEBHOOKS_FUNCTION(subscription_key) { PG_RETURN_INT64(subscription_key(text_at(fcinfo, 0))); }
+
+WEBHOOKS_FUNCTION(delivery_id) {
+  return to_value(delivery_id(PG_GETARG_TIMESTAMPTZ(0), text_at(fcinfo, 1), text_at(fcinfo, 2),
+                              text_at(fcinfo, 3)))
+      .datum;
+}
+
+WEBHOOKS_FUNCTION(attempt_id) {
+  return to_value(attempt_id(PG_GETARG_TIMESTAMPTZ(0), PG_GETARG_INT64(1), PG_GETARG_TIMESTAMPTZ(2))).datum;
+}
+
+WEBHOOKS_FUNCTION(id_tells_time) {
+  const auto made_at = time_of_id(kEventPrefix, text_at(fcinfo, 0));
+  const Micros created_at = PG_GETARG_TIMESTAMPTZ(1);
+  PG_RETURN_BOOL(made_at && *made_at <= created_at && created_at <= *made_at + kIdLead);
+}
+
+WEBHOOKS_FUNCTION(event_clues) {
+  const auto created_at = time_of_id("dlv_", text_at(fcinfo, 0));
+  if (!created_at) PG_RETURN_NULL();
+  return record(fcinfo,
+                {to_value(Timestamp{*created_at}), to_value(id_stem(kEventPrefix, *created_at - kIdLead)),
+                 to_value(id_stem(kEventPrefix, *created_at + 1))});
+}
+
+}  // namespace webhooks::pg

@@ -1,0 +1,60 @@
+// The large tables store keys where the views show ids, and the planner cannot turn a condition on an id into
+// one on a key. So a view says _implies(id, condition), and this support function replaces that call: by the
+// condition with the id's value in it if the query fixes the id, and otherwise by true. The query's own
+// condition stays, so the result cannot change.
+
+#include "pg/functions/conditions.h"
+#include "pg/support/guard.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+struct Substitution {
+  Node* source;
+  Demand demand;
+  bool complete = true;
+};
+
+bool is_array_of(Node* node, Node* element) {
+  if (!IsA(node, ArrayExpr)) return false;
+  const List* elements = castNode(ArrayExpr, node)->elements;
+  return list_length(elements) == 1 && equal(bare(static_cast<Node*>(linitial(elements))), element);
+}
+
+// One of several values can stand only for ARRAY[source].
+Node* substitute(Node* node, void* context) {
+  auto& substitution = *static_cast<Substitution*>(context);
+  if (node == nullptr) return nullptr;
+  const auto& [value, any_of] = substitution.demand;
+  const bool is_source = equal(node, substitution.source);
+  if (any_of ? is_array_of(node, substitution.source) : is_source)
+    return static_cast<Node*>(copyObjectImpl(value));
+  substitution.complete &= !is_source;
+#if PG_VERSION_NUM >= 160000
+  return expression_tree_mutator(node, substitute, context);
+#else
+  return expression_tree_mutator(
+      node, reinterpret_cast<Node* (*)()>(reinterpret_cast<void (*)()>(substitute)), context);
+#endif
+}
+
+Node* implied(PlannerInfo* root, const FuncExpr* call) {
+  Node* source = bare(static_cast<Node*>(linitial(call->args)));
+  Substitution substitution{source, demand_on(root, [source](Node* node) { return equal(node, source); })};
+  if (substitution.demand.value != nullptr) {
+    Node* condition = substitute(static_cast<Node*>(lsecond(call->args)), &substitution);
+    if (substitution.complete) return eval_const_expressions(root, condition);
+  }
+  return makeBoolConst(true, false);
+}
+
+}  // namespace
+
+WEBHOOKS_FUNCTION(implied_condition) {
+  const auto* request = reinterpret_cast<const SupportRequestSimplify*>(PG_GETARG_POINTER(0));
+  if (!IsA(request, SupportRequestSimplify) || request->root == nullptr) PG_RETURN_POINTER(nullptr);
+  PG_RETURN_POINTER(call([&] { return implied(request->root, request->fcall); }));
+}
+
+}  // namespace webhooks::pg

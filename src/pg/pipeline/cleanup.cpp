@@ -1,0 +1,19 @@
+#include "pg/pipeline/cleanup.h"
+
+#include "pg/shared/clock.h"
+
+namespace webhooks::pg {
+
+void Cleanup::run(Transaction& transaction) {
+  const Micros started = steady_clock();
+  const std::optional<Micros> next = task_.run(position_);
+  const bool wrote = Transaction::has_written();
+  transaction.commit();
+  if (!wrote) looking_ += steady_clock() - started;
+  position_ = next.value_or(kLongAgo);
+  // A pass may have to look at much that it must keep, and then the next one waits all the longer. Time spent
+  // on removing does not count, or the task would fall behind.
+  due_at_ = current_time() + (next ? 0 : std::clamp(20 * std::exchange(looking_, 0), task_.gap, kHour));
+}
+
+}  // namespace webhooks::pg

@@ -1,0 +1,18 @@
+#include "pg/pipeline/interest.h"
+
+#include "core/event_type.h"
+
+namespace webhooks::pg {
+
+std::optional<WhyNot> why_not_for(const Interest& interest, std::string_view type, Micros due,
+                                  FilterSubject& payload) {
+  const auto takes_type = [&](const std::string& pattern) { return pattern_matches(pattern, type); };
+  if (std::ranges::none_of(interest.event_types, takes_type)) return WhyNot::kOtherType;
+  if (due < interest.gets_from) return WhyNot::kSubscribedLater;
+  if (interest.filter.empty()) return std::nullopt;
+  const std::optional<bool> matches = payload.matches(interest.filter);
+  if (!matches) return WhyNot::kUntestable;
+  return *matches ? std::nullopt : std::optional(WhyNot::kFiltered);
+}
+
+}  // namespace webhooks::pg

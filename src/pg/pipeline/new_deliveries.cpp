@@ -1,0 +1,73 @@
+#include "pg/pipeline/new_deliveries.h"
+
+#include "pg/store/queue.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+// What has waited longer than this waits for its receiver, and must not hold back the events of others.
+constexpr Micros kLately = 50 * kMillisecond;
+
+}  // namespace
+
+void NewDeliveries::add(SubscriptionPtr subscription, Delivery delivery) {
+  delivery.serial = first_serial_ + made_.size();
+  made_.push_back({std::move(subscription), std::move(delivery)});
+}
+
+void NewDeliveries::offer(Micros now) {
+  for (; offered_ < made_.size(); ++offered_) {
+    auto& [subscription, delivery, spared] = made_[offered_];
+    const std::size_t ready = subscription->backlog.ready(Lane::kFirst);
+    // The scheduler moves the delivery if it keeps it. That leaves the times and keys, which queue() needs.
+    scheduler_.offer(subscription, delivery, now);
+    delivery.envelope.reset();
+    if (subscription->backlog.ready(Lane::kFirst) > ready) supplied_at_[subscription] = now;
+  }
+}
+
+bool NewDeliveries::spare(const Delivery& delivery) {
+  if (delivery.serial < first_serial_) return false;
+  made_.at(delivery.serial - first_serial_).spared = true;
+  return true;
+}
+
+void NewDeliveries::queue(Transaction& transaction) {
+  if (made_.empty()) return;
+  Queue queue(transaction);
+  for (const auto& [subscription, delivery, spared] : made_) {
+    if (!spared) queue.insert(*subscription, delivery);
+  }
+}
+
+void NewDeliveries::committed(Micros now) {
+  offer(now);
+  clear();
+}
+
+bool NewDeliveries::rolled_back(Micros now) {
+  std::unordered_set<SubscriptionPtr> supplied;
+  for (const Made& made : std::span(made_).first(offered_)) supplied.insert(made.subscription);
+  for (const SubscriptionPtr& subscription : supplied) scheduler_.reread(subscription, now);
+  clear();
+  return !supplied.empty();
+}
+
+void NewDeliveries::clear() {
+  first_serial_ += made_.size();
+  made_.clear();
+  offered_ = 0;
+}
+
+std::size_t NewDeliveries::waiting(Micros now) {
+  std::size_t count = 0;
+  std::erase_if(supplied_at_, [&](const auto& entry) {
+    const std::size_t ready = entry.second + kLately > now ? entry.first->backlog.ready(Lane::kFirst) : 0;
+    count += ready;
+    return ready == 0;
+  });
+  return count;
+}
+
+}  // namespace webhooks::pg

@@ -1,0 +1,123 @@
+#include "pg/pipeline/relay_step.h"
+
+#include "pg/shared/clock.h"
+#include "pg/shared/durability.h"
+#include "pg/shared/eviction.h"
+#include "pg/store/history.h"
+#include "pg/store/queue.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+constexpr Micros kGap = 2 * kMillisecond;  // under a stream of small commits, so that batches grow
+constexpr std::size_t kEnoughWaiting = 384;
+
+// These bound a transaction that sends early, and with it the repeats after a crash and the wait of a user's
+// discard.
+constexpr Micros kLongestOpen = 250 * kMillisecond;
+constexpr std::size_t kMostDeliveries = 6144;
+constexpr Micros kLongestDelayOfOthers = 20 * kMillisecond;
+
+// A fault that keeps failing the relay would otherwise have the same events sent again at every try.
+constexpr Micros kCautionAfterFailure = kMinute;
+
+}  // namespace
+
+bool RelayStep::is_supplied(Micros now) {
+  return parts_.deliveries.waiting(now) >= kEnoughWaiting && parts_.scheduler.is_busy(now);
+}
+
+Micros RelayStep::due_at() {
+  if (!parts_.changes.is_current()) return kNever;
+  const Micros now = current_time();
+  Micros backlog_at = parts_.watch.backlog_at();
+  if (backlog_at <= now && is_supplied(now)) backlog_at = now + kMillisecond;
+  return std::max(rests_until_, std::min(parts_.watch.urgent_at(), backlog_at));
+}
+
+void RelayStep::run(Transaction& transaction) {
+  const bool streaming = steady_clock() - ended_at_ < kGap;
+  const bool full = take_batch(transaction);
+  if (full && may_send_early(transaction)) send_early(transaction);
+  parts_.deliveries.queue(transaction);
+  transaction.commit();
+
+  const Micros now = current_time();
+  parts_.relay.committed();
+  parts_.recorder.committed_early();
+  parts_.deliveries.committed(now);
+  ended_at_ = steady_clock();
+  if (streaming && !full) rests_until_ = std::max(rests_until_, now + kGap * 3 / 4);
+}
+
+void RelayStep::rolled_back(bool by_error) {
+  const Micros now = current_time();
+  parts_.relay.rolled_back(by_error, now);
+  parts_.recorder.rolled_back_early();
+  const bool sent_early = parts_.deliveries.rolled_back(now);
+  if (sent_early) parts_.dispatcher.recall();
+  if (sent_early || by_error) failed_at_ = steady_clock();
+}
+
+// True if more is waiting in the outbox.
+bool RelayStep::take_batch(Transaction& transaction) {
+  parts_.watch.expect_snapshot();
+  transaction.refresh();
+  // The snapshot may show a commit that was made under new settings, such as a synchronous standby.
+  if (ConfigReloadPending != 0 || parts_.changes.is_behind_snapshot()) return false;
+  const Micros started = steady_clock();
+  undurable_ |= parts_.watch.catch_up(Transaction::snapshot(), stamp());
+  if (undurable_ && !parts_.durability.wait()) {
+    rests_until_ = current_time() + 100 * kMillisecond;
+    return false;
+  }
+  undurable_ = false;
+  // The longer a standby takes, the more each wait for it must cover.
+  const Micros waited = has_synchronous_standby() ? steady_clock() - started : 0;
+  const int scale = static_cast<int>(std::min<Micros>(1 + waited / (8 * kMillisecond), 16));
+  const Micros now = stamp();
+  return parts_.relay.take_batch(transaction, scale, !is_supplied(now), now);
+}
+
+bool RelayStep::may_send_early(Transaction& transaction) const {
+  if (failed_at_ + kCautionAfterFailure > steady_clock() || parts_.deliveries.size() == 0 ||
+      !parts_.scheduler.is_busy(current_time())) {
+    return false;
+  }
+  // Opening the tables now means that a user's lock on one fails the transaction before anything has been
+  // sent.
+  const Queue queue(transaction);
+  const History history(transaction);
+  return transaction.has_only_plain_tables();
+}
+
+bool RelayStep::others_wait() const {
+  return parts_.scheduler.wants_rows() || parts_.dispatcher.needs_booking() || parts_.recorder.is_awaited() ||
+         parts_.watch.needs_sweep();
+}
+
+void RelayStep::send_early(Transaction& transaction) {
+  Micros ends_at = steady_clock() + kLongestOpen;
+  for (;;) {
+    // The batch's rows are written before its deliveries leave, so a row that cannot be stored is never sent.
+    transaction.refresh();
+    parts_.deliveries.offer(current_time());
+    parts_.dispatcher.dispatch();
+    parts_.recorder.record_early(transaction, parts_.deliveries);
+    do {
+      const Micros now = current_time();
+      if (others_wait()) ends_at = std::min(ends_at, steady_clock() + kLongestDelayOfOthers);
+      if (steady_clock() >= ends_at || parts_.deliveries.size() >= kMostDeliveries ||
+          parts_.watch.backlog_at() > now || !parts_.scheduler.is_busy(now) || !parts_.changes.may_sign() ||
+          InterruptPending != 0 || is_evicted(MyDatabaseId)) {
+        return parts_.recorder.record_early(transaction, parts_.deliveries);
+      }
+      if (due_at() <= now) break;
+      parts_.dispatcher.wait(kMillisecond);
+    } while (true);
+    take_batch(transaction);
+  }
+}
+
+}  // namespace webhooks::pg

@@ -1,0 +1,55 @@
+#include "pg/shared/clock.h"
+
+#include "pg/shared/memory.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+// A stamp that is further ahead is taken for a mistake, which must not set the clock of every database.
+constexpr Micros kLargestStepBack = kHour;
+
+// The shared floor is a distance from this, so it rises with time even though nobody writes it.
+Micros slowed_steady_clock() { return steady_clock() * 7 / 8; }
+
+// Returns the new value.
+Micros raise_to(std::atomic<Micros>& value, Micros least, Micros step) {
+  Micros last = value.load(std::memory_order_relaxed);
+  while (!value.compare_exchange_weak(last, std::max(least, last + step))) {
+  }
+  return std::max(least, last + step);
+}
+
+}  // namespace
+
+Micros current_time() {
+  const Micros wall = wall_clock();
+  const Micros slowed = slowed_steady_clock();
+  const Micros floor = shared().clock_floor.load(std::memory_order_relaxed) + slowed;
+  // Raising it on every call would make all publishers fight for one cache line.
+  if (wall > floor + kMillisecond / 8) raise_to(shared().clock_floor, wall - slowed, 0);
+  return std::max(wall, floor);
+}
+
+Micros statement_time() {
+  // SQL expects one value throughout a statement, and the lead over the wall clock shrinks all the time.
+  static Micros statement = kLongAgo;
+  static Micros lead = 0;
+  if (statement != GetCurrentStatementStartTimestamp()) {
+    statement = GetCurrentStatementStartTimestamp();
+    const Micros now = current_time();
+    lead = std::max<Micros>(now - wall_clock(), 0);
+  }
+  return statement + lead;
+}
+
+Micros stamp() { return raise_to(shared().last_stamp, current_time(), 1); }
+
+void resume_clock_from(Micros stored) {
+  const Micros now = current_time();
+  if (stored > now && stored <= now + kLargestStepBack) {
+    raise_to(shared().clock_floor, stored + 1 - slowed_steady_clock(), 0);
+  }
+}
+
+}  // namespace webhooks::pg

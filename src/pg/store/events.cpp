@@ -1,0 +1,142 @@
+#include "pg/store/events.h"
+
+#include "core/ids.h"
+#include "pg/store/table.h"
+#include "pg/support/query.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+enum Column {
+  kAt,
+  kCreatedAt,
+  kDeliverAt,
+  kMatched,
+  kTest,
+  kId,
+  kTenant,
+  kType,
+  kVersion,
+  kOrderingKey,
+  kSubject,
+  kPayload,
+  kCancelled
+};
+constexpr Layout::Column kColumns[] = {{"at", TIMESTAMPTZOID},
+                                       {"created_at", TIMESTAMPTZOID},
+                                       {"deliver_at", TIMESTAMPTZOID},
+                                       {"matched", INT4OID},
+                                       {"test", BOOLOID},
+                                       {"id", TEXTOID},
+                                       {"tenant", TEXTOID},
+                                       {"type", TEXTOID},
+                                       {"version", TEXTOID},
+                                       {"ordering_key", TEXTOID},
+                                       {"subject", TEXTOID},
+                                       {"payload", JSONOID},
+                                       {"cancelled", TEXTOID}};
+constexpr Layout kEvents{"_event", kColumns};
+constexpr IndexLayout kByAt{"_event_at", 1, {kAt}};
+constexpr IndexLayout kById{"_event_id", 2, {kId, kTenant}};
+
+}  // namespace
+
+std::string Event::delivery_id(std::string_view subscription_id) const {
+  return webhooks::delivery_id(created_at, tenant, id, subscription_id);
+}
+
+std::shared_ptr<const Envelope> Event::envelope() const {
+  // Publishing has checked that these convert, and in a UTF8 database converting is only checking again.
+  const auto utf8 = [](std::string_view text) {
+    return GetDatabaseEncoding() == PG_UTF8 ? text : to_utf8(text);
+  };
+  return std::make_shared<Envelope>(utf8(id), type, utf8(version), created_at, utf8(payload.text()));
+}
+
+EventStore::EventStore(Transaction& transaction) : table_(transaction.table(kEvents)) {}
+
+std::optional<Event> EventStore::find(Micros at) {
+  const auto row = table_.scan(kByAt, {to_value(at)}).next_row();
+  if (!row) return std::nullopt;
+  using Text = std::string_view;
+  return Event{at,
+               row->get<Micros>(kCreatedAt),
+               row->optional<Micros>(kDeliverAt),
+               row->get<Text>(kId),
+               row->get<Text>(kTenant),
+               row->get<Text>(kType),
+               row->get<Text>(kVersion),
+               row->optional<Text>(kOrderingKey),
+               row->optional<Text>(kSubject),
+               Payload(row->get<Datum>(kPayload))};
+}
+
+void EventStore::insert(const Event& event, int matched) {
+  table_.insert({to_value(event.at), to_value(event.created_at), to_value(event.deliver_at),
+                 to_value(matched), to_value(false), to_value(event.id), to_value(event.tenant),
+                 to_value(event.type), to_value(event.version), to_value(event.ordering_key),
+                 to_value(event.subject), table_.compressed(kPayload, {JSONOID, event.payload.stored()}),
+                 kNull});
+}
+
+EventStore::IdUse EventStore::use_of_id(const Event& event) {
+  // Ids mostly rise, so one look at the index clears all that fall before its next entry.
+  if (event.id >= free_from_ && (!free_to_ || event.id < *free_to_)) return IdUse::kFree;
+  const Value id = to_value(event.id);
+  Scan next = table_.scan(kById, {}, {id});
+  free_from_ = event.id;
+  free_to_ = next.next() ? std::optional(next.key<std::string>(0)) : std::nullopt;
+  if (free_to_ != event.id) return IdUse::kFree;
+
+  const Value tenant = to_value(event.tenant);
+  if (table_.scan(kById, {id, tenant}).next_row()) return IdUse::kTaken;
+  return table_.has_even_uncommitted(kById, {id, tenant}) ? IdUse::kContested : IdUse::kFree;
+}
+
+Micros newest_event() {
+  static Query newest("SELECT max(at) FROM webhooks._event");
+  return newest.value<Micros>();
+}
+
+void count_repeats(const std::string& tenant, int events) {
+  static Query insert("INSERT INTO webhooks._repeat (at, tenant, events) VALUES (webhooks._stamp(), $1, $2)");
+  insert.run(tenant, events);
+}
+
+std::vector<std::string> tenants_with_unfinished_fan_out(Micros since) {
+  static Query tenants("SELECT ARRAY(SELECT DISTINCT tenant FROM webhooks._fanout WHERE event_at >= $1)");
+  return tenants.value<std::vector<std::string>>(Timestamp{since});
+}
+
+std::vector<UnfinishedFanOut> unfinished_fan_outs(const std::string& tenant, Micros since, int most) {
+  static Query oldest(
+      "SELECT event_at, after_subscription FROM webhooks._fanout WHERE tenant = $1 AND event_at >= $2 "
+      "ORDER BY event_at LIMIT $3 FOR UPDATE SKIP LOCKED");
+  std::vector<UnfinishedFanOut> found;
+  oldest.each(
+      [&](Row& row) {
+        found.push_back({row.next<Micros>(), row.next<std::string>()});
+      },
+      tenant, Timestamp{since}, std::int64_t{most});
+  return found;
+}
+
+bool has_unfinished_fan_out(const std::string& tenant, Micros since) {
+  static Query any("SELECT EXISTS (SELECT FROM webhooks._fanout WHERE tenant = $1 AND event_at >= $2)");
+  return any.value<bool>(tenant, Timestamp{since});
+}
+
+void postpone_fan_out(const std::string& tenant, const UnfinishedFanOut& rest) {
+  static Query insert(
+      "INSERT INTO webhooks._fanout (tenant, event_at, after_subscription) VALUES ($1, $2, $3)");
+  insert.run(tenant, Timestamp{rest.event_at}, rest.after_subscription);
+}
+
+bool advance_fan_out(const std::string& tenant, Micros event_at, int queued,
+                     const std::optional<std::string>& resume_after) {
+  static Query advance("SELECT webhooks._fanned_out($1, $2, $3, $4)");
+  return advance.value<bool>(tenant, Timestamp{event_at}, queued, resume_after);
+}
+
+}  // namespace webhooks::pg
