@@ -101,7 +101,7 @@ void Simulation::restart() {
   trains_.clear();
   scheduler_ = std::make_unique<Scheduler>(now);
   set(limits_);
-  for (const auto& [booking, at] : bookings_) scheduler_->rates().book(booking, at, 1);
+  for (const auto& [booking, at] : bookings_) scheduler_->restore(booking, at, 1);
   for (Endpoint& endpoint : endpoints) {
     const SubscriptionPtr old = std::exchange(endpoint.subscription, std::make_shared<Subscription>());
     endpoint.subscription->id = endpoint.id;
@@ -178,8 +178,7 @@ void Simulation::settle() {
       if (!dispatch) break;
       place(last = std::make_shared<Dispatch>(std::move(*dispatch)));
     }
-    scheduler_->limited_subscriptions.clear();
-    scheduler_->limited_tenants.clear();
+    scheduler_->take_changed_holds();
     if (!scheduler_->wants_rows() && scheduler_->next_wakeup() > now) return;
     const std::int64_t before = scheduler_->bytes();
     scheduler_->read(queue, now);

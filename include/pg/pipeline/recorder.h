@@ -26,7 +26,7 @@ class Recorder {
   void rolled_back_early();
 
  private:
-  enum class Stored : std::uint8_t { kAsJudged, kLogOnly, kBusy };
+  enum class Stored : std::uint8_t { kAsDecided, kLogOnly, kBusy };
   struct Batch;
 
   void collect(Micros now);
