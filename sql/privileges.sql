@@ -49,6 +49,7 @@ GRANT EXECUTE ON FUNCTION webhooks.retry_now TO webhooks_manager, webhooks_opera
 GRANT SELECT ON webhooks.audit_log TO webhooks_manager, webhooks_operator;
 
 -- Operations
+GRANT SELECT ON webhooks.error_codes TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT SELECT ON webhooks.events, webhooks.deliveries, webhooks.dead_letters, webhooks.attempts
     TO webhooks_manager, webhooks_operator;
 GRANT EXECUTE ON FUNCTION webhooks.explain, webhooks._stall, webhooks._delivery_id, webhooks._attempt_id,

@@ -12,6 +12,7 @@
 \ir rules/tests.sql
 
 \ir api/history.sql
+\ir api/error_codes.sql
 \ir api/destinations.sql
 \ir api/keys.sql
 \ir api/subscribe.sql

@@ -1,10 +1,11 @@
 """The fixtures of every test. See docs/contributing.md."""
 
 import contextlib
+import subprocess
 
 import pytest
 
-from harness import Authority, Cluster, Receiver, Verifiers
+from harness import Authority, Cluster, Receiver, Verifiers, free_port, wait_until
 
 pytest.register_assert_rewrite("harness.specimen")
 
@@ -88,6 +89,28 @@ def make_receiver(cleanup):
 @pytest.fixture
 def receiver(make_receiver):
     return make_receiver()
+
+
+@pytest.fixture
+def proxy(tmp_path, cleanup):
+    """A tinyproxy that wants a password."""
+    class Proxy:
+        port = free_port()
+        url = f"http://me:secret@proxy.hooks.test:{port}"
+
+        def log(self):
+            return (tmp_path / "log").read_text()
+
+        def tunnels(self):
+            return [line.split()[-2] for line in self.log().splitlines() if ": CONNECT " in line]
+
+    (tmp_path / "conf").write_text(
+        f'Listen 127.0.0.1\nPort {Proxy.port}\nBasicAuth me secret\nLogFile "{tmp_path}/log"\nLogLevel Info\n')
+    (tmp_path / "log").touch()
+    process = cleanup.enter_context(subprocess.Popen(["tinyproxy", "-d", "-c", tmp_path / "conf"]))
+    cleanup.callback(process.kill)
+    wait_until(lambda: "Accepting connections" in Proxy().log())
+    return Proxy()
 
 
 @pytest.fixture(scope="session")

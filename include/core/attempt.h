@@ -31,6 +31,9 @@ struct Attempt {
     return result.status / 100 == 2 ? "" : "http_" + std::to_string(result.status);
   }
 
+  // What `detail` columns show.
+  [[nodiscard]] std::string_view detail() const { return detail_code(result.detail); }
+
   // The state in which it ends its delivery; empty if the delivery stays in the queue.
   [[nodiscard]] std::string_view final_state() const {
     if (decision.outcome == Outcome::kSucceeded) return "succeeded";

@@ -14,6 +14,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/failure.h"
 #include "core/refusal.h"
 
 namespace webhooks {
@@ -22,6 +23,9 @@ namespace webhooks {
 inline constexpr int kSenderSocket = 0;
 
 inline constexpr std::size_t kMaxUrlSize = 8192;
+inline constexpr std::size_t kMaxLocationSize = 2048;
+inline constexpr std::size_t kMaxExcerptSize = 16384;
+
 inline Refusal url_too_long() {
   return {"the URL is too long: the limit is 8192 bytes", "Move long values into the payload."};
 }
@@ -42,6 +46,7 @@ struct Policy {
   std::string ca_pem;  // trusted besides the system's authorities
   std::string client_cert_pem;
   std::string client_key_pem;
+  bool allow_http = false;  // to internal addresses among `networks`
 
   bool operator==(const Policy&) const = default;
 };
@@ -51,6 +56,7 @@ struct Configure {
   std::string dns_servers;
   std::uint32_t max_concurrency = 0;
   std::vector<Policy> policies;
+  std::uint32_t excerpt_size = 0;  // how much of a failed response's body a Result may hold
 
   bool operator==(const Configure&) const = default;
 };
@@ -65,10 +71,10 @@ struct Check {
 
 struct Verdict {
   bool allowed = false;
-  std::string url;     // the normal form; empty when the URL has none
-  std::string origin;  // scheme://host:port, with the port always written
-  std::string reason;  // the broken rule; never the path, the query or an address
-  std::string hint;
+  std::string url;          // the normal form; empty when the URL has none
+  std::string origin;       // scheme://host:port, with the port always written
+  std::string reason;       // for the customer: never a setting, the path, the query or an address
+  std::string hint;         // for the administrator
   bool unresolved = false;  // refused only because DNS gave no address
 };
 
@@ -91,33 +97,18 @@ struct Recall {};
 // requests that it has, and gives back as kUnsent those that would need a lookup. A later Verdict is void.
 struct Outdated {};
 
-// Why a request got no status.
-enum class Failure : std::uint8_t {
-  kNone,
-  kDns,
-  kConnect,
-  kTls,
-  kTimeout,
-  kProtocol,  // the connection broke, or the answer was not HTTP
-  kProxy,
-  kRefused,      // by policy; nothing was sent
-  kUnsent,       // given back, to be sent later
-  kLocal,        // a fault on our side, such as no descriptors or an unusable certificate file
-  kSenderCrash,  // set by the worker; never valid on the wire
-};
-
-// The short code that attempts.error shows; empty for kNone.
-std::string_view failure_code(Failure failure);
-
 struct Result {
   std::uint64_t id = 0;
   Failure failure = Failure::kNone;
   std::uint16_t status = 0;  // 100 to 999, or 0 with a failure
   std::uint32_t duration_us = 0;
-  std::uint32_t retry_after_s = 0;                        // 0 when absent, invalid or past
-  std::uint8_t tls_minor = 0;                             // 2 for TLS 1.2, 3 for TLS 1.3, 0 without TLS
-  std::optional<std::array<std::uint8_t, 16>> remote_ip;  // IPv4 in its mapped form
-  std::optional<std::array<std::uint8_t, 32>> cert_sha256;
+  std::uint32_t retry_after_s = 0;                          // 0 when absent, invalid or past
+  std::uint8_t tls_minor = 0;                               // 2 for TLS 1.2, 3 for TLS 1.3, 0 without TLS
+  std::optional<std::array<std::uint8_t, 16>> remote_ip;    // IPv4 in its mapped form
+  std::optional<std::array<std::uint8_t, 32>> cert_sha256;  // also of a certificate that was rejected
+  Detail detail = Detail::kNone;
+  std::string location{};  // of a redirect, without its query
+  std::string response{};  // an excerpt() of a failed response's body
 };
 
 using ToSender = std::variant<Hello, Configure, Check, Request, Recall>;
@@ -139,7 +130,7 @@ void encode(std::string& out, const Result& message);
 void encode(std::string& out, const Outdated& message);
 
 // Cuts a byte stream into messages. The sender talks to hostile servers, so what comes from it is
-// checked for size, range and printable ASCII. Anything else throws ProtocolError.
+// checked for size, range and valid text. Anything else throws ProtocolError.
 class Inbox {
  public:
   // Room for the next read. Ends the life of views into earlier messages.

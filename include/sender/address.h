@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/failure.h"
+
 struct sockaddr;
 
 namespace webhooks {
@@ -55,6 +57,7 @@ enum class Reach : std::uint8_t {
 struct AddressClass {
   Reach reach;
   std::string_view name;  // such as "private"
+  Detail detail;          // when a request to it is refused
 };
 
 AddressClass classify(const Address& address);

@@ -9,8 +9,17 @@
 
 namespace webhooks::sender {
 
+// A URL that is well formed, but that the policy does not allow.
+class PolicyRefusal : public Refusal {
+ public:
+  PolicyRefusal(Detail why, const std::string& rule, std::string hint)
+      : Refusal(rule, std::move(hint)), detail(why) {}
+
+  Detail detail;
+};
+
 // The egress rules as they apply to one URL: the same code judges a Check and a Request.
-// Each member throws Refusal.
+// Each member throws PolicyRefusal.
 class Destination {
  public:
   // Applies every rule that needs no DNS.
@@ -28,6 +37,7 @@ class Destination {
 
   Url url_;
   bool allow_loopback_;
+  bool allow_http_;
   bool port_allowed_;
   Networks opened_;
   Networks narrowed_;

@@ -19,8 +19,9 @@ namespace webhooks::sender {
 struct Resolution {
   std::vector<Address> addresses;  // IPv4 first, sorted, without repeats; may be set beside a failure
   Micros expires = 0;
-  Failure failure = Failure::kNone;
-  const char* reason = "";
+  Cause cause{};
+  const char* reason = "";  // these two are as in a Verdict
+  const char* hint = "";
 };
 
 // Looks a name up in the hosts file, and then in DNS.

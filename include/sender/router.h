@@ -34,7 +34,7 @@ class Router {
   const std::shared_ptr<Origin>& origin_of(const Request& request);
   void refresh(const std::shared_ptr<Origin>& origin);
   void take_resolution(const std::shared_ptr<Origin>& origin, const Resolution& resolution);
-  void settle(Origin& origin, Failure failure);
+  void settle(Origin& origin, Cause cause);
   void forget_origins(Micros expired_before);
 
   event_base* loop_;

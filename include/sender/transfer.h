@@ -2,7 +2,6 @@
 
 #include <curl/curl.h>
 
-#include <array>
 #include <functional>
 #include <memory>
 #include <string>
@@ -23,8 +22,9 @@ class Transfer {
   // Calls overdue when waiting for DNS, or for the end of an answered request, has taken too long.
   Transfer(event_base* loop, Sockets& sockets, Pacer& handshakes, std::function<void(Transfer&)> overdue);
 
-  // Copies the request, but for a body that lies in large_buffer.
-  void load(const Request& request, std::unique_ptr<char[]> large_buffer);
+  // Copies the request, but for a body that lies in large_buffer. The result will hold up to
+  // excerpt_size bytes of a failed response's body.
+  void load(const Request& request, std::unique_ptr<char[]> large_buffer, std::size_t excerpt_size);
 
   void await_dns();
   void set_pin(std::shared_ptr<Pin> pin);
@@ -39,7 +39,7 @@ class Transfer {
 
   // Each ends the request.
   Result conclude(CURLcode code);
-  Result fail(Failure failure);
+  Result fail(Cause cause);
 
   static Transfer& of(CURL* handle);
   [[nodiscard]] CURL* handle() const { return handle_.get(); }
@@ -54,12 +54,16 @@ class Transfer {
     std::size_t header_bytes = 0;
     std::size_t body_bytes = 0;
     bool dialled = false;
+    bool refused = false;          // by an address that was dialled before the last
     bool connected = false;        // and the request is being written
     bool stale = false;            // the connection was given up before the request reached the receiver
     std::shared_ptr<Reuse> reuse;  // null on a new connection
     std::string retry_after;
     std::string date;
-    Failure own_failure = Failure::kNone;  // why one of our callbacks stopped libcurl
+    std::string location;
+    std::string body;                            // as much as the excerpt needs
+    std::shared_ptr<const Handshake> handshake;  // null on a reused connection, and until TLS begins
+    Cause own_cause;                             // why one of our callbacks stopped libcurl
   };
 
   void set_constant_options();
@@ -70,14 +74,15 @@ class Transfer {
   bool may_write();
   bool approve_connection(const char* peer_text, int local_port);
   bool take_header(std::string_view line);
+  bool take_body(std::string_view bytes);
   [[nodiscard]] std::uint32_t retry_after() const;
   bool still_uploading() const;
-  [[nodiscard]] Failure failure_of(CURLcode code) const;
+  [[nodiscard]] bool last_address_refused() const;
+  [[nodiscard]] Cause cause_of(CURLcode code) const;
   void stop_clock();
 
   Sockets& sockets_;
   Pacer& handshakes_;
-  std::array<char, CURL_ERROR_SIZE> error_text_{};
   Owned<CURL, curl_easy_cleanup> handle_;
   Watcher timer_;
   std::uint64_t generation_ = 0;
@@ -87,6 +92,7 @@ class Transfer {
   std::string_view body_;
   std::vector<curl_slist> headers_;
   Micros timeout_ = 0;
+  std::size_t excerpt_size_ = 0;
 
   std::shared_ptr<Pin> pin_;
   Address proxy_target_;

@@ -22,12 +22,12 @@ class Transport {
   Transport(event_base* loop, std::function<void(const Result&)> report);
   ~Transport();
 
-  void set_max_concurrency(std::size_t requests);
+  void configure(const Configure& settings);
 
   // Every accepted request is reported once: after send() or fail(), or when its time is up.
   Transfer& accept(const Request& request, std::unique_ptr<char[]> large_buffer);
   void send(Transfer& transfer, const std::shared_ptr<Pin>& pin);
-  void fail(Transfer& transfer, Failure failure);
+  void fail(Transfer& transfer, Cause cause);
 
   // Call once per pass of the loop.
   void start_handshakes();
@@ -54,6 +54,7 @@ class Transport {
   Pacer handshakes_;
   Watcher next_handshake_;
   std::size_t max_connections_ = 0;
+  std::size_t excerpt_size_ = 0;
   std::vector<std::unique_ptr<Transfer>> transfers_;
   std::vector<Transfer*> spare_;
   std::deque<std::shared_ptr<Pin>> queue_;

@@ -28,6 +28,10 @@ std::string_view root_of(std::string_view url);
 // encoding twice changes nothing.
 void append_encoded(std::string& out, std::string_view path);
 
+// Where a Location header points, as an absolute URL without the parts that may hold a secret: credentials,
+// query and fragment. Empty unless that is a valid HTTP or HTTPS URL.
+std::string redirect_target(const std::string& requested, std::string_view location);
+
 struct Proxy {
   std::string host;
   std::uint16_t port = 0;

@@ -53,12 +53,13 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION webhooks.check_url(url text, egress_profile text DEFAULT NULL, resolve boolean DEFAULT true,
-                                   OUT allowed boolean, OUT url text, OUT reason text)
+                                   OUT allowed boolean, OUT url text, OUT reason text, OUT hint text)
     LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic
 BEGIN ATOMIC
     SELECT webhooks._require_profile(webhooks._optional(egress_profile), NULL);
-    SELECT v.allowed, v.url, v.reason || coalesce('. ' || v.hint, '')
+    SELECT v.allowed, v.url, v.reason, v.hint
     FROM webhooks._verdict(coalesce(check_url.url, ''), coalesce(webhooks._trim(egress_profile), ''), '',
                            coalesce(resolve, true)) v;
 END;
-COMMENT ON FUNCTION webhooks.check_url IS 'Whether a URL may be a destination, its normal form, and why not';
+COMMENT ON FUNCTION webhooks.check_url IS
+    'Whether a URL may be a destination, and its normal form. A customer may read reason; hint is for administrators.';

@@ -32,7 +32,11 @@ BEGIN
                      'next attempt at ' || CASE WHEN d.next_attempt_at > webhooks._now()
                                                 THEN d.next_attempt_at END,
                      'attempts: ' || nullif(d.attempts, 0), 'last status: ' || d.last_status,
-                     'last error: ' || d.last_error)
+                     CASE WHEN d.last_error IS NOT NULL THEN concat(
+                         'last error: ', d.last_error, ' (' || d.last_detail || ')',
+                         -- The subquery refers to no row, so it runs once, however many deliveries have failed.
+                         ': ' || ((SELECT jsonb_object_agg(concat(c.error, '/', c.detail), c.meaning)
+                                   FROM webhooks.error_codes c) ->> concat(d.last_error, '/', d.last_detail))) END)
     FROM webhooks.deliveries d WHERE d.created_at = e.at
     ORDER BY 1;
 

@@ -123,6 +123,9 @@ BEGIN
     owed := ARRAY(SELECT (event_at, subscription_key, NULL)::webhooks._pick FROM webhooks._queue
                   WHERE event_at = ANY (events));
     PERFORM webhooks._discard_picks(owed);
+    -- A response may repeat the payload. This comes last because the worker stores one only while it holds the
+    -- delivery's queue row, so no more can arrive now.
+    UPDATE webhooks._history SET response = NULL WHERE event_at = ANY (events) AND response IS NOT NULL;
 END
 $$;
 

@@ -19,7 +19,8 @@ CREATE TABLE webhooks.egress_profiles (
     proxy text,  -- null: webhooks.proxy
     ca_file text,  -- besides webhooks.ca_file
     client_cert_file text,
-    client_key_file text
+    client_key_file text,
+    allow_http boolean NOT NULL DEFAULT false  -- to internal addresses among `networks`
 );
 
 -- A tenant with a limit subscribes one transaction at a time. The row is written, not just locked, so

@@ -6,6 +6,7 @@
 \ir steps/drop_routines.sql
 
 -- Public functions whose arguments change are dropped here. Grants on them come back by name.
+DROP FUNCTION webhooks.check_url(text, text, boolean);
 
 \ir ../base/roles.sql
 \ir ../base/library.sql
@@ -13,6 +14,7 @@
 
 -- Tables that publishers do not use.
 
+ALTER TABLE webhooks.egress_profiles ADD COLUMN allow_http boolean NOT NULL DEFAULT false;
 ALTER TABLE webhooks._health ADD COLUMN gets_all_for timestamptz;
 ALTER TABLE webhooks._event ADD COLUMN cancelled text;
 CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._id_tells_time(id, created_at);

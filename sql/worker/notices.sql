@@ -3,7 +3,7 @@
 -- no more than ten go out a second.
 
 CREATE FUNCTION webhooks._notice(what text, subscription text, delivery text, error text, reason text,
-                                 times bigint DEFAULT 1) RETURNS void
+                                 times bigint DEFAULT 1, error_detail text DEFAULT NULL) RETURNS void
     LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM webhooks._subscription WHERE tenant = 'webhooks.system') THEN
@@ -12,7 +12,7 @@ BEGIN
     INSERT INTO webhooks._notice AS n (subscription_id, type, occurrences, noted_at, quiet_until, detail)
     SELECT s.id, 'webhooks.' || what, times, webhooks._stamp(), webhooks._now(),
            jsonb_strip_nulls(jsonb_build_object('subscription_id', s.id, 'tenant', s.tenant, 'delivery_id', delivery,
-                                                'error', error, 'reason', reason))
+                                                'error', error, 'detail', error_detail, 'reason', reason))
     FROM webhooks._subscription s
     WHERE s.id = subscription AND s.tenant <> 'webhooks.system'
     ON CONFLICT (subscription_id, type) DO UPDATE

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "core/excerpt.h"
+
 // A frame is a length, a tag and the message's fields. Both ends share a machine, and so a byte order.
 
 namespace webhooks {
@@ -25,7 +27,7 @@ enum class Tag : std::uint8_t {
 
 constexpr std::size_t kUsualCapacity = std::size_t{128} << 10;
 constexpr std::size_t kMaxShortText = 512;
-constexpr std::size_t kMaxFrameFromSender = kMaxUrlSize + 4 * kMaxShortText;
+constexpr std::size_t kMaxFrameFromSender = kMaxExcerptSize + kMaxLocationSize + kMaxShortText;
 constexpr std::size_t kMaxFrameToSender = std::size_t{257} << 20;  // the largest payload, with its headers
 
 // The layout of each message, written once for both directions.
@@ -34,9 +36,12 @@ concept Is = std::same_as<std::remove_const_t<T>, Message>;
 
 void fields(auto& io, Is<Hello> auto& m) { io(m.version, m.confinement); }
 void fields(auto& io, Is<Policy> auto& m) {
-  io(m.name, m.allow_loopback, m.ports, m.networks, m.proxy, m.ca_pem, m.client_cert_pem, m.client_key_pem);
+  io(m.name, m.allow_loopback, m.ports, m.networks, m.proxy, m.ca_pem, m.client_cert_pem, m.client_key_pem,
+     m.allow_http);
 }
-void fields(auto& io, Is<Configure> auto& m) { io(m.dns_servers, m.max_concurrency, m.policies); }
+void fields(auto& io, Is<Configure> auto& m) {
+  io(m.dns_servers, m.max_concurrency, m.policies, m.excerpt_size);
+}
 void fields(auto& io, Is<Check> auto& m) { io(m.url, m.profile, m.allowed_networks, m.resolve); }
 void fields(auto& io, Is<Verdict> auto& m) { io(m.allowed, m.url, m.origin, m.reason, m.hint, m.unresolved); }
 void fields(auto& io, Is<Request> auto& m) {
@@ -45,7 +50,8 @@ void fields(auto& io, Is<Request> auto& m) {
 void fields(auto& /*io*/, Is<Recall> auto& /*m*/) {}
 void fields(auto& /*io*/, Is<Outdated> auto& /*m*/) {}
 void fields(auto& io, Is<Result> auto& m) {
-  io(m.id, m.failure, m.status, m.duration_us, m.retry_after_s, m.tls_minor, m.remote_ip, m.cert_sha256);
+  io(m.id, m.failure, m.status, m.duration_us, m.retry_after_s, m.tls_minor, m.remote_ip, m.cert_sha256,
+     m.detail, m.location, m.response);
 }
 
 // Types for which every bit pattern is a value.
@@ -169,13 +175,26 @@ Verdict checked(Verdict verdict) {
   return verdict;
 }
 
-Result checked(const Result& result) {
+Result checked(Result result) {
   require(result.failure <= Failure::kLocal, "a failure is out of range");
   require(
       result.failure == Failure::kNone ? result.status >= 100 && result.status <= 999 : result.status == 0,
       "a status is out of range");
   require(result.tls_minor == 0 || result.tls_minor == 2 || result.tls_minor == 3,
           "a TLS version is out of range");
+  require(result.detail < Detail::kCount, "a detail is out of range");
+  require(result.detail == Detail::kNone || failure_of(result.detail) == result.failure,
+          "a detail does not belong to its failure");
+  const bool redirected = result.detail == Detail::kRedirect;
+  require(redirected ? is_redirect(result.status) : result.location.empty(), "a redirect is out of place");
+  require_printable(result.location, kMaxLocationSize);
+  require(result.location.empty() ||
+              ((result.location.starts_with("https://") || result.location.starts_with("http://")) &&
+               result.location.find_first_of("?# ") == std::string::npos),
+          "a location is not a URL without a query");
+  require(result.response.empty() ||
+              (result.status >= 300 && excerpt(result.response, kMaxExcerptSize) == result.response),
+          "a response is out of place, too long or not text");
   return result;
 }
 
@@ -185,33 +204,6 @@ Request checked(const Request& request) {
 }
 
 }  // namespace
-
-std::string_view failure_code(Failure failure) {
-  switch (failure) {
-    case Failure::kNone:
-      return "";
-    case Failure::kDns:
-      return "dns";
-    case Failure::kConnect:
-      return "connect";
-    case Failure::kTls:
-      return "tls";
-    case Failure::kTimeout:
-      return "timeout";
-    case Failure::kProtocol:
-      return "protocol";
-    case Failure::kProxy:
-      return "proxy";
-    case Failure::kRefused:
-      return "refused";
-    case Failure::kUnsent:
-    case Failure::kLocal:
-      return "local";
-    case Failure::kSenderCrash:
-      return "sender_crash";
-  }
-  return "";
-}
 
 void encode(std::string& out, const Hello& message) { append_frame(out, Tag::kHello, message); }
 void encode(std::string& out, const Configure& message) { append_frame(out, Tag::kConfigure, message); }

@@ -26,22 +26,23 @@ struct Range {
 constexpr Range kRanges[] = {
     {"169.254.169.254, 168.63.129.16, 100.100.100.200, 192.0.0.192, "
      "fd00:ec2::/32, fd20:ce::254, fd00:c1::a9fe:a9fe",
-     {Reach::kForbidden, "cloud metadata"}},
-    {"0.0.0.0/8, ::", {Reach::kForbidden, "unspecified"}},
-    {"127.0.0.0/8, ::1", {Reach::kLoopback, "loopback"}},
-    {"169.254.0.0/16, fe80::/10", {Reach::kForbidden, "link-local"}},
-    {"224.0.0.0/4, ff00::/8", {Reach::kForbidden, "multicast"}},
-    {"255.255.255.255", {Reach::kForbidden, "broadcast"}},
-    {"::/96", {Reach::kForbidden, "IPv4-compatible"}},
-    {"10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, fc00::/7, fec0::/10", {Reach::kInternal, "private"}},
-    {"100.64.0.0/10", {Reach::kInternal, "carrier-grade NAT"}},
+     {Reach::kForbidden, "cloud metadata", Detail::kMetadataAddress}},
+    {"0.0.0.0/8, ::", {Reach::kForbidden, "unspecified", Detail::kUnspecifiedAddress}},
+    {"127.0.0.0/8, ::1", {Reach::kLoopback, "loopback", Detail::kLoopbackAddress}},
+    {"169.254.0.0/16, fe80::/10", {Reach::kForbidden, "link-local", Detail::kLinkLocalAddress}},
+    {"224.0.0.0/4, ff00::/8", {Reach::kForbidden, "multicast", Detail::kMulticastAddress}},
+    {"255.255.255.255", {Reach::kForbidden, "broadcast", Detail::kBroadcastAddress}},
+    {"::/96", {Reach::kForbidden, "IPv4-compatible", Detail::kTunnelAddress}},
+    {"10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, fc00::/7, fec0::/10",
+     {Reach::kInternal, "private", Detail::kPrivateAddress}},
+    {"100.64.0.0/10", {Reach::kInternal, "carrier-grade NAT", Detail::kCarrierNatAddress}},
     {"192.0.2.0/24, 198.51.100.0/24, 203.0.113.0/24, 2001:db8::/32, 3fff::/20",
-     {Reach::kInternal, "documentation"}},
-    {"198.18.0.0/15", {Reach::kInternal, "benchmarking"}},
-    {"192.88.99.0/24, 2002::/16", {Reach::kInternal, "6to4"}},
-    {"2001::/32", {Reach::kInternal, "Teredo"}},
-    {"192.0.0.0/24, 240.0.0.0/4, 2001::/23", {Reach::kInternal, "reserved"}},
-    {"0.0.0.0/0, 2000::/3", {Reach::kPublic, "public"}},
+     {Reach::kInternal, "documentation", Detail::kDocumentationAddress}},
+    {"198.18.0.0/15", {Reach::kInternal, "benchmarking", Detail::kReservedAddress}},
+    {"192.88.99.0/24, 2002::/16", {Reach::kInternal, "6to4", Detail::kTunnelAddress}},
+    {"2001::/32", {Reach::kInternal, "Teredo", Detail::kTunnelAddress}},
+    {"192.0.0.0/24, 240.0.0.0/4, 2001::/23", {Reach::kInternal, "reserved", Detail::kReservedAddress}},
+    {"0.0.0.0/0, 2000::/3", {Reach::kPublic, "public", Detail::kNone}},
 };
 
 Address from_ipv4(const void* four_bytes) {
@@ -129,7 +130,7 @@ AddressClass classify(const Address& address) {
     if (kind.reach == Reach::kLoopback && is_nat64(address)) kind.reach = Reach::kForbidden;
     return kind;
   }
-  return {Reach::kInternal, "reserved"};
+  return {Reach::kInternal, "reserved", Detail::kReservedAddress};
 }
 
 }  // namespace webhooks

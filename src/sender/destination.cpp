@@ -7,15 +7,15 @@
 namespace webhooks::sender {
 namespace {
 
-Refusal out_of_reach(const AddressClass& kind) {
+PolicyRefusal out_of_reach(const AddressClass& kind) {
   const std::string rule = "the destination's address is not public: " + std::string(kind.name);
   switch (kind.reach) {
     case Reach::kLoopback:
-      return {rule, "For development, set webhooks.allow_loopback = on."};
+      return {kind.detail, rule, "For development, set webhooks.allow_loopback = on."};
     case Reach::kInternal:
-      return {rule, "An administrator can open its network in webhooks.egress_profiles."};
+      return {kind.detail, rule, "An administrator can open its network in webhooks.egress_profiles."};
     default:
-      return {rule, "No setting opens such addresses. Use a public destination."};
+      return {kind.detail, rule, "No setting opens such addresses. Use a public destination."};
   }
 }
 
@@ -24,10 +24,11 @@ Refusal out_of_reach(const AddressClass& kind) {
 Destination::Destination(Url url, const Policy& policy, std::string_view allowed_networks)
     : url_(std::move(url)),
       allow_loopback_(policy.allow_loopback),
+      allow_http_(policy.allow_http),
       port_allowed_(std::ranges::count(policy.ports, url_.port) > 0),
       opened_(policy.networks),
       narrowed_(allowed_networks) {
-  if (!allow_loopback_) check_scheme();
+  if (!allow_loopback_ && (!allow_http_ || opened_.empty())) check_scheme();  // otherwise the address decides
   if (auto fixed = fixed_addresses(url_.host); !fixed.empty()) {
     std::ignore = approve(std::move(fixed));
   } else if (!allow_loopback_) {  // otherwise the name may yet turn out to mean loopback
@@ -55,25 +56,29 @@ void Destination::check(const Address& address) const {
     if (kind.reach == Reach::kForbidden || (kind.reach != Reach::kPublic && !opened_.contains(address))) {
       throw out_of_reach(kind);
     }
-    check_scheme();
+    // A profile's networks may include public addresses or loopback, and allow_http opens neither.
+    if (!allow_http_ || kind.reach != Reach::kInternal) check_scheme();
     check_port();
   }
   if (!narrowed_.empty() && !narrowed_.contains(address)) {
-    throw Refusal("the destination's address is outside allowed_networks",
-                  "Add the networks of all its addresses, IPv4 and IPv6, to allowed_networks.");
+    throw PolicyRefusal(Detail::kOutsideAllowedNetworks,
+                        "the destination's address is outside the allowed networks",
+                        "Add the networks of all its addresses, IPv4 and IPv6, to allowed_networks.");
   }
 }
 
 void Destination::check_scheme() const {
   if (url_.secure) return;
-  throw Refusal("HTTPS required: the URL uses plain HTTP",
-                "Use https://. For development, webhooks.allow_loopback = on allows HTTP to loopback.");
+  throw PolicyRefusal(
+      Detail::kHttpsRequired, "HTTPS required: the URL uses plain HTTP",
+      "Use https://. An egress profile with allow_http allows HTTP to its own internal networks. For "
+      "development, webhooks.allow_loopback = on allows HTTP to loopback.");
 }
 
 void Destination::check_port() const {
   if (port_allowed_) return;
-  throw Refusal("port " + std::to_string(url_.port) + " is not allowed",
-                "Add it to webhooks.allowed_ports, or to the ports of an egress profile.");
+  throw PolicyRefusal(Detail::kPortNotAllowed, "port " + std::to_string(url_.port) + " is not allowed",
+                      "Add it to webhooks.allowed_ports, or to the ports of an egress profile.");
 }
 
 }  // namespace webhooks::sender

@@ -108,7 +108,7 @@ class Sender {
   }
 
   void handle(const Configure& settings) {
-    transport_.set_max_concurrency(settings.max_concurrency);
+    transport_.configure(settings);
     router_.configure(settings);
   }
 

@@ -33,10 +33,17 @@ constexpr Micros kPartialAge = 10 * kSecond;  // then the family that failed is 
 constexpr std::size_t kBurst = 32;
 constexpr Micros kBurstHold = 50 * kMillisecond;
 
-Resolution failed(Failure failure, const char* reason) { return {{}, 0, failure, reason}; }
-Resolution timed_out() { return failed(Failure::kDns, "the DNS lookup timed out: no answer within 3 s"); }
-Resolution no_address() {
-  return failed(Failure::kDns, "the host name does not resolve: DNS has no address for it");
+Resolution failed(Detail detail, const char* reason) {
+  return {{}, 0, detail, reason, "Check the host name and webhooks.dns_servers, or pass resolve => false."};
+}
+
+Resolution own_fault(Failure failure, const char* hint) {
+  return {
+      {}, 0, failure, "the host name could not be looked up, because of a fault on the sending side", hint};
+}
+
+Resolution timed_out() {
+  return failed(Detail::kDnsTimeout, "the DNS lookup timed out: no answer within 3 s");
 }
 
 // c-ares reports a socket that it could not open as a server that refused.
@@ -48,20 +55,23 @@ bool out_of_descriptors() {
 }
 
 Resolution from_error(int status) {
-  if (out_of_descriptors()) return failed(Failure::kLocal, "the sender has no descriptor left for DNS");
+  if (out_of_descriptors()) return own_fault(Failure::kLocal, "The sender has no file descriptor left.");
   switch (status) {
     case ARES_ENOTFOUND:
-      return failed(Failure::kDns, "the host name does not resolve: DNS does not know it");
+      return failed(Detail::kNoSuchHost, "the host name does not resolve: DNS does not know it");
     case ARES_ENODATA:
-      return no_address();
+      return failed(Detail::kNoAddress, "the host name does not resolve: DNS has no address for it");
     case ARES_ETIMEOUT:
       return timed_out();
     default:
-      return failed(Failure::kDns, "the host name does not resolve: the DNS server failed or is unreachable");
+      return failed(Detail::kDnsFailure,
+                    "the host name does not resolve: the DNS server failed or is unreachable");
   }
 }
 
-Resolution given_back() { return failed(Failure::kUnsent, "the system's DNS settings have just changed"); }
+Resolution given_back() {
+  return own_fault(Failure::kUnsent, "The system's DNS settings are changing. Try again.");
+}
 
 using Records = Owned<ares_addrinfo, ares_freeaddrinfo>;
 
@@ -83,7 +93,7 @@ Resolution from_addresses(std::vector<Address> addresses, Micros age) {
   addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
   Resolution resolution;
   if (addresses.size() > kMaxAnswers)
-    resolution = failed(Failure::kDns, "the host name has more than 64 DNS answers");
+    resolution = failed(Detail::kTooManyAddresses, "the host name has more than 64 DNS answers");
   resolution.addresses = std::move(addresses);
   resolution.expires = monotonic_now() + age;
   return resolution;
@@ -187,8 +197,7 @@ void Resolver::resolve(const std::string& host, Done done) {
   // This is asked after the files were read, so that a replacement at any moment is noticed.
   if (outdated_()) return done(given_back());
   if (!hosts_file_ || !dns_) {
-    return done(
-        failed(Failure::kLocal, "DNS is unusable: webhooks.dns_servers must list address:port pairs"));
+    return done(own_fault(Failure::kLocal, "Check that webhooks.dns_servers lists address:port pairs."));
   }
   if (listed) return done(*listed);
   queue_.push_back(std::make_shared<Lookup>(*this, host, std::move(done)));

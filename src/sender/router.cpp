@@ -83,7 +83,8 @@ void Router::configure(const Configure& settings) {
 const std::shared_ptr<Router::Egress>& Router::egress_named(std::string_view profile) const {
   const auto found = egresses_.find(profile);
   if (found == egresses_.end()) {
-    throw Refusal("the egress profile does not exist", "See webhooks.egress_profiles.");
+    throw PolicyRefusal(Detail::kProfileUnavailable, "the destination has no network settings",
+                        "Its egress profile is not in webhooks.egress_profiles.");
   }
   return found->second;
 }
@@ -98,9 +99,8 @@ void Router::check(const Check& check, const std::function<void(const Verdict&)>
     resolvers_.back()->resolve(url.host, [destination, verdict, reply](const Resolution& resolution) {
       try {
         std::ignore = destination.approve(resolution.addresses);
-        if (resolution.failure == Failure::kNone) return reply(verdict);
-        reply({false, verdict.url, verdict.origin, resolution.reason,
-               "Check the host name and webhooks.dns_servers, or pass resolve => false.",
+        if (!resolution.cause.failed()) return reply(verdict);
+        reply({false, verdict.url, verdict.origin, resolution.reason, resolution.hint,
                resolution.addresses.empty()});
       } catch (const Refusal& refusal) {
         reply(refused(verdict, refusal));
@@ -118,8 +118,10 @@ void Router::route(const Request& request, Transfer& transfer) {
     transfer.await_dns();
     origin->waiting.emplace_back(&transfer, transfer.generation());
     if (origin->waiting.size() == 1) refresh(origin);
+  } catch (const PolicyRefusal& refusal) {
+    transport_.fail(transfer, refusal.detail);
   } catch (const Refusal&) {
-    transport_.fail(transfer, Failure::kRefused);
+    transport_.fail(transfer, Detail::kInvalidUrl);
   }
 }
 
@@ -154,33 +156,32 @@ void Router::take_resolution(const std::shared_ptr<Origin>& origin, const Resolu
   std::vector<Address> targets;
   try {
     targets = origin->destination.approve(resolution.addresses);
-  } catch (const Refusal&) {
-    return settle(*origin, Failure::kRefused);
+  } catch (const PolicyRefusal& refusal) {
+    return settle(*origin, refusal.detail);
   }
-  if (resolution.failure != Failure::kNone) return settle(*origin, resolution.failure);
+  if (resolution.cause.failed()) return settle(*origin, resolution.cause);
   if (!origin->egress->proxy) {
     origin->repin(targets, targets, resolution.expires);
     return settle(*origin, Failure::kNone);
   }
   // The administrator chose the proxy, so its own address is not judged.
-  resolvers_.back()->resolve(
-      origin->egress->proxy->host,
-      [this, origin, targets, expires = resolution.expires](const Resolution& proxy) {
-        if (proxy.failure != Failure::kNone) {
-          return settle(*origin, proxy.failure == Failure::kDns ? Failure::kProxy : proxy.failure);
-        }
-        origin->repin(targets, proxy.addresses, std::min(expires, proxy.expires));
-        settle(*origin, Failure::kNone);
-      });
+  resolvers_.back()->resolve(origin->egress->proxy->host,
+                             [this, origin, targets, expires = resolution.expires](const Resolution& proxy) {
+                               if (proxy.cause.failure == Failure::kDns)
+                                 return settle(*origin, Detail::kProxyUnreachable);
+                               if (proxy.cause.failed()) return settle(*origin, proxy.cause);
+                               origin->repin(targets, proxy.addresses, std::min(expires, proxy.expires));
+                               settle(*origin, Failure::kNone);
+                             });
 }
 
-void Router::settle(Origin& origin, Failure failure) {
+void Router::settle(Origin& origin, Cause cause) {
   for (const auto& [transfer, generation] : std::exchange(origin.waiting, {})) {
     if (transfer->generation() != generation) continue;  // it ran out of time
-    if (failure == Failure::kNone) {
+    if (!cause.failed()) {
       transport_.send(*transfer, origin.pin);
     } else {
-      transport_.fail(*transfer, failure);
+      transport_.fail(*transfer, cause);
     }
   }
 }

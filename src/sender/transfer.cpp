@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <ctime>
 #include <utility>
 
 #include "core/encoding.h"
+#include "core/excerpt.h"
 #include "sender/retry_after.h"
 
 namespace webhooks::sender {
@@ -23,7 +23,7 @@ constexpr std::size_t kMaxKeptStorage = std::size_t{32} << 10;
 constexpr long kUsualUploadBuffer = 64L << 10;
 constexpr long kLargeUploadBuffer = 256L << 10;
 
-// A response's body is read only so that its connection can be used again.
+// Beyond an excerpt, a response's body is read only so that its connection can be used again.
 constexpr std::size_t kMaxDrainBytes = std::size_t{64} << 10;
 constexpr Micros kMaxDrainTime = 250 * kMillisecond;
 
@@ -68,7 +68,6 @@ void Transfer::set_constant_options() {
     }
   };
   set(CURLOPT_NOSIGNAL, 1L);
-  set(CURLOPT_ERRORBUFFER, error_text_.data());
   set(CURLOPT_HTTP_VERSION,
       long{CURL_HTTP_VERSION_1_1});  // 7.88 can report a reset HTTP/2 stream as a success
   set(CURLOPT_PATH_AS_IS, 1L);
@@ -94,8 +93,9 @@ void Transfer::set_constant_options() {
       CURLOPT_RESOLVER_START_FUNCTION, +[](void*, void*, void*) { return 1; });  // only pins give addresses
   set(
       CURLOPT_SSL_CTX_FUNCTION, +[](CURL*, void* context, void* transfer) {
+        self(transfer).progress_.handshake = observe_handshake(static_cast<SSL_CTX*>(context));
         if (self(transfer).pin_->tls().apply(static_cast<SSL_CTX*>(context))) return CURLE_OK;
-        self(transfer).progress_.own_failure = Failure::kLocal;
+        self(transfer).progress_.own_cause = Failure::kLocal;
         return CURLE_SSL_CERTPROBLEM;
       });
   set(
@@ -116,15 +116,16 @@ void Transfer::set_constant_options() {
         return self(transfer).take_header({line, size}) ? size : 0;
       });
   set(
-      CURLOPT_WRITEFUNCTION, +[](char*, std::size_t, std::size_t size, void* transfer) {
-        return (self(transfer).progress_.body_bytes += size) <= kMaxDrainBytes ? size : 0;
+      CURLOPT_WRITEFUNCTION, +[](char* bytes, std::size_t, std::size_t size, void* transfer) {
+        return self(transfer).take_body({bytes, size}) ? size : 0;
       });
 }
 
-void Transfer::load(const Request& request, std::unique_ptr<char[]> large_buffer) {
+void Transfer::load(const Request& request, std::unique_ptr<char[]> large_buffer, std::size_t excerpt_size) {
   result_ = {};
   result_.id = request.id;
   timeout_ = request.timeout_ms * kMillisecond;
+  excerpt_size_ = excerpt_size;
   began_ = monotonic_now();
   large_buffer_ = std::move(large_buffer);
 
@@ -198,7 +199,7 @@ void Transfer::begin_exchange(bool fresh) {
 bool Transfer::may_write() {
   if (!progress_.connected) return true;
   progress_.stale = progress_.reuse && progress_.reuse->missed_request();
-  progress_.own_failure = Failure::kProtocol;
+  progress_.own_cause = Detail::kConnectionReset;
   return false;
 }
 
@@ -206,16 +207,17 @@ int Transfer::open_socket(const curl_sockaddr& address) {
   if (!may_write()) return CURL_SOCKET_BAD;
   const Address peer = Address::of(address.addr);
   if (!pin_->may_dial(peer)) {
-    progress_.own_failure = Failure::kLocal;
+    progress_.own_cause = Failure::kLocal;
     return CURL_SOCKET_BAD;
   }
+  if (progress_.dialled && last_address_refused()) progress_.refused = true;
   const int fd = sockets_.open(address, pin_);
   if (fd != CURL_SOCKET_BAD) {
     dialled_.push_back(fd);
     progress_.dialled = true;
     result_.remote_ip = (pin_->proxied() ? proxy_target_ : peer).bytes;
   } else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
-    progress_.own_failure = Failure::kLocal;
+    progress_.own_cause = Failure::kLocal;
   }
   return fd;
 }
@@ -231,7 +233,7 @@ bool Transfer::approve_connection(const char* peer_text, int local_port) {
   if (!may_write()) return false;
   const auto peer = Address::parse(peer_text);
   if (!peer || !pin_->may_dial(*peer)) {
-    progress_.own_failure = Failure::kLocal;
+    progress_.own_cause = Failure::kLocal;
     return false;
   }
   const Pin::Ends ends(*peer, local_port);
@@ -242,7 +244,7 @@ bool Transfer::approve_connection(const char* peer_text, int local_port) {
   if (progress_.stale) return false;
 
   progress_.connected = true;
-  progress_.own_failure = Failure::kNone;
+  progress_.own_cause = Failure::kNone;
   result_.remote_ip = (pin_->proxied() ? proxy_target_ : *peer).bytes;
   const auto* tls = info<curl_tlssessioninfo*>(handle(), CURLINFO_TLS_SSL_PTR);
   if (tls != nullptr && tls->internals != nullptr) describe_tls(static_cast<SSL*>(tls->internals), result_);
@@ -259,6 +261,7 @@ bool Transfer::take_header(std::string_view line) {
     if (status >= 300) {
       copy_header(line, "retry-after:", progress_.retry_after);
       copy_header(line, "date:", progress_.date);
+      copy_header(line, "location:", progress_.location);
     }
     return true;
   }
@@ -270,9 +273,22 @@ bool Transfer::take_header(std::string_view line) {
   if (progress_.stale) return false;
   result_.status = static_cast<std::uint16_t>(status);
   result_.retry_after_s = retry_after();
+  if (is_redirect(result_.status)) {
+    result_.detail = Detail::kRedirect;
+    result_.location = redirect_target(storage_.substr(0, storage_.find('\0')), progress_.location);
+  }
   stop_clock();
   timer_.fire_in(kMaxDrainTime);
   return true;
+}
+
+bool Transfer::take_body(std::string_view bytes) {
+  if (result_.status >= 300 && excerpt_size_ > 0) {
+    // With three bytes to spare, a character that the limit cuts is not mistaken for invalid.
+    progress_.body += bytes.substr(0, excerpt_size_ + 3 - progress_.body.size());
+  }
+  progress_.body_bytes += bytes.size();
+  return progress_.body_bytes <= kMaxDrainBytes;
 }
 
 // A date is measured from the answer's own Date, so that it does not matter whether our clock agrees.
@@ -289,17 +305,36 @@ bool Transfer::still_uploading() const {
          std::cmp_less(info<curl_off_t>(handle(), CURLINFO_SIZE_UPLOAD_T), body_.size());
 }
 
-Failure Transfer::failure_of(CURLcode code) const {
-  if (progress_.own_failure != Failure::kNone) return progress_.own_failure;
-  if (code == CURLE_OPERATION_TIMEDOUT) return Failure::kTimeout;
+bool Transfer::last_address_refused() const {
+  return info<long>(handle(), CURLINFO_OS_ERRNO) == ECONNREFUSED;
+}
+
+// libcurl's code says little by itself. What it means depends on how far the request had come.
+Cause Transfer::cause_of(CURLcode code) const {
+  if (progress_.own_cause.failed()) return progress_.own_cause;
+  const bool timed_out = code == CURLE_OPERATION_TIMEDOUT;
+  const Handshake* handshake = progress_.handshake.get();
   if (progress_.connected) {
-    // In TLS 1.3 a server rejects our certificate only after the handshake looks complete, and
-    // only libcurl's error text tells that from a broken connection.
-    return std::strstr(error_text_.data(), " alert ") != nullptr ? Failure::kTls : Failure::kProtocol;
+    if (timed_out) return Detail::kResponseTimeout;
+    // In TLS 1.3 a receiver rejects our certificate only after the handshake looks complete.
+    if (handshake != nullptr && handshake->fatal_alert) return handshake->fault(false);
+    const bool broke = code == CURLE_GOT_NOTHING || code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR;
+    return broke ? Detail::kConnectionReset : Detail::kMalformedResponse;
   }
   if (code == CURLE_OUT_OF_MEMORY) return Failure::kLocal;
-  if (pin_->proxied() && info<long>(handle(), CURLINFO_HTTP_CONNECTCODE) / 100 != 2) return Failure::kProxy;
-  return code == CURLE_COULDNT_CONNECT || !progress_.dialled ? Failure::kConnect : Failure::kTls;
+  if (handshake != nullptr) {
+    return timed_out ? Detail::kHandshakeTimeout : handshake->fault(code == CURLE_PEER_FAILED_VERIFICATION);
+  }
+  if (pin_->proxied()) {
+    if (timed_out) return Detail::kProxyTimeout;
+    if (code == CURLE_COULDNT_CONNECT) return Detail::kProxyUnreachable;
+    const long status = info<long>(handle(), CURLINFO_HTTP_CONNECTCODE);
+    return status == 401 || status == 407 ? Detail::kProxyAuthentication : Detail::kProxyRefused;
+  }
+  if (timed_out) return Detail::kConnectTimeout;
+  // If one address refuses and another has no route from here, the refusal is what its owner can act on.
+  const bool refused = progress_.refused || (progress_.dialled && last_address_refused());
+  return refused ? Detail::kConnectionRefused : Detail::kUnreachable;
 }
 
 void Transfer::stop_clock() {
@@ -308,25 +343,28 @@ void Transfer::stop_clock() {
 
 Result Transfer::conclude(CURLcode code) {
   if (!progress_.connected) pin_->give_up_on(proxy_target_);
-  return fail(result_.status != 0 ? Failure::kNone : failure_of(code));
+  if (progress_.handshake) result_.cert_sha256 = progress_.handshake->fingerprint;
+  result_.response = excerpt(progress_.body, excerpt_size_);
+  return fail(result_.status != 0 ? Cause() : cause_of(code));
 }
 
-Result Transfer::fail(Failure failure) {
-  if (failure != Failure::kNone) {
-    result_.failure = failure;
+Result Transfer::fail(Cause cause) {
+  if (cause.failed()) {
+    result_.failure = cause.failure;
+    result_.detail = cause.detail;
     stop_clock();
   }
   ++generation_;
   timer_.cancel();
   end_handshake();
   pin_.reset();
-  progress_ = {};
+  std::exchange(progress_, {});  // unlike an assignment, this frees the strings
   // Setting the size also frees libcurl's buffer.
   if (body_.size() > kMaxKeptStorage)
     curl_easy_setopt(handle(), CURLOPT_UPLOAD_BUFFERSIZE, kUsualUploadBuffer);
   large_buffer_.reset();
   if (storage_.capacity() > kMaxKeptStorage) std::string().swap(storage_);
-  return result_;
+  return std::move(result_);
 }
 
 }  // namespace webhooks::sender

@@ -67,7 +67,9 @@ Transport::Transport(event_base* loop, std::function<void(const Result&)> report
 
 Transport::~Transport() = default;
 
-void Transport::set_max_concurrency(std::size_t requests) {
+void Transport::configure(const Configure& settings) {
+  excerpt_size_ = std::min<std::size_t>(settings.excerpt_size, kMaxExcerptSize);
+  const std::size_t requests = settings.max_concurrency;
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   max_connections_ =
@@ -78,13 +80,13 @@ Transfer& Transport::accept(const Request& request, std::unique_ptr<char[]> larg
   if (spare_.empty()) {
     transfers_.push_back(std::make_unique<Transfer>(loop_, sockets_, handshakes_, [this](Transfer& overdue) {
       if (overdue.pin()) return finish(overdue, CURLE_OK);
-      fail(overdue, Failure::kDns);
+      fail(overdue, Detail::kDnsTimeout);
     }));
     spare_.push_back(transfers_.back().get());
   }
   Transfer& transfer = *spare_.back();
   spare_.pop_back();
-  transfer.load(request, std::move(large_buffer));
+  transfer.load(request, std::move(large_buffer), excerpt_size_);
   return transfer;
 }
 
@@ -95,7 +97,7 @@ void Transport::send(Transfer& transfer, const std::shared_ptr<Pin>& pin) {
   if (!std::exchange(pin->queued, true)) queue_.push_back(pin);
 }
 
-void Transport::fail(Transfer& transfer, Failure failure) { release(transfer, transfer.fail(failure)); }
+void Transport::fail(Transfer& transfer, Cause cause) { release(transfer, transfer.fail(cause)); }
 
 void Transport::start_handshakes() {
   for (int started = 0; !queue_.empty();) {

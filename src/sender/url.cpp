@@ -29,13 +29,16 @@ void check_size(std::string_view url) {
 // URL parsers disagree about these characters, so a URL with one could mean two things. libcurl would
 // silently drop or rewrite some, which is why they are checked first.
 void check_characters(std::string_view url) {
-  if (contains(url, ' ')) throw Refusal("the URL contains a space", "Write a space as %20.");
+  if (contains(url, ' '))
+    throw Refusal("the URL contains a space, which must be written as %20", "Remove it, or encode it.");
   if (std::ranges::any_of(url, is_control)) {
-    throw Refusal("the URL contains a control character", "Remove line breaks and tabs.");
+    throw Refusal("the URL contains a control character, such as a line break",
+                  "Remove line breaks and tabs.");
   }
-  if (contains(url, '\\')) throw Refusal("the URL contains a backslash", "Write a backslash as %5C.");
+  if (contains(url, '\\'))
+    throw Refusal("the URL contains a backslash, which must be written as %5C", "Use slashes in the path.");
   if (contains(url, '#')) {
-    throw Refusal("the URL has a fragment, which is never sent", "Remove it, or write # as %23.");
+    throw Refusal("the URL has a fragment after #, which is never sent", "Remove it, or write # as %23.");
   }
 }
 
@@ -45,10 +48,10 @@ void append_percent_encoded(std::string& out, char c) {
   out += {'%', kDigits[byte >> 4], kDigits[byte & 15]};
 }
 
-std::string escape_non_ascii(std::string_view text) {
+std::string escape_unprintable(std::string_view text) {
   std::string escaped;
   for (const char c : text) {
-    if (is_ascii(c)) {
+    if (c > ' ' && c <= '~') {
       escaped += c;
     } else {
       append_percent_encoded(escaped, c);
@@ -65,7 +68,7 @@ bool starts_with_escape(std::string_view text) {
 Refusal bad_host() { return {"the URL's host is not a valid name or address", kExample}; }
 Refusal bad_port() { return {"the URL's port is not a number from 1 to 65535", kExample}; }
 Refusal numeric_host() {
-  return {"the URL has a numeric host in an ambiguous form",
+  return {"the URL has a numeric host in another form than four plain decimal numbers",
           "Write an IPv4 address as four decimal numbers without leading zeros."};
 }
 
@@ -111,6 +114,10 @@ class Parts {
       default:
         throw bad_host();
     }
+  }
+
+  bool set(CURLUPart part, const char* text) {
+    return curl_url_set(handle_.get(), part, text, 0) == CURLUE_OK;
   }
 
   [[nodiscard]] std::string get(CURLUPart part, unsigned flags = 0) const {
@@ -175,20 +182,20 @@ Url parse_url(std::string_view text) {
   }
   const std::string scheme = lower_case(text.substr(0, colon));
   if (scheme != "https" && scheme != "http") {
-    throw Refusal("HTTPS required: the URL has another scheme", kExample);
+    throw Refusal("HTTPS required: the URL must start with https://", kExample);
   }
   const std::string_view rest = text.substr(colon + 3);
   const std::string_view authority = rest.substr(0, rest.find_first_of("/?"));
   if (authority.empty()) throw Refusal("the URL has no host", kExample);
   if (contains(authority, '@')) {
-    throw Refusal("the URL contains credentials, which belong in webhooks.set_headers",
+    throw Refusal("the URL contains credentials, which belong in an Authorization header",
                   "Remove them, and store an Authorization header with webhooks.set_headers.");
   }
   if (authority.starts_with('[') && contains(authority, '%')) {
     throw Refusal("the URL's address has a zone, which only link-local addresses need", kExample);
   }
 
-  const Parts parts(escape_non_ascii(text));
+  const Parts parts(escape_unprintable(text));
   Url url;
   url.secure = scheme == "https";
   url.port = parts.port();
@@ -206,6 +213,24 @@ Url parse_url(std::string_view text) {
   append_encoded(url.normal, parts.get(CURLUPART_PATH) + (query.empty() ? "" : "?" + query));
   check_size(url.normal);
   return url;
+}
+
+std::string redirect_target(const std::string& requested, std::string_view location) {
+  if (location.empty()) return "";
+  // The query goes first, so that nothing in it can make the rest unreadable.
+  const std::string reference = escape_unprintable(location.substr(0, location.find_first_of("?#")));
+  try {
+    Parts parts(requested);
+    if (!reference.empty() && !parts.set(CURLUPART_URL, reference.c_str())) return "";
+    const std::string scheme = parts.get(CURLUPART_SCHEME);
+    if (scheme != "https" && scheme != "http") return "";
+    const std::string port = parts.get(CURLUPART_PORT);
+    std::string target = scheme + "://" + parts.host() + (port.empty() ? "" : ":" + port);
+    append_encoded(target, parts.get(CURLUPART_PATH));
+    return target.substr(0, kMaxLocationSize);
+  } catch (const Refusal&) {
+    return "";
+  }
 }
 
 Proxy parse_proxy(std::string_view text) {

@@ -11,7 +11,7 @@ RIGHTS = {
     "operator": "replay discard erase set_control",
     "manager operator": "retry_now explain audit_log events deliveries attempts dead_letters",
     "operator monitor": "reconcile readiness liveness metrics alerts workers controls metric_samples",
-    "manager operator monitor": "queue_health tenant_health subscription_health stats",
+    "manager operator monitor": "queue_health tenant_health subscription_health stats error_codes",
     "": "grant_tenant revoke_tenant unconfine tenant_grants tenants egress_profiles rewrap activate outbox",
     "publisher": "capture",
 }

@@ -1,6 +1,10 @@
 """Which URLs may be destinations. With resolve => false no socket is opened, whatever the address."""
 
+import re
+
 import pytest
+
+from sending import add_profile
 
 SITE = "https://hooks.example.com"
 
@@ -38,7 +42,8 @@ REFUSED = {
     "HTTPS required": ["http://hooks.example.com/in", "HTTP://hooks.example.com:443", "ftp://hooks.example.com",
                        "file:///etc/hosts", "gopher://hooks.example.com", "wss://hooks.example.com"],
     "port": [f"{SITE}:{port}/in" for port in (8443, 80, 0, 65536, 65979, 2**32 + 443, -443, "443x", "https")],
-    "set_headers": [f"https://{user}@hooks.example.com/in" for user in ("user:pw", "user", ":pw", "", "a.b:443")],
+    "Authorization header": [f"https://{user}@hooks.example.com/in"
+                             for user in ("user:pw", "user", ":pw", "", "a.b:443")],
     "fragment": [f"{SITE}/in#", f"{SITE}/in#part", f"{SITE}#@b.example"],
     "backslash": ["https://a.example\\@b.example/", f"{SITE}/a\\b", "https:\\\\hooks.example.com"],
     "space": [f"{SITE}/a b", f"{SITE}/?a= b", "https:// hooks.example.com"],
@@ -78,13 +83,38 @@ def test_spellings_of_a_url_share_one_normal_form(check):
     expected = {url: normal for normal, urls in NORMAL_FORMS.items() for url in (normal, *urls)}
     expected.update((url, url) for url in UNCHANGED)
     assert {url: tuple(check(url)) for url in expected} == {
-        url: (True, normal, None) for url, normal in expected.items()}
+        url: (True, normal, None, None) for url, normal in expected.items()}
 
 
 def test_a_refusal_names_its_cause(check):
     answers = [(cause, url[:80], check(url)) for cause, urls in REFUSED.items() for url in urls]
     assert [(cause, url, answer.reason) for cause, url, answer in answers
-            if answer.allowed or cause not in answer.reason.split(". ")[0]] == []
+            if answer.allowed or cause not in answer.reason] == []
+
+
+def test_advice_for_the_administrator_is_only_in_the_hint(check):
+    answers = [check(url) for urls in REFUSED.values() for url in urls]
+    assert [answer for answer in answers if re.search(r"webhooks\.|_|profile|administrator", answer.reason)] == []
+    assert all(answer.hint for answer in answers)
+    assert "webhooks.allow_loopback" in check("https://localhost/").hint
+    assert "webhooks.set_headers" in check("https://me@a.example/").hint
+
+
+def test_a_refused_subscription_has_the_same_reason_and_hint(db, dns):
+    for url in ("https://gone.test/", "https://me@a.hooks.test/"):
+        verdict = db.row("SELECT * FROM webhooks.check_url(%s)", url)
+        error = db.error("SELECT webhooks.subscribe(%s)", url)
+        assert (error.message_primary, error.message_hint) == (f"the URL is refused: {verdict.reason}", verdict.hint)
+        assert "webhooks." not in verdict.reason and "webhooks." in verdict.hint
+
+
+def test_allow_http_is_for_the_profiles_internal_networks(cluster, db):
+    cluster.set({"webhooks.allow_loopback": False})
+    networks = {"networks": ["10.1.0.0/16", "11.0.0.0/8", "127.0.0.0/8"], "ports": [80]}
+    profiles = [add_profile(db, "plain", allow_http=True, **networks), add_profile(db, "secure", **networks)]
+    assert db.rows("""SELECT profile, host FROM unnest(%s::text[]) profile, unnest(%s::text[]) host,
+                      webhooks.check_url('http://' || host, profile, resolve => false) WHERE allowed""",
+                   profiles, ["10.1.0.1", "10.2.0.1", "11.0.0.1", "12.0.0.1", "127.0.0.1"]) == [("plain", "10.1.0.1")]
 
 
 def test_a_refusal_repeats_no_part_of_the_url(check):

@@ -1,7 +1,5 @@
 """Where requests go. 127.0.0.1 and ::1 stand for allowed addresses, 127.0.0.2 for a refused one."""
 
-import subprocess
-
 import pytest
 
 from harness import Reply, free_port, wait_until
@@ -147,8 +145,7 @@ def test_a_url_that_was_stored_unencoded_is_requested_encoded(db, receiver):
     url = receiver.origin + '/r/{3f2a}/%2F/5%?tag="a"&b[]=1'
     imported = {"id": "imported", "scheme": "github", "secret": "8 bytes!\u00a0"}
     endpoint = Endpoint(db, url, **imported)
-    db.execute("UPDATE webhooks._subscription SET url = %s", url)
-    db.restart_worker()
+    endpoint.store_url(url)
     assert outcome(endpoint.send()) == 200
     assert receiver.requests[0].path == "/r/%7B3f2a%7D/%2F/5%25?tag=%22a%22&b[]=1"
     assert db.subscribe(url, event_types=[endpoint.type], **imported).id == "imported"
@@ -197,28 +194,6 @@ def test_a_changed_profile_gets_new_connections_and_disturbs_nothing(db, make_re
     slow.release()
     assert [request.connection for request in receiver.requests] == [1, 2, 3, 2]
     assert (outcome(in_flight.attempt()), len(slow.requests)) == (200, 1)
-
-
-@pytest.fixture
-def proxy(tmp_path, cleanup):
-    """A tinyproxy that wants a password."""
-    class Proxy:
-        port = free_port()
-        url = f"http://me:secret@proxy.hooks.test:{port}"
-
-        def log(self):
-            return (tmp_path / "log").read_text()
-
-        def tunnels(self):
-            return [line.split()[-2] for line in self.log().splitlines() if ": CONNECT " in line]
-
-    (tmp_path / "conf").write_text(
-        f'Listen 127.0.0.1\nPort {Proxy.port}\nBasicAuth me secret\nLogFile "{tmp_path}/log"\nLogLevel Info\n')
-    (tmp_path / "log").touch()
-    process = cleanup.enter_context(subprocess.Popen(["tinyproxy", "-d", "-c", tmp_path / "conf"]))
-    cleanup.callback(process.kill)
-    wait_until(lambda: "Accepting connections" in Proxy().log())
-    return Proxy()
 
 
 def test_a_proxy_is_given_the_pinned_address(db, dns, inside, outside, strict, proxy):

@@ -1,6 +1,5 @@
 """Connections that are used again. A request that reached the receiver is an attempt; any other is not."""
 
-import ctypes
 import socket
 import struct
 from pathlib import Path
@@ -8,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import Reply, wait_until
-from sending import Endpoint, outcome
+from sending import Endpoint, drop_arriving_packets, outcome
 
-SO_ATTACH_FILTER = 26
 both_transports = pytest.mark.parametrize("tls", [True, False], ids=["https", "http"])
 
 
@@ -47,12 +45,6 @@ def test_a_parting_error_on_an_idle_connection_is_not_an_answer(db, make_receive
     wait_until(lambda: "goodbye" in said)
     assert (outcome(endpoint.send()), endpoint.state()) == (200, "active")
     assert [request.connection for request in receiver.requests] == [1, 2]
-
-
-def drop_arriving_packets(connection):
-    """From now on, what the client sends is as good as still on its way."""
-    keep_nothing = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0))
-    connection.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(keep_nothing)))
 
 
 def unacknowledged_bytes(port):

@@ -85,7 +85,8 @@ def test_one_failing_destination(db, make_receiver, step):
     db.publish()
     db.wait("SELECT bool_and(failing_since IS NOT NULL OR state = 'disabled') FROM webhooks.subscription_health")
     assert {line.split("|")[0] for line in step().splitlines()} == set(subscriptions)
-    assert "|503|" in step(subscription=subscriptions[0])
+    shown = step(subscription=subscriptions[0])
+    assert "|503|" in shown and "answered with status 503" in shown
     step()
     db.wait_deliveries("succeeded", 2)
     step(subscription=subscriptions[1], again=True)

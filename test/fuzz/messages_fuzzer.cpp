@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/excerpt.h"
 #include "core/messages.h"
+#include "sender/url.h"
 
 namespace webhooks {
 namespace {
@@ -27,6 +29,34 @@ void read_all(std::string_view stream, std::size_t step, auto next, std::size_t 
   if (!stream.starts_with(accepted)) std::abort();
 }
 
+// Whatever a receiver puts in its Location and body, the worker must accept what the sender makes of it.
+// Otherwise a receiver could have the sender replaced.
+void report_answer(const std::string& input, std::size_t excerpt_size) {
+  Result result;
+  result.status = 302;
+  result.detail = Detail::kRedirect;
+  result.location = sender::redirect_target("https://a.example/b?c", input);
+  result.response = excerpt(input, excerpt_size);
+  if (result.response.size() > excerpt_size) std::abort();
+  std::string stream;
+  encode(stream, result);
+  Inbox inbox;
+  inbox.filled(stream.copy(inbox.space().data(), stream.size()));
+  if (!inbox.next_from_sender()) std::abort();
+}
+
+// A sender that has been taken over may put anything in these fields.
+std::string forged_result(const std::string& input, std::uint8_t detail) {
+  Result result;
+  result.status = 302;
+  result.detail = Detail{detail};
+  result.location = "https://" + input.substr(0, input.size() / 2);
+  result.response = input.substr(input.size() / 2);
+  std::string stream;
+  encode(stream, result);
+  return stream;
+}
+
 }  // namespace
 }  // namespace webhooks
 
@@ -37,9 +67,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   // With a right length in front, mutations reach the fields.
   const auto length = static_cast<std::uint32_t>(input.size());
   const std::string framed = std::string(reinterpret_cast<const char*>(&length), sizeof length) + input;
-  for (const std::string& stream : {input, framed}) {
+  for (const std::string& stream : {input, framed, webhooks::forged_result(input, data[0])}) {
     webhooks::read_all(stream, data[0] + 1U, &Inbox::next_from_sender, 128 << 10);
   }
   webhooks::read_all(framed, data[0] + 1U, &Inbox::next_to_sender, SIZE_MAX);
+  webhooks::report_answer(input, data[0]);
   return 0;
 }

@@ -5,6 +5,7 @@ import ipaddress
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
+from typing import Optional
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -32,14 +33,15 @@ def _alternative_name(name: str) -> x509.GeneralName:
 
 
 class Authority:
-    """Clusters trust Authority.default(); any other instance is an unknown authority."""
+    """Clusters trust Authority.default(); any other instance is unknown, or an intermediate of its parent."""
 
-    def __init__(self) -> None:
+    def __init__(self, parent: Optional["Authority"] = None, may_sign: bool = True) -> None:
         self._dir = scratch_dir("ca")
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = _subject(f"Test authority {self._dir.name}")
-        constraints = x509.BasicConstraints(ca=True, path_length=None)
-        self.ca_file = self._sign(self._name, self._key, constraints, (-1, 30)).cert_file
+        constraints = x509.BasicConstraints(ca=may_sign, path_length=None)
+        self.own_certificate = (parent or self)._sign(self._name, self._key, constraints, (-1, 30))
+        self.ca_file = self.own_certificate.cert_file
 
     @staticmethod
     @functools.cache

@@ -55,7 +55,7 @@ SELECT ok(NOT allowed AND reason IS NOT NULL, 'check_url does not raise: ' || na
 FROM (VALUES ('null', NULL), ('empty', ''), ('huge', 'https://a.example.test/' || repeat('x', 5000000))) v (name, given),
      webhooks.check_url(given, resolve => false);
 SELECT results_eq($$SELECT * FROM webhooks.check_url('https://A.example.test', resolve => false)$$,
-                  $$VALUES (true, 'https://a.example.test/', NULL)$$, 'check_url gives the normal form');
+                  $$VALUES (true, 'https://a.example.test/', NULL, NULL)$$, 'check_url gives the normal form');
 
 -- Imports
 \set secret 'whsec_MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3'

@@ -62,17 +62,67 @@ TEST(Destination, AllowLoopbackLoosensNothingElse) {
   EXPECT_THAT(judge(development, "https://10.0.0.1"), HasSubstr("private"));
 }
 
-TEST(Destination, AProfileIsNoWayToPlainHttp) {
+TEST(Destination, NetworksAloneAreNoWayToPlainHttp) {
   EXPECT_THAT(judge(policy("127.0.0.0/8"), "http://127.0.0.1"), HasSubstr("HTTPS required"));
   EXPECT_THAT(judge(policy("10.0.0.0/8", true), "http://10.0.0.1"), HasSubstr("HTTPS required"));
 }
 
+Policy with_http(std::string networks) {
+  Policy result = policy(std::move(networks));
+  result.allow_http = true;
+  return result;
+}
+
+TEST(Destination, AllowHttpOpensOnlyTheProfilesInternalNetworks) {
+  const Policy internal = with_http("10.1.0.0/16,fd12::/16");
+  EXPECT_EQ(judge(internal, "http://10.1.0.1"), "10.1.0.1;");
+  EXPECT_EQ(judge(internal, "http://a.example", {"10.1.0.1", "fd12::1"}), "10.1.0.1;[fd12::1];");
+  EXPECT_EQ(judge(internal, "https://11.0.0.1"), "11.0.0.1;");
+  EXPECT_THAT(judge(internal, "http://10.2.0.1"), HasSubstr("private"));
+  EXPECT_THAT(judge(internal, "http://10.1.0.1:8080"), HasSubstr("port"));
+  EXPECT_THAT(judge(internal, "http://a.example", {"10.1.0.1", "11.0.0.1"}), HasSubstr("HTTPS required"));
+  EXPECT_THAT(judge(with_http(""), "http://a.example"), HasSubstr("HTTPS required"));
+  for (const char* url : {"http://11.0.0.1", "http://[2003::1]", "http://[::ffff:11.0.0.1]",
+                          "http://127.0.0.1", "http://[::1]", "http://localhost"}) {
+    EXPECT_THAT(judge(with_http("0.0.0.0/0,::/0"), url), HasSubstr("HTTPS required")) << url;
+  }
+}
+
+TEST(Destination, EachKindOfAddressHasItsCode) {
+  const std::pair<const char*, std::string_view> kinds[] = {{"127.0.0.1", "loopback"},
+                                                            {"10.0.0.1", "private"},
+                                                            {"fc00::1", "private"},
+                                                            {"100.64.0.1", "carrier_nat"},
+                                                            {"fe80::1", "link_local"},
+                                                            {"100.100.100.200", "metadata"},
+                                                            {"::", "unspecified"},
+                                                            {"224.0.0.1", "multicast"},
+                                                            {"255.255.255.255", "broadcast"},
+                                                            {"192.0.2.1", "documentation"},
+                                                            {"2002::1", "tunnel"},
+                                                            {"2001::1", "tunnel"},
+                                                            {"::2", "tunnel"},
+                                                            {"198.18.0.1", "reserved"},
+                                                            {"240.0.0.1", "reserved"},
+                                                            {"4000::1", "reserved"}};
+  const Destination destination(parse_url("https://a.example"), policy(), "");
+  for (const auto& [address, kind] : kinds) {
+    try {
+      std::ignore = destination.approve({Address::parse(address).value()});
+      ADD_FAILURE() << address;
+    } catch (const PolicyRefusal& refusal) {
+      EXPECT_EQ(detail_code(refusal.detail), std::string(kind) + "_address");
+      EXPECT_EQ(failure_of(refusal.detail), Failure::kRefused);
+    }
+  }
+}
+
 TEST(Destination, AllowedNetworksOnlyNarrow) {
   EXPECT_EQ(judge(policy(), "https://11.0.0.1", {}, "11.0.0.0/24"), "11.0.0.1;");
-  EXPECT_THAT(judge(policy(), "https://11.0.1.1", {}, "11.0.0.0/24"), HasSubstr("allowed_networks"));
+  EXPECT_THAT(judge(policy(), "https://11.0.1.1", {}, "11.0.0.0/24"), HasSubstr("allowed networks"));
   EXPECT_THAT(judge(policy(), "https://10.0.0.1", {}, "10.0.0.0/8"), HasSubstr("private"));
   EXPECT_THAT(judge(policy("", true), "https://127.0.0.2", {}, "127.0.0.1/32"),
-              HasSubstr("allowed_networks"));
+              HasSubstr("allowed networks"));
 }
 
 TEST(Destination, LocalhostIsWhicheverLoopbackIsOpen) {
@@ -85,6 +135,23 @@ TEST(Destination, LocalhostIsWhicheverLoopbackIsOpen) {
 TEST(Url, TheOriginAlwaysHasItsPort) {
   EXPECT_EQ(parse_url("HTTPS://A.example./x?y").origin, "https://a.example:443");
   EXPECT_EQ(parse_url("http://[0::1]:08080").origin, "http://[::1]:8080");
+}
+
+TEST(Url, ARedirectsTargetIsAbsoluteAndHoldsNoSecret) {
+  const std::pair<std::string, std::string> targets[] = {
+      {"https://me:pw@B.example:8443/in?token=1#part", "https://b.example:8443/in"},
+      {"//me:pw@b.example", "https://b.example/"},
+      {"/login?next=%zz \x01", "https://a.example/login"},
+      {"../new hook/\xff{", "https://a.example/new%20hook/%FF%7B"},
+      {"?token=1", "https://a.example/old/hook"},
+      {"http://[::1]:81/", "http://[::1]:81/"},
+      {"/" + std::string(9000, 'x'), "https://a.example/" + std::string(kMaxLocationSize - 18, 'x')},
+      {"ftp://b.example/", ""},
+      {"https://b.example:x/", ""},
+      {"", ""}};
+  for (const auto& [location, target] : targets) {
+    EXPECT_EQ(redirect_target("https://a.example/old/hook?key=1", location), target) << location;
+  }
 }
 
 TEST(Url, ProxiesAsPeopleWriteThem) {

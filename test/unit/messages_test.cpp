@@ -35,7 +35,7 @@ Verdict allowed() { return {true, "https://a.example/", "https://a.example:443",
 
 TEST(Messages, ReachTheSenderHoweverTheStreamIsCut) {
   const Configure settings{
-      "127.0.0.1:53", 9, {{}, {"p", true, {443, 8443}, "::/0", "proxy", "ca", "cert", "key"}}};
+      "127.0.0.1:53", 9, {{}, {"p", true, {443, 8443}, "::/0", "proxy", "ca", "cert", "key", true}}, 512};
   const std::string headers = "A: b\0"s;
   const std::string body = "{\0\xff}"s;
   const std::string sent = frame(Hello{"1.2", ""}) + frame(settings) +
@@ -81,6 +81,40 @@ TEST(Messages, AResultOutOfRangeIsRejected) {
   }
 }
 
+Result redirected() {
+  Result result = answered();
+  result.status = 308;
+  result.detail = Detail::kRedirect;
+  result.location = "https://" + std::string(kMaxLocationSize - 8, 'a');
+  result.response = "caf\u00e9\r\n" + std::string(kMaxExcerptSize - 7, 'a');
+  return result;
+}
+
+TEST(Messages, ADetailALocationAndAResponseAreChecked) {
+  const auto largest = std::get<Result>(from_sender(frame(redirected())).value());
+  EXPECT_EQ(std::tie(largest.detail, largest.location, largest.response),
+            std::tuple(Detail::kRedirect, redirected().location, redirected().response));
+
+  const std::function<void(Result&)> faults[] = {
+      [](Result& r) { r.detail = Detail::kCount; },
+      [](Result& r) { r.location = "", r.detail = Detail::kOldTls; },
+      [](Result& r) { r.detail = Detail::kNone; },
+      [](Result& r) { r.status = 500; },
+      [](Result& r) { r.location += 'a'; },
+      [](Result& r) { r.location = "https://a.example/?token"; },
+      [](Result& r) { r.location = "https://a.example/\n"; },
+      [](Result& r) { r.location = "javascript:a"; },
+      [](Result& r) { r.response += 'a'; },
+      [](Result& r) { r.response = "\xff"; },
+      [](Result& r) { r.response = "a\0"s; },
+      [](Result& r) { r = answered(), r.response = "the body of a success"; }};
+  for (const auto& spoil : faults) {
+    Result result = redirected();
+    spoil(result);
+    EXPECT_THROW(from_sender(frame(result)), ProtocolError) << &spoil - faults;
+  }
+}
+
 TEST(Messages, AVerdictIsBoundedPrintableAndComplete) {
   Verdict longest = allowed();
   longest.url.resize(kMaxUrlSize, 'x');
@@ -101,7 +135,7 @@ TEST(Messages, AVerdictIsBoundedPrintableAndComplete) {
 }
 
 TEST(Messages, ABadFrameIsRejectedWithoutWaitingForItsEnd) {
-  EXPECT_THROW(from_sender(frame(Hello{std::string(20000, 'x'), ""}).substr(0, 4)), ProtocolError);
+  EXPECT_THROW(from_sender(frame(Hello{std::string(40000, 'x'), ""}).substr(0, 4)), ProtocolError);
   EXPECT_THROW(from_sender("\0\0\0\0"s), ProtocolError);
   EXPECT_THROW(from_sender(frame(Check{})), ProtocolError);
 }

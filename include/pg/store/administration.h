@@ -39,6 +39,7 @@ struct StoredProfile {
   std::string ca_file;
   std::string client_cert_file;
   std::string client_key_file;
+  bool allow_http;
 };
 
 std::vector<StoredProfile> read_profiles();

@@ -18,7 +18,7 @@ void save_stats(const Stats& stats);
 
 // `type` is the operational event's, without its prefix.
 void save_notice(const char* type, std::string_view subscription_id, std::string_view delivery_id,
-                 std::string_view error, std::string_view reason = {});
+                 std::string_view error, std::string_view detail = {}, std::string_view reason = {});
 
 // Requests that count against a rate limit with a long period, stored so that a restart cannot forget them.
 struct StoredBooking {

@@ -49,6 +49,8 @@ std::int64_t payload_size(Datum payload);
 // An array's elements that are not null.
 std::vector<Datum> elements_of(Datum array);
 std::string_view to_utf8(std::string_view text);
+// Valid UTF-8 in the database's encoding, with a question mark for each character that this lacks.
+std::string from_utf8(std::string_view text);
 
 // An int64_t reads a timestamptz as well.
 template <class T>

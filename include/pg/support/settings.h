@@ -17,6 +17,7 @@ struct Settings {
   int max_host_concurrency;
   int max_inflight_bytes;
   int max_payload_size;
+  int response_excerpt_size;
   int senders;
   char* keyring_file;
   char* keyring_command;

@@ -32,12 +32,14 @@ Configure load_policies(std::string& problem) {
   base.proxy = settings.proxy;
   base.ca_pem = pem("webhooks.ca_file", settings.ca_file, FileKind::kPublic);
   Configure configure{dns_servers(), static_cast<std::uint32_t>(settings.max_concurrency), {base}};
+  configure.excerpt_size = settings.response_excerpt_size;
 
   for (const StoredProfile& profile : read_profiles()) {
     Policy& policy = configure.policies.emplace_back(base);
     policy.name = profile.name;
     if (!profile.ports.empty()) policy.ports = profile.ports;
     policy.networks = profile.networks;
+    policy.allow_http = profile.allow_http;
     if (!profile.proxy.empty()) policy.proxy = profile.proxy;
     const std::string authorities = pem("a profile's ca_file", profile.ca_file, FileKind::kPublic);
     if (!authorities.empty()) policy.ca_pem += "\n" + authorities;

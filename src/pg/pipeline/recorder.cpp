@@ -16,7 +16,7 @@ constexpr Micros kGap = 10 * kMillisecond;  // between small batches
 void save_consequences(const Attempt& attempt, bool died) {
   const Subscription& subscription = attempt.subscription();
   const auto tell = [&](const char* type, std::string_view reason = {}) {
-    save_notice(type, subscription.id, attempt.delivery().id, attempt.error(), reason);
+    save_notice(type, subscription.id, attempt.delivery().id, attempt.error(), attempt.detail(), reason);
   };
   if (attempt.decision.outcome == Outcome::kSucceeded && attempt.challenged_url == subscription.target.url) {
     save_verified(subscription, attempt.delivery().event_at);

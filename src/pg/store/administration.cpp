@@ -34,14 +34,16 @@ bool has_changes() {
 }
 
 std::vector<StoredProfile> read_profiles() {
+  // Until ALTER EXTENSION UPDATE the table has no allow_http, and that name then means the outer column.
   static Query all(
+      "SELECT profile.* FROM (SELECT false AS allow_http) absent, LATERAL ("
       "SELECT name, ports, pg_catalog.array_to_string(networks, ','), proxy, ca_file, client_cert_file, "
-      "client_key_file FROM webhooks.egress_profiles ORDER BY name");
+      "client_key_file, allow_http FROM webhooks.egress_profiles) profile ORDER BY name");
   std::vector<StoredProfile> profiles;
   all.each([&](Row& row) {
     profiles.push_back({row.next<std::string>(), row.next<std::vector<std::uint16_t>>(),
                         row.next<std::string>(), row.next<std::string>(), row.next<std::string>(),
-                        row.next<std::string>(), row.next<std::string>()});
+                        row.next<std::string>(), row.next<std::string>(), row.next<bool>()});
   });
   return profiles;
 }

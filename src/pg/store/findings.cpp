@@ -50,9 +50,10 @@ void save_stats(const Stats& stats) {
 }
 
 void save_notice(const char* type, std::string_view subscription_id, std::string_view delivery_id,
-                 std::string_view error, std::string_view reason) {
-  static Query note("SELECT webhooks._notice($1, $2, $3, $4, $5)");
-  note.run(type, subscription_id, delivery_id, unless_empty(error), unless_empty(reason));
+                 std::string_view error, std::string_view detail, std::string_view reason) {
+  static Query note("SELECT webhooks._notice($1, $2, $3, $4, $5, error_detail => $6)");
+  note.run(type, subscription_id, delivery_id, unless_empty(error), unless_empty(reason),
+           unless_empty(detail));
 }
 
 void save_booking(const StoredBooking& booking) {

@@ -2,8 +2,10 @@
 
 #include <netinet/in.h>
 
+#include "core/excerpt.h"
 #include "core/ids.h"
 #include "pg/store/table.h"
+#include "pg/support/settings.h"
 
 namespace webhooks::pg {
 
@@ -50,6 +52,12 @@ Value inet_value(const std::array<std::uint8_t, 16>& bytes) {
   return to_value(std::string_view(reinterpret_cast<char*>(&value), offsetof(inet_struct, ipaddr) + size));
 }
 
+Value response_value(std::string_view response) {
+  if (response.empty()) return kNull;
+  // The sender is not trusted to have kept to the setting.
+  return text(from_utf8(excerpt(response, settings.response_excerpt_size)));
+}
+
 }  // namespace
 
 History::History(Transaction& transaction)
@@ -82,8 +90,10 @@ void History::insert(const Attempt& attempt, bool ends_delivery) {
                 to_value(attempt.delivery().attempts + (uses_attempt(outcome) ? 1 : 0)),
                 result.status == 0 ? kNull : to_value(static_cast<std::int16_t>(result.status)),
                 to_value(outcome == Outcome::kProbeFailed), to_value(false),
-                text(ends_delivery ? attempt.final_state() : ""), text(attempt.error()), kNull, kNull, kNull,
-                kNull});
+                text(ends_delivery ? attempt.final_state() : ""), text(attempt.error()),
+                text(attempt.detail()), text(result.location),
+                // A body may repeat the payload, and erase() may be what took the delivery from this attempt.
+                ends_delivery ? response_value(result.response) : kNull, kNull});
 }
 
 }  // namespace webhooks::pg

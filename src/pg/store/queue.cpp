@@ -99,7 +99,8 @@ Write Queue::settle(const Attempt& attempt) {
        {kAttempts, to_value(next.attempts)},
        {kOrderKey, dead ? kNull : to_value(next.order_key)},
        if_sent(kLastStatus, {INT2OID, Int16GetDatum(attempt.result.status), attempt.result.status == 0}),
-       if_sent(kLastError, to_value(attempt.error()))});
+       if_sent(kLastError, to_value(attempt.error())),
+       if_sent(kLastDetail, to_value(unless_empty(attempt.detail())))});
 }
 
 bool Queue::scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) {

@@ -1,5 +1,7 @@
 #include "pg/support/datum.h"
 
+#include "core/encoding.h"
+
 namespace webhooks::pg {
 
 namespace {
@@ -63,6 +65,34 @@ std::string_view to_utf8(std::string_view text) {
   const char* converted =
       call([&] { return pg_server_to_any(text.data(), static_cast<int>(text.size()), PG_UTF8); });
   return converted == text.data() ? text : converted;
+}
+
+std::string from_utf8(std::string_view text) {
+  const int encoding = GetDatabaseEncoding();
+  if (encoding == PG_UTF8 || encoding == PG_SQL_ASCII) return std::string(text);
+  const Oid conversion = call([&] { return FindDefaultConversionProc(PG_UTF8, encoding); });
+  std::string result;
+  std::string part(text.size() * MAX_CONVERSION_GROWTH + 1, '\0');
+  while (!text.empty()) {
+    auto* source = const_cast<unsigned char*>(octets(text));
+    // The conversion stops at the first character that it cannot do. MULE_INTERNAL has none, and gets ASCII.
+    int done = 0;
+    if (OidIsValid(conversion)) {
+      done = call([&] {
+        return pg_do_encoding_conversion_buf(conversion, PG_UTF8, encoding, source,
+                                             static_cast<int>(text.size()), octets(part.data()),
+                                             static_cast<int>(part.size()), true);
+      });
+    }
+    if (done > 0) {
+      result += part.c_str();
+    } else {
+      result += IS_HIGHBIT_SET(*source) ? '?' : text.front();
+      done = pg_utf_mblen(source);
+    }
+    text.remove_prefix(done);
+  }
+  return result;
 }
 
 Datum record(FunctionCallInfo fcinfo, std::initializer_list<Value> fields) {

@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include "core/messages.h"
 #include "pg/support/guard.h"
 
 namespace webhooks::pg {
@@ -132,6 +133,8 @@ void define_settings() {
          64 * kMegabyte, 1024, INT_MAX, GUC_UNIT_BYTE);
   define("webhooks.max_payload_size", "Largest payload that may be published.", s.max_payload_size,
          4 * kMegabyte, 1, 64 * kMegabyte, GUC_UNIT_BYTE);
+  define("webhooks.response_excerpt_size", "How much of a failed response's body is kept.",
+         s.response_excerpt_size, 0, 0, kMaxExcerptSize, GUC_UNIT_BYTE);
   define("webhooks.senders", "Sender processes, per database.", s.senders, 1, 1, kMaxSenders);
 
   static std::array<char*, 5> periods;
