@@ -327,8 +327,9 @@ Cause Transfer::cause_of(CURLcode code) const {
   }
   if (pin_->proxied()) {
     if (timed_out) return Detail::kProxyTimeout;
-    if (code == CURLE_COULDNT_CONNECT) return Detail::kProxyUnreachable;
     const long status = info<long>(handle(), CURLINFO_HTTP_CONNECTCODE);
+    // Current libcurl gives this code for a tunnel that was refused, too.
+    if (code == CURLE_COULDNT_CONNECT && status == 0) return Detail::kProxyUnreachable;
     return status == 401 || status == 407 ? Detail::kProxyAuthentication : Detail::kProxyRefused;
   }
   if (timed_out) return Detail::kConnectTimeout;
