@@ -1,4 +1,4 @@
-# The first six follow the view webhooks.alerts, which holds the thresholds and the 10 minutes.
+# The first seven follow the view webhooks.alerts, which holds the thresholds and the 10 minutes.
 # A standby shows its primary's alerts and is never ready to send, so it is left out.
 groups:
   - name: webhooks
@@ -11,6 +11,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Due work has waited over 120 s. See the runbook "A backlog".
+
+      - alert: WebhooksNoSuccess
+        expr: name:webhooks_alert_firing:primary{name="no_success"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Requests are made and none succeeds. See the runbook "Every request fails".
 
       - alert: WebhooksLowSuccess
         expr: name:webhooks_alert_firing:primary{name="low_success"} == 1

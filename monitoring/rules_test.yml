@@ -10,6 +10,7 @@ tests:
       - {series: 'webhooks_standby{host="standby"}', values: 1x20}
       - {series: 'webhooks_alert_firing{host="standby", name="queue_age"}', values: 1x20}
       - {series: 'webhooks_alert_firing{host="primary", name="queue_age"}', values: 0x9 1x9}
+      - {series: 'webhooks_alert_firing{host="primary", name="no_success"}', values: 0x9 1x9}
       - {series: 'webhooks_alert_firing{host="primary", name="low_success"}', values: 0x9 1x9}
       - {series: 'webhooks_alert_firing{host="primary", name="high_retries"}', values: 0x9 1x9}
       - {series: 'webhooks_alert_firing{host="primary", name="dead_letters_growing"}', values: 0x9 1x9}
@@ -26,6 +27,12 @@ tests:
           - exp_labels: {host: primary, name: queue_age, severity: critical}
             exp_annotations:
               summary: Due work has waited over 120 s. See the runbook "A backlog".
+      - alertname: WebhooksNoSuccess
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {host: primary, name: no_success, severity: critical}
+            exp_annotations:
+              summary: Requests are made and none succeeds. See the runbook "Every request fails".
       - alertname: WebhooksLowSuccess
         eval_time: 10m
         exp_alerts:

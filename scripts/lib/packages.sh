@@ -72,11 +72,16 @@ need_postgres() {
     export PG_CONFIG=$bindir/pg_config
 }
 
-# need_extension pgtap|plpgsql-check: the package for the server in use, or else for the packaged one.
+# need_extension pgtap|plpgsql-check|repack: the package for the server in use, or else for the packaged one.
 need_extension() {
     local major=$PG_MAJOR
     [[ $PG_CONFIG == /usr/lib/postgresql/* ]] || major=$(packaged_major)
     need_packages "postgresql-$major-$1"
+}
+
+# pg_repack is built for one server, so the tests leave it out on any but a packaged one.
+need_repack() {
+    [[ $PG_CONFIG != /usr/lib/postgresql/* ]] || need_extension repack
 }
 
 # need_node_modules DIR: installs what DIR/package-lock.json lists, unless that is done.

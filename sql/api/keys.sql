@@ -49,6 +49,7 @@ DECLARE
     s webhooks._subscription := webhooks._lock_subscription(subscription_id);
     new_id text := coalesce(webhooks._clean_name('key_id', key_id), webhooks._new_id('key_'));
     at timestamptz := webhooks._stamp();
+    wall timestamptz := clock_timestamp();  -- keys expire by this, and `at` is ahead of it after a step back
     made record;
     older record;
 BEGIN
@@ -59,7 +60,7 @@ BEGIN
                                'Choose another key_id, or omit it.');
     END IF;
 
-    DELETE FROM webhooks._key k WHERE k.subscription_id = s.id AND (overlap = '0' OR k.expires_at <= at);
+    DELETE FROM webhooks._key k WHERE k.subscription_id = s.id AND (overlap = '0' OR k.expires_at <= wall);
     SELECT count(*) AS keys, count(webhooks._holds_secret(k.secret, s.id, k.key_id, '')) AS readable INTO older
     FROM webhooks._key k WHERE k.subscription_id = s.id;
     IF older.readable < older.keys THEN
@@ -71,7 +72,7 @@ BEGIN
     END IF;
 
     -- In seconds, since a day may have 23 or 25 hours.
-    UPDATE webhooks._key k SET expires_at = least(k.expires_at, at + extract(epoch FROM overlap) * interval '1 s')
+    UPDATE webhooks._key k SET expires_at = least(k.expires_at, wall + extract(epoch FROM overlap) * interval '1 s')
     WHERE k.subscription_id = s.id;
     INSERT INTO webhooks._key (subscription_id, key_id, secret, public_key, created_at)
     VALUES (s.id, new_id, made.sealed, made.public_key, at);

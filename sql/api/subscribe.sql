@@ -116,7 +116,8 @@ BEGIN
     IF NOT taken THEN
         INSERT INTO webhooks._activation (identity, activated_at)
         SELECT webhooks._identity(), s.created_at
-        WHERE NOT EXISTS (SELECT FROM webhooks._activation) AND NOT EXISTS (SELECT FROM webhooks._subscription);
+        WHERE NOT EXISTS (SELECT FROM webhooks._activation) AND NOT EXISTS (SELECT FROM webhooks._subscription)
+              AND NOT webhooks._is_replica();
         IF FOUND THEN
             PERFORM webhooks._changed('activation');
         END IF;

@@ -73,7 +73,8 @@ BEGIN
     UNION ALL
     SELECT 'control_enabled', '', 'name', name, enabled::integer FROM webhooks._controls
     UNION ALL
-    SELECT 'alert_firing', '', 'name', name, firing::integer FROM webhooks._alerts(queue.oldest_age, queue.dead);
+    SELECT 'alert_firing', '', 'name', name, firing::integer
+    FROM webhooks._alerts(queue.oldest_age, queue.dead, queue.waiting_on);
 
     RETURN QUERY
     WITH buckets AS (

@@ -55,6 +55,12 @@ BEGIN
 END
 $$;
 
+-- readiness() reads tables only through views, which still work when a table or a column has been renamed.
+CREATE VIEW webhooks._fault_counts AS
+SELECT count(*) FILTER (WHERE s.fault = 'master_key') AS master_key, count(*) FILTER (WHERE s.fault = 'sender') AS sender
+FROM webhooks._health h JOIN webhooks._subscription_state s ON s.id = h.subscription_id
+WHERE h.fault IS NOT NULL;
+
 CREATE OR REPLACE FUNCTION webhooks.readiness() RETURNS TABLE (name text, ok boolean, detail text)
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off ROWS 7 AS $$
 DECLARE
@@ -63,15 +69,12 @@ DECLARE
     w record := webhooks._worker();
     unknown text := CASE WHEN absent IS NOT NULL OR w.state = 'starting' THEN 'unknown without a running worker' END;
     installed text := extversion FROM pg_extension WHERE extname = 'webhooks';
-    switched_off text := string_agg(c.name, ', ' ORDER BY c.name) FROM webhooks._control c WHERE NOT c.enabled;
+    switched_off text := string_agg(c.name, ', ' ORDER BY c.name) FROM webhooks._controls c WHERE NOT c.enabled;
     keyless bigint;
     unsendable bigint;
 BEGIN
     PERFORM webhooks._require_global() WHERE NOT webhooks._unconfined();
-    SELECT count(*) FILTER (WHERE s.fault = 'master_key'), count(*) FILTER (WHERE s.fault = 'sender')
-    INTO keyless, unsendable
-    FROM webhooks._health h JOIN webhooks._subscription_state s ON s.id = h.subscription_id
-    WHERE h.fault IS NOT NULL;
+    SELECT master_key, sender INTO keyless, unsendable FROM webhooks._fault_counts;
     RETURN QUERY
     SELECT checks.name, trouble IS NULL, coalesce(trouble, fine)
     FROM (VALUES

@@ -218,7 +218,7 @@ BEGIN
         RETURNING tenant
     ), repeats AS (
         INSERT INTO webhooks._repeat (at, tenant, events)
-        SELECT clock_timestamp(), tenant, count(*)
+        SELECT webhooks._stamp(), tenant, count(*)
         FROM (SELECT tenant FROM taken EXCEPT ALL SELECT tenant FROM kept) dropped
         GROUP BY tenant
     )

@@ -4,8 +4,12 @@
 CREATE FUNCTION webhooks._cutoff(setting text) RETURNS timestamptz LANGUAGE sql STABLE
     RETURN now() - nullif(current_setting('webhooks.' || setting), '')::interval;
 
--- A database sends only where it was activated. One that has never had a subscription is fresh: it drains
--- its outbox, but for rows older than the extension, which a restore has brought ahead of its stamp.
+-- Whether logical replication brings this database another one's events. It is true before the first row arrives.
+CREATE FUNCTION webhooks._is_replica() RETURNS boolean LANGUAGE sql STABLE
+    RETURN EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = 'webhooks._event'::regclass);
+
+-- A database sends only where it was activated. One that has never had a subscription, and is no replica, is fresh:
+-- it drains its outbox. It leaves rows that are older than the extension, as a restore may still be under way.
 CREATE VIEW webhooks._worker_mode AS
 SELECT a.active, f.fresh, CASE WHEN NOT a.active THEN i.installed_at END AS restored_before,
        'relay' <> ALL (c.off) AS relay, 'fanout' <> ALL (c.off) AS fanout, 'delivery' <> ALL (c.off) AS delivery,
@@ -16,4 +20,13 @@ FROM webhooks._installation i,
       FROM webhooks._activation) a,
      (SELECT ARRAY(SELECT name FROM webhooks._control WHERE NOT enabled) AS off) c,
      LATERAL (SELECT a.activated_at IS NULL AND i.identity = webhooks._identity()
-                     AND NOT EXISTS (SELECT FROM webhooks._subscription) AS fresh) f;
+                     AND NOT EXISTS (SELECT FROM webhooks._subscription) AND NOT webhooks._is_replica() AS fresh) f;
+
+-- The latest times that are stored. One that is in the future shows that the clock went back in a restart or a failover.
+CREATE FUNCTION webhooks._latest_stamps() RETURNS timestamptz[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN array_remove(ARRAY[(SELECT max(at) FROM webhooks._event), (SELECT max(at) FROM webhooks._audit),
+                              (SELECT max(at) FROM webhooks._history WHERE duration_us IS NOT NULL),
+                              (SELECT max(least(created_at, relay_at)) FROM webhooks.outbox)], NULL);
+END
+$$;

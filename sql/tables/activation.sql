@@ -8,9 +8,11 @@ CREATE TABLE webhooks._activation (
     PRIMARY KEY (identity, activated_at)
 );
 
--- Not dumped: rows older than this came from a dump, even if its stamp has not been restored yet.
-CREATE TABLE webhooks._installation (
-    identity text PRIMARY KEY,
-    installed_at timestamptz NOT NULL
-);
-INSERT INTO webhooks._installation VALUES (webhooks._identity(), webhooks._stamp());
+-- Where and when the extension was created. Older rows came from elsewhere, even if their stamp has not arrived yet.
+-- It is a view so that neither a dump nor logical replication brings another database's answer.
+DO $$
+BEGIN
+    EXECUTE format('CREATE VIEW webhooks._installation (identity, installed_at) AS VALUES (%L, timestamptz %L)',
+                   webhooks._identity(), to_json(webhooks._stamp()) #>> '{}');
+END
+$$;

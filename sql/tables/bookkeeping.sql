@@ -1,4 +1,7 @@
 -- What the worker keeps for itself and for the health views.
+--
+-- Every table of the extension has a primary key. Without one pg_repack passes it over, and a logical subscriber
+-- reads the whole table for each row that is deleted.
 
 -- Tenants that wait for their rate limit. Only the worker writes it.
 CREATE TABLE webhooks._tenant_hold (
@@ -11,9 +14,9 @@ CREATE TABLE webhooks._rate_booking (
     limiter text COLLATE "C" NOT NULL,
     at timestamptz NOT NULL,
     requests integer NOT NULL,
-    expires_at timestamptz NOT NULL
+    expires_at timestamptz NOT NULL,
+    PRIMARY KEY (expires_at, limiter)
 );
-CREATE INDEX _rate_booking_expiry ON webhooks._rate_booking (expires_at);
 
 -- Counts, by hour for each tenant, and by minute and in total (start -infinity) for the database (tenant '').
 CREATE TABLE webhooks._stat (
@@ -29,9 +32,9 @@ CREATE TABLE webhooks._stat (
 CREATE TABLE webhooks._repeat (
     at timestamptz NOT NULL,
     tenant text COLLATE "C" NOT NULL,
-    events integer NOT NULL
+    events integer NOT NULL,
+    PRIMARY KEY (at, tenant)
 );
-CREATE INDEX _repeat_at ON webhooks._repeat (at);
 
 -- Operational events that wait for their turn, folded by type and subscription. Only the worker writes it.
 CREATE TABLE webhooks._notice (
@@ -48,5 +51,6 @@ CREATE INDEX _notice_turn ON webhooks._notice (quiet_until);
 -- What the worker must read again. It deletes the rows as it does.
 CREATE TABLE webhooks._change (
     kind text NOT NULL,  -- subscription, tenants, profiles, controls or activation
-    subscription_id text COLLATE "C"
+    subscription_id text COLLATE "C",
+    id uuid PRIMARY KEY DEFAULT gen_random_uuid()
 );

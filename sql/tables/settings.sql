@@ -37,7 +37,7 @@ CREATE TABLE webhooks._control (
 );
 
 CREATE TABLE webhooks._audit (
-    at timestamptz NOT NULL,
+    at timestamptz PRIMARY KEY,  -- a _stamp(), and so unique
     role text NOT NULL,
     session_role text NOT NULL,
     actor text,
@@ -47,5 +47,4 @@ CREATE TABLE webhooks._audit (
     reason text,
     detail jsonb
 );
-CREATE INDEX _audit_at ON webhooks._audit (at);
 CREATE INDEX _audit_subscription ON webhooks._audit (subscription_id, at);

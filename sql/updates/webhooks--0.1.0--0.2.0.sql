@@ -19,6 +19,7 @@ ALTER TABLE webhooks._health ADD COLUMN gets_all_for timestamptz;
 ALTER TABLE webhooks._event ADD COLUMN cancelled text;
 CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._id_tells_time(id, created_at);
 \ir steps/deliveries_0.2.0.sql
+\ir steps/replication_0.2.0.sql
 
 \ir ../routines.sql
 

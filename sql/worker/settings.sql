@@ -34,9 +34,13 @@ FROM webhooks._gate s,
               FROM (SELECT key_id, secret, coalesce(expires_at, 'infinity') AS expiry FROM webhooks._key
                     WHERE subscription_id = s.id ORDER BY expires_at IS NULL DESC, created_at DESC) newest) k;
 
+-- A replica leaves them until it is activated. Its tables are not in step with each other during the first copy, so
+-- acting on a change could discard deliveries whose subscription has yet to arrive.
 CREATE FUNCTION webhooks._take_changes() RETURNS TABLE (kind text, subscription_id text) LANGUAGE sql
 BEGIN ATOMIC
-    WITH taken AS (DELETE FROM webhooks._change RETURNING _change.kind, _change.subscription_id)
+    WITH taken AS (DELETE FROM webhooks._change
+                   WHERE NOT webhooks._is_replica() OR (SELECT active FROM webhooks._worker_mode)
+                   RETURNING _change.kind, _change.subscription_id)
     SELECT * FROM taken
     UNION
     SELECT 'subscription', s.id FROM webhooks._subscription s

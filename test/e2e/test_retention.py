@@ -79,7 +79,7 @@ def test_audit_records_statistics_and_keys_go_at_their_own_ages(db, receiver):
     other = db.subscribe(receiver.url)
     db.execute("SELECT webhooks.rotate(%s)", other.id)
     db.execute("""INSERT INTO webhooks._audit (at, role, session_role, action)
-                  SELECT now() - days * interval '1 day', 'r', 'r', days
+                  SELECT webhooks._stamp() - days * interval '1 day', 'r', 'r', days
                   FROM unnest('{179,181}'::int[]) days, generate_series(1, 1500)""")
     db.execute("""INSERT INTO webhooks._stat
                   SELECT 'hour', now() - months * interval '1 month', months, 'events', 1

@@ -79,6 +79,19 @@ def test_a_bad_event_for_many_tenants(db, receiver, step):
     assert db.column("SELECT event_id FROM webhooks.deliveries WHERE state = 'pending'") == ["good"] * 3
 
 
+def test_every_request_fails(db, dns, make_receiver, step):
+    receiver = make_receiver(host="a.hooks.test")
+    db.subscribe(receiver.url, retry_base="1 hour", resolve=False)
+    db.subscribe(receiver.url, max_attempts=1, resolve=False)
+    dns.set("a.hooks.test", "SERVFAIL")
+    db.publish()
+    db.wait("SELECT count(failing_since) = 2 FROM webhooks.subscription_health")
+    assert step().startswith("dns||2|")
+    dns.reset()
+    step(since="yesterday")
+    db.wait_deliveries("succeeded", 2)
+
+
 def test_one_failing_destination(db, make_receiver, step):
     failing, gone = make_receiver(503, 200), make_receiver(410, 200)
     subscriptions = [db.subscribe(receiver.url, retry_base="1 hour").id for receiver in (failing, gone)]

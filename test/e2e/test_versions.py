@@ -69,14 +69,14 @@ def test_a_sender_that_does_not_fit_holds_deliveries_and_says_why(installation, 
     assert db.wait_deliveries("succeeded")[0].attempts == 1
 
 
-UPDATE = """CREATE INDEX _audit_at ON webhooks._audit (at);
+UPDATE = """CREATE INDEX _audit_subscription ON webhooks._audit (subscription_id, at);
             REVOKE SELECT ON webhooks.keys FROM PUBLIC;
             UPDATE webhooks._queue SET spent = spent - 1"""
 
 
 def test_the_upgrade_check_notices_each_mistake_of_an_update_script(installation, db, receiver):
     """The earlier version is today's, with three differences."""
-    db.execute("DROP INDEX webhooks._audit_at; GRANT SELECT ON webhooks.keys TO PUBLIC")
+    db.execute("DROP INDEX webhooks._audit_subscription; GRANT SELECT ON webhooks.keys TO PUBLIC")
     upgrade = Upgrade(db, receiver)
     db.execute("UPDATE webhooks._queue SET spent = spent + 1")
     pretend_version(db, "0.0.0")
@@ -90,5 +90,5 @@ def test_the_upgrade_check_notices_each_mistake_of_an_update_script(installation
 
     assert differences(UPDATE) == ""
     found = differences("DELETE FROM webhooks._queue WHERE lane = 'd'")
-    for mistake in ("CREATE INDEX _audit_at", "webhooks.keys TO PUBLIC", "_queue.spent", "dead_letters.id"):
+    for mistake in ("CREATE INDEX _audit", "webhooks.keys TO PUBLIC", "_queue.spent", "dead_letters.id"):
         assert mistake in found

@@ -5,7 +5,7 @@ from .receiver import Receiver, Request
 from .verifiers import Verifiers
 from .waiting import stays
 
-# What the worker keeps for itself, and what names the installation.
+# What the worker keeps for itself. In version 0.1.0, what names the installation is a table too.
 UNDUMPED = ("_change", "_installation", "_rate_booking", "_tenant_hold", "_tenant_lock")
 
 

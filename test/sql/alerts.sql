@@ -12,6 +12,8 @@ CREATE PROCEDURE counted(counts jsonb, oldest integer, newest integer DEFAULT 0)
     FROM jsonb_each(counts), generate_series(newest, oldest) ago
 $$;
 
+CREATE PROCEDURE backing_off() LANGUAGE sql AS $$ UPDATE _queue SET lane = 'r', due = now() + '1 hour' $$;
+
 SELECT is(shown($$SELECT name, floor(extract(epoch FROM statement_timestamp() - since) / 60), firing FROM alerts$$, change),
           expected, change)
 FROM (VALUES
@@ -19,11 +21,19 @@ FROM (VALUES
     ($$CALL counted('{"succeeded": 98, "exhausted": 2}', 9)$$, '(low_success,9,f)'),
     ($$CALL counted('{"succeeded": 98, "exhausted": 2}', 10)$$, '(low_success,10,t)'),
     ($$CALL counted('{"attempts": 100, "succeeded": 1, "terminal": 99}', 30)$$, ''),
-    ($$CALL counted('{"attempts": 100, "retried": 11}', 12)$$, '(high_retries,12,t)'),
+    ($$CALL counted('{"attempts": 100, "succeeded": 89, "retried": 11}', 12)$$, '(high_retries,12,t)'),
     ($$CALL counted('{"attempts": 100, "retried": 11}', 30, 5)$$, ''),
-    ($$CALL counted('{"attempts": 1, "retried": 1}', 30, 9); CALL counted('{"attempts": 1, "retried": 1}', 2)$$,
+    ($$CALL counted('{"attempts": 2, "succeeded": 1, "retried": 1}', 30, 9);
+       CALL counted('{"attempts": 2, "succeeded": 1, "retried": 1}', 2)$$,
      '(high_retries,2,f)'),
-    ($$CALL counted('{"attempts": 1, "retried": 1}', 1500)$$, '(high_retries,1440,t)'),
+    ($$CALL counted('{"attempts": 2, "succeeded": 1, "retried": 1}', 1500)$$, '(high_retries,1440,t)'),
+    ($$CALL counted('{"probes": 1}', 9)$$, '(no_success,9,f)'),
+    ($$CALL counted('{"attempts": 9, "terminal": 9}', 10)$$, '(no_success,10,t)'),
+    ($$CALL counted('{"probes": 1}', 30); CALL counted('{"attempts": 1, "succeeded": 1}', 4, 4)$$, ''),
+    ($$CALL counted('{"probes": 1}', 30); CALL counted('{"attempts": 1, "succeeded": 1}', 5, 5)$$, '(no_success,0,f)'),
+    ($$CALL counted('{"probes": 1}', 50, 50)$$, ''),
+    ($$CALL counted('{"probes": 1}', 50, 50); CALL backing_off()$$, '(no_success,50,t)'),
+    ($$CALL counted('{"attempts": 2, "succeeded": 1}', 50, 50); CALL backing_off()$$, ''),
     ($$CALL counted('{"dead": 1}', 9)$$, ''),
     ($$CALL counted('{"dead": 1}', 10)$$, '(dead_letters_growing,0,f)'),
     ($$CALL counted('{"dead": 1}', 20)$$, '(dead_letters_growing,10,t)'),

@@ -10,6 +10,8 @@ from typing import Iterable
 from harness import Cluster, Database, Receiver, Verifiers
 from harness.specimen import Specimen, contents
 
+from .past import Past
+
 Columns = dict[str, list[str]]
 
 PUBLIC_DATA = ("outbox", "events", "deliveries", "dead_letters", "attempts", "subscriptions", "keys", "tenants",
@@ -69,8 +71,8 @@ def schema(db: Database) -> list[str]:
         copy.execute("""DELETE FROM pg_depend WHERE deptype = 'e' AND objid >= 16384;
                         DELETE FROM pg_init_privs WHERE privtype = 'e'""")
     dump = db.cluster.run("pg_dump", "--schema-only", "--schema=webhooks", "-d", copy.name)
-    # \restrict carries a random key.
-    return [line for line in dump.splitlines() if not re.match(r"\\(un)?restrict ", line)] + unseen
+    # \restrict carries a random key, and the view _installation tells each database from all others.
+    return [line for line in dump.splitlines() if not re.search(r"^\\(un)?restrict |'\d+/\d+/\d+'", line)] + unseen
 
 
 def columns(db: Database, relations: Iterable[str]) -> Columns:
@@ -113,24 +115,31 @@ class Upgrade:
 
 def main() -> None:
     """The earlier version is staged, and the arguments are the command that installs this one over it."""
-    with Cluster() as cluster, Receiver() as receiver, Verifiers() as verifiers:
+    with Cluster() as cluster, Receiver() as receiver, Receiver() as other, Verifiers() as verifiers:
         db = cluster.create_database()
         upgrade = Upgrade(db, receiver)
         built_on = cluster.create_database()
         built_on.execute(ADDITIONS)
         added = additions(built_on)
+        past = Past(cluster.create_database(), other)
+        history = columns(past.db, PUBLIC_DATA)
+        deliveries, attempts = (past.db.rows(f"TABLE webhooks.{view}") for view in ("deliveries", "attempts"))
         cluster.stop()
         subprocess.run(sys.argv[1:], check=True)
         cluster.start()
         check_confined(built_on)
-        for each in (db, built_on):
+        past.check_before_update()
+        for each in (db, built_on, past.db):
             each.execute("ALTER EXTENSION webhooks UPDATE")
         check_confined(built_on)
         kept = difflib.unified_diff(added, additions(built_on), "before", "updated", n=0, lineterm="")
-        if differences := [*upgrade.differences(db), *kept]:
+        carried = changes(history, columns(past.db, PUBLIC_DATA), "before the update")
+        if differences := [*upgrade.differences(db), *kept, *carried]:
             sys.exit("\n".join(["The update differs from a fresh install:", *differences]))
         upgrade.specimen.release(db)
         upgrade.specimen.check_carries_on(db, verifiers)
+        past.check_ids(deliveries, attempts)
+        past.check_endings_last()
     print("Schema and data match a fresh install, and what was owed has been delivered")
 
 

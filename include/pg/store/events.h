@@ -52,6 +52,8 @@ class EventStore {
 
 // The `at` of the event that was relayed last.
 Micros newest_event();
+// Of events, attempts, administrative acts and rows in the outbox.
+std::vector<Micros> latest_stamps();
 void count_repeats(const std::string& tenant, int events);
 
 // An event whose fan-out was too large for one turn, or was switched off.

@@ -36,6 +36,7 @@ BEGIN
         SELECT format('DROP %s %s', CASE c.relkind WHEN 'v' THEN 'VIEW' ELSE 'TYPE' END, c.oid::regclass)
         FROM pg_class c
         WHERE c.relnamespace = home AND c.relname ~ '^_' AND c.relkind IN ('v', 'c')
+              AND c.relname <> '_installation'  -- which holds data
               AND EXISTS (SELECT FROM pg_temp.members m WHERE m.objid IN (c.oid, c.reltype))
         UNION ALL
         SELECT format('DROP FUNCTION %s', p.oid::regprocedure) FROM pg_proc p

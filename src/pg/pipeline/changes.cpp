@@ -4,6 +4,7 @@
 
 #include "pg/pipeline/policies.h"
 #include "pg/shared/clock.h"
+#include "pg/store/events.h"
 #include "pg/store/findings.h"
 
 namespace webhooks::pg {
@@ -34,8 +35,9 @@ Changes::Changes(Scheduler& scheduler, SubscriptionCache& subscriptions, Relay& 
 void Changes::apply(Transaction& transaction) {
   const std::uint64_t counted = counters_.changes;
   StoredChanges changes = take_changes();
-  const Micros now = current_time();
   const StoredMode mode = mode_in_force();
+  if (mode.active && !mode_.active) std::ranges::for_each(latest_stamps(), resume_clock_from);
+  const Micros now = current_time();
   const bool many = changes.subscriptions.size() > 1000 || reloaded_;
 
   if (changes.any || reloaded_) dispatcher_.recall();

@@ -38,7 +38,6 @@ struct Relay::Batch {
 void Relay::configure(const Rules& rules, Micros now) {
   if (rules == rules_) return;
   last_event_at_ = std::max(last_event_at_, newest_event());
-  if (rules.relay && rules.restored_before == kLongAgo) resume_clock_from(last_event_at_);
   for (const std::string& tenant : tenants_with_unfinished_fan_out(rules.restored_before)) {
     unfinished_.insert(tenant);
     watch_.wake({tenant, {}}, now);
@@ -144,7 +143,8 @@ Micros Relay::take_events(Batch& batch, OutboxWatch::Turn& turn) {
     const std::string_view key = event ? event->ordering_key.value_or("") : "";
     if (event && narrow_batches_ > 0) suspect_ = {turn, std::string(key)};
     if (const Micros early_by = event ? event->deliver_at.value_or(0) - batch.wall_time : 0; early_by > 0) {
-      const OutboxPosition later{batch.now + early_by, event->created_at};
+      // After a step back our clock is ahead of the wall clock, by an amount that may shrink at any time.
+      const OutboxPosition later{std::max(*event->deliver_at, batch.now + early_by / 2), event->created_at};
       if (cursor.postpone(later.relay_at)) next = std::min(next, later);
       --batch.turn_left;
     } else if (!event || is_passed_over(tenant, key) || !take_event(batch, cursor, tenant, *event)) {

@@ -84,6 +84,8 @@ void on_utility(PlannedStmt* plan, const char* text, bool read_only, ProcessUtil
   evict_for(statement);
   installed |= alters_extension(statement);
   changed |= may_drop_extension(statement);
+  // The database may become a replica, which the worker must leave alone.
+  changed |= IsA(statement, CreateSubscriptionStmt) || IsA(statement, AlterSubscriptionStmt);
   // The server runs no callback for a prepared transaction when it commits, so assume that it made a change.
   if (IsA(statement, TransactionStmt) &&
       castNode(TransactionStmt, statement)->kind == TRANS_STMT_COMMIT_PREPARED) {

@@ -99,6 +99,11 @@ Micros newest_event() {
   return newest.value<Micros>();
 }
 
+std::vector<Micros> latest_stamps() {
+  static Query latest("SELECT webhooks._latest_stamps()");
+  return latest.value<std::vector<Micros>>();
+}
+
 void count_repeats(const std::string& tenant, int events) {
   static Query insert("INSERT INTO webhooks._repeat (at, tenant, events) VALUES (webhooks._stamp(), $1, $2)");
   insert.run(tenant, events);

@@ -1,0 +1,176 @@
+"""The server's wall clock is set back and forward."""
+
+import time
+
+import pytest
+
+from harness import Reply, stays, wait_until
+from harness.neighbours import FakeClock
+from harness.specimen import readiness
+from traffic import traffic
+
+pytestmark = pytest.mark.skipif(not FakeClock.library(), reason="libfaketime is missing, or a sanitizer is loaded")
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def db(clock, make_cluster):
+    return make_cluster(environment=clock.environment).create_database()
+
+
+def step(db, clock, offset):
+    """Returns once the worker has seen it."""
+    clock.set(offset)
+    db.wait("SELECT abs(extract(epoch FROM heartbeat_at) - %s) < 30 FROM webhooks.workers", clock.time())
+
+
+def restart_earlier(db, clock, seconds=300):
+    db.cluster.stop()
+    clock.set(-seconds)
+    db.cluster.start()
+
+
+def signed_at(request):
+    return int(request.headers["Webhook-Timestamp"])
+
+
+@pytest.mark.parametrize("offsets", [(-300, 0), (300, 0)], ids=["back", "forward"])
+def test_delivery_goes_on_in_order(db, clock, make_receiver, offsets):
+    receiver, hanging = make_receiver(), make_receiver(Reply(hang=True))
+    db.subscribe(receiver.url, ordered=True)
+    db.subscribe(hanging.url, tenant="slow", timeout="60 s")
+    db.publish(tenant="slow")
+    hanging.wait()
+    sender = db.sender_pid()
+    with traffic(db, batch=1) as published:
+        receiver.wait(10)
+        for offset in offsets:
+            step(db, clock, offset)
+            request = receiver.wait(len(published) + 10)[-1]
+            assert abs(signed_at(request) - clock.time()) < 30
+    hanging.release()
+    db.wait_drained()
+    assert receiver.event_ids() == published
+    assert len(hanging.requests) == 1
+    assert db.row("SELECT sender_pids[1], sender_restarts FROM webhooks.workers") == (sender, 0)
+    assert readiness(db) == {}
+    assert db.column("SELECT name FROM webhooks.alerts") == []
+
+
+def test_a_retry_keeps_its_delay(db, clock, make_receiver):
+    receiver = make_receiver(Reply(503, {"Retry-After": "2"}), 200)
+    db.subscribe(receiver.url, retry_base="10 ms")
+    db.publish()
+    db.wait("SELECT true FROM webhooks.attempts")
+    step(db, clock, -300)
+    first, second = receiver.wait(2)
+    assert second.time - first.time >= 2
+
+
+def test_scheduled_events_follow_the_wall_clock(db, clock, receiver):
+    db.subscribe(receiver.url)
+    due = {}
+
+    def schedule(name, seconds):
+        due[name] = clock.time() + seconds
+        db.publish(id=name, deliver_at=db.value("SELECT to_timestamp(%s)", due[name]))
+
+    schedule("before the step", 3)
+    step(db, clock, -300)
+    schedule("soon", 1)
+    schedule("much later", 900)
+    receiver.wait()
+    wait_until(lambda: time.time() > due["before the step"] + 0.5)
+    assert receiver.event_ids() == ["soon"]
+    assert db.row("SELECT scheduled, oldest_age = '0' FROM webhooks.queue_health") == (2, True)
+
+    step(db, clock, 600)
+    for request in receiver.wait(3):
+        assert signed_at(request) >= int(due[request.json["id"]])
+
+
+def test_an_overlap_that_begins_after_a_step_back_ends_on_time(db, clock, receiver):
+    subscription = db.subscribe(receiver.url)
+    step(db, clock, -300)
+    db.execute("SELECT webhooks.rotate(%s, '100 ms')", subscription.id)
+    db.wait("SELECT count(*) = 1 FROM webhooks.keys WHERE state <> 'expired'")
+    db.publish()
+    assert len(receiver.wait()[0].headers["Webhook-Signature"].split()) == 1
+
+
+@pytest.mark.parametrize("control", ["relay", "fanout", "delivery"])
+def test_a_real_stall_still_ages_and_raises_its_alert(db, clock, receiver, control):
+    db.subscribe(receiver.url)
+    db.execute("SELECT webhooks.set_control(%s, false)", control)
+    db.publish()
+    step(db, clock, -300)
+    age = db.value("SELECT oldest_age FROM webhooks.queue_health")
+    db.wait("SELECT oldest_age BETWEEN %s + interval '300 ms' AND '1 minute' FROM webhooks.queue_health", age)
+    step(db, clock, 730)
+    assert db.rows("SELECT name, firing FROM webhooks.alerts") == [("queue_age", True)]
+
+
+@pytest.mark.parametrize("control", ["relay", "delivery"])
+def test_a_step_back_across_a_restart(db, clock, receiver, control):
+    db.subscribe(receiver.url, ordered=True)
+    db.execute("SELECT webhooks.set_control(%s, false)", control)
+    step(db, clock, 100)  # so that nothing else that is stored is as late as these events
+    published = [db.publish(ordering_key="key") for _ in range(3)]
+    db.publish(id="scheduled", deliver_at=db.value("SELECT now() + '1 minute'"))
+    restart_earlier(db, clock)
+    db.sender_pid()
+    published += [db.publish(ordering_key="key") for _ in range(3)]
+    db.execute("SELECT webhooks.set_control(%s, true)", control)
+    assert abs(signed_at(receiver.wait(6)[-1]) - clock.time()) < 30
+    assert stays(lambda: receiver.event_ids() == published)
+
+
+def test_a_replay_from_before_such_a_restart_is_not_late(db, clock, make_receiver):
+    receiver = make_receiver(409, 200)
+    db.subscribe(receiver.url)
+    db.publish()
+    db.wait_deliveries("dead")
+    step(db, clock, 100)
+    db.execute("SELECT webhooks.set_control('delivery', false), webhooks.replay(tenant => 'default')")
+    restart_earlier(db, clock)
+    db.execute("SELECT webhooks.set_control('delivery', true)")
+    db.wait_deliveries("succeeded")
+
+
+@pytest.mark.parametrize("seconds", [300, 7200])
+def test_a_subscription_from_before_the_step_keeps_its_deliveries(db, clock, receiver, seconds):
+    """A change that the worker has not read yet makes it look for deliveries of an earlier holder of the id."""
+    subscription = db.subscribe(receiver.url, paused=True)
+    restart_earlier(db, clock, seconds)
+    db.sender_pid()
+    event_id = db.publish()
+    db.wait_deliveries("pending")
+    db.cluster.set({"webhooks.enabled": False})
+    db.restart_worker()
+    db.execute("SELECT webhooks.resume(%s)", subscription.id)
+    db.wait("SELECT NOT EXISTS (TABLE webhooks._change)")
+    db.cluster.set({"webhooks.enabled": True})
+    assert db.wait_deliveries("succeeded")[0].event_id == event_id
+
+
+def test_an_outage_for_everyone_stays_in_the_alerts(db, clock, make_receiver):
+    receiver = make_receiver(host="a.hooks.test")
+    for tenant in "abc":
+        db.subscribe(receiver.url, tenant=tenant, resolve=False, retry_base="1 hour")
+    db.cluster.dns.set("a.hooks.test", "SERVFAIL")
+    for tenant in "abc":
+        db.publish_many(50, tenant=tenant)
+    db.wait("SELECT held = 150 FROM webhooks.queue_health")
+    db.wait("SELECT NOT firing FROM webhooks.alerts WHERE name = 'no_success'")
+    for offset in (660, 7200):
+        step(db, clock, offset)
+        db.wait("SELECT firing FROM webhooks.alerts WHERE name = 'no_success'")
+    assert 'webhooks_alert_firing{name="no_success"} 1' in db.value("SELECT webhooks.metrics()")
+
+    db.cluster.dns.reset()
+    db.execute("SELECT webhooks.retry_now(id) FROM webhooks.subscriptions")
+    db.wait("SELECT NOT EXISTS (SELECT FROM webhooks.alerts WHERE name = 'no_success')")
