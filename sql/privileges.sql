@@ -45,6 +45,8 @@ GRANT UPDATE (url, event_types, egress_profile, allowed_networks, description, m
               envelope, timeout, max_attempts, retry_base, retry_cap, disable_on, rate_limit, rate_period,
               rate_scope, max_concurrency, ordered)
     ON webhooks.subscriptions TO webhooks_manager;
+GRANT UPDATE (policy, retry_on, succeed_on) ON webhooks.subscriptions TO webhooks_manager;
+GRANT SELECT ON webhooks.policies TO webhooks_manager, webhooks_operator;
 GRANT EXECUTE ON FUNCTION webhooks.retry_now TO webhooks_manager, webhooks_operator;
 GRANT SELECT ON webhooks.audit_log TO webhooks_manager, webhooks_operator;
 
@@ -55,7 +57,7 @@ GRANT SELECT ON webhooks.events, webhooks.deliveries, webhooks.dead_letters, web
 GRANT EXECUTE ON FUNCTION webhooks.explain, webhooks._stall, webhooks._delivery_id, webhooks._attempt_id,
     webhooks._events_of
     TO webhooks_manager, webhooks_operator;
-GRANT EXECUTE ON FUNCTION webhooks.replay, webhooks.discard, webhooks.erase, webhooks.set_control
+GRANT EXECUTE ON FUNCTION webhooks.replay, webhooks.discard, webhooks.erase, webhooks.set_control, webhooks.mark_verified
     TO webhooks_operator;
 GRANT SELECT ON webhooks.queue_health, webhooks.tenant_health, webhooks.subscription_health, webhooks.stats
     TO webhooks_manager, webhooks_operator, webhooks_monitor;

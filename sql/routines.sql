@@ -5,6 +5,7 @@
 \ir rules/audit.sql
 \ir rules/mode.sql
 \ir rules/state.sql
+\ir rules/policies.sql
 \ir rules/deliveries.sql
 \ir rules/waiting.sql
 \ir rules/selection.sql
@@ -19,6 +20,7 @@
 \ir api/subscriptions.sql
 \ir api/lifecycle.sql
 \ir api/administration.sql
+\ir api/policies.sql
 \ir api/recovery.sql
 \ir api/explain.sql
 \ir api/controls.sql

@@ -13,6 +13,7 @@
 \ir tables/delivery_indexes.sql
 \ir tables/subscriptions.sql
 \ir tables/settings.sql
+\ir tables/policies.sql
 \ir tables/role_name.sql
 \ir tables/grants.sql
 \ir tables/bookkeeping.sql

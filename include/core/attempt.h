@@ -28,11 +28,13 @@ struct Attempt {
   [[nodiscard]] std::string error() const {
     if (decision.outcome == Outcome::kErased) return "erased";
     if (result.status == 0) return std::string(failure_code(result.failure));
-    return result.status / 100 == 2 ? "" : "http_" + std::to_string(result.status);
+    return decision.outcome == Outcome::kSucceeded ? "" : "http_" + std::to_string(result.status);
   }
 
   // What `detail` columns show.
-  [[nodiscard]] std::string_view detail() const { return detail_code(result.detail); }
+  [[nodiscard]] std::string_view detail() const {
+    return decision.outcome == Outcome::kSucceeded ? "" : detail_code(result.detail);
+  }
 
   // The state in which it ends its delivery; empty if the delivery stays in the queue.
   [[nodiscard]] std::string_view final_state() const {

@@ -1,10 +1,11 @@
 -- The tables that administrators write, activation, and the audit log.
 
-COMMENT ON TABLE webhooks.tenants IS 'Limits and weights of tenants; the row * sets the defaults';
+COMMENT ON TABLE webhooks.tenants IS 'Limits, weights and policies of tenants; the row * sets the defaults';
 COMMENT ON TABLE webhooks.egress_profiles IS 'Private networks, ports, proxies and certificates opened to tenants';
 
 CREATE FUNCTION webhooks._check_tenant() RETURNS trigger
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    SET webhooks_error.table_name = tenants AS $$
 BEGIN
     IF NOT webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
         RETURN NEW;
@@ -13,6 +14,7 @@ BEGIN
             webhooks._check_range('weight', NEW.weight, 1, 1000),
             webhooks._check_range('max_subscriptions', NEW.max_subscriptions, 0, 1000000000),
             webhooks._check_limits(NEW.max_concurrency, NEW.rate_limit, NEW.rate_period);
+    NEW.policy := webhooks._policy_named(NEW.policy);
     RETURN NEW;
 END
 $$;
@@ -20,7 +22,8 @@ CREATE TRIGGER check_row BEFORE INSERT OR UPDATE ON webhooks.tenants
     FOR EACH ROW EXECUTE FUNCTION webhooks._check_tenant();
 
 CREATE FUNCTION webhooks._check_profile() RETURNS trigger
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    SET webhooks_error.table_name = egress_profiles AS $$
 BEGIN
     IF NOT webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
         RETURN NEW;
@@ -34,12 +37,13 @@ BEGIN
     NEW.ca_file := webhooks._optional(NEW.ca_file);
     NEW.client_cert_file := webhooks._optional(NEW.client_cert_file);
     NEW.client_key_file := webhooks._optional(NEW.client_key_file);
-    PERFORM webhooks._check_range('a port', port, 1, 65535) FROM unnest(NEW.ports) port;
-    PERFORM webhooks._check_text('a tenant', tenant) FROM unnest(NEW.tenants) tenant;
+    PERFORM webhooks._check_range('a port in ports', port, 1, 65535) FROM unnest(NEW.ports) port;
+    PERFORM webhooks._check_text('a tenant in tenants', tenant) FROM unnest(NEW.tenants) tenant;
     PERFORM webhooks._check_text('proxy', NEW.proxy);
     IF (NEW.client_cert_file IS NULL) <> (NEW.client_key_file IS NULL) THEN
         PERFORM webhooks._fail('22023', 'client_cert_file and client_key_file must be set together',
-                               'If one file holds both, name it in both columns.');
+                               'If one file holds both, name it in both columns.',
+                               CASE WHEN NEW.client_key_file IS NULL THEN 'client_key_file' ELSE 'client_cert_file' END);
     END IF;
     RETURN NEW;
 END

@@ -17,7 +17,7 @@ BEGIN
     PERFORM webhooks._require_global();
     IF NOT EXISTS (SELECT FROM webhooks._controls c WHERE c.name = control) THEN
         PERFORM webhooks._fail('22023', format('there is no control "%s"', left(control, 64)),
-                               format('The controls are %s.', string_agg(c.name, ', ' ORDER BY c.name)))
+                               format('The controls are %s.', string_agg(c.name, ', ' ORDER BY c.name)), 'name')
         FROM webhooks._controls c;
     END IF;
     PERFORM webhooks._check_present('enabled', enabled);

@@ -29,7 +29,8 @@ BEGIN
     THEN
         PERFORM webhooks._fail('42704',
                                format('egress profile "%s" does not exist or is not open to this tenant', profile),
-                               'An administrator lists the tenant in webhooks.egress_profiles.tenants.');
+                               'An administrator lists the tenant in webhooks.egress_profiles.tenants.',
+                               'egress_profile');
     END IF;
 END
 $$;
@@ -45,7 +46,7 @@ BEGIN
     v := webhooks._verdict(s.url, coalesce(s.egress_profile, ''),
                            coalesce(array_to_string(s.allowed_networks, ','), ''), dns <> 'skip');
     IF NOT v.allowed AND NOT (v.unresolved AND dns = 'try') THEN
-        PERFORM webhooks._fail('22023', 'the URL is refused: ' || v.reason, v.hint);
+        PERFORM webhooks._fail('22023', 'the URL is refused: ' || v.reason, v.hint, 'url');
     END IF;
     url := v.url;
     origin := v.origin;

@@ -57,7 +57,7 @@ BEGIN
     made := webhooks._seal_key(s.scheme, s.id, new_id, secret);
     IF EXISTS (SELECT FROM webhooks._key k WHERE k.subscription_id = s.id AND k.key_id = new_id) THEN
         PERFORM webhooks._fail('23505', format('the subscription already has a key "%s"', new_id),
-                               'Choose another key_id, or omit it.');
+                               'Choose another key_id, or omit it.', 'key_id');
     END IF;
 
     DELETE FROM webhooks._key k WHERE k.subscription_id = s.id AND (overlap = '0' OR k.expires_at <= wall);
@@ -65,10 +65,10 @@ BEGIN
     FROM webhooks._key k WHERE k.subscription_id = s.id;
     IF older.readable < older.keys THEN
         PERFORM webhooks._fail('55000', 'no master key opens the old key, so it cannot sign during an overlap',
-                               'Put its master key back in the keyring, or rotate with overlap => ''0''.');
+                               'Put its master key back in the keyring, or rotate with overlap => ''0''.', 'overlap');
     ELSIF older.keys >= max_keys THEN
         PERFORM webhooks._fail('54000', format('a subscription has at most %s live keys', max_keys),
-                               'Wait for an overlap to end, or rotate with overlap => ''0''.');
+                               'Wait for an overlap to end, or rotate with overlap => ''0''.', 'overlap');
     END IF;
 
     -- In seconds, since a day may have 23 or 25 hours.
@@ -93,7 +93,7 @@ DECLARE
 BEGIN
     IF jsonb_typeof(given) <> 'object' OR given @? 'strict $.* ? (@.type() != "string")' THEN
         PERFORM webhooks._fail('22023', 'headers must be a JSON object whose values are strings',
-                               'For example {"Authorization": "Bearer ..."}; {} removes all headers.');
+                               'For example {"Authorization": "Bearer ..."}; {} removes all headers.', 'headers');
     END IF;
     SELECT array_agg(webhooks._trim(key, ' ')), array_agg(webhooks._trim(value, ' ')) INTO names, header_values
     FROM jsonb_each_text(given);

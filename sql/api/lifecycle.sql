@@ -13,18 +13,54 @@ END
 $$;
 COMMENT ON FUNCTION webhooks.pause IS 'Stops sending to a subscription, which keeps collecting deliveries';
 
-CREATE OR REPLACE FUNCTION webhooks.resume(subscription_id text, reason text DEFAULT NULL) RETURNS void
-    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- When the subscription's failures began: the start of its last success before them. The history tells this, because
+-- failing_since does not outlast retry_now or a corrected URL.
+CREATE FUNCTION webhooks._last_well(id text) RETURNS timestamptz
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    subscription bigint := webhooks._subscription_key(id);
+    -- A request that was under way when another's answer disabled the subscription may still have succeeded.
+    disabled_at timestamptz := (
+        SELECT min(q.due) FROM webhooks._subscription_state s, webhooks._queue q
+        WHERE s.id = _last_well.id AND s.state = 'disabled' AND q.subscription_key = subscription AND q.lane = 'd'
+              AND q.due >= s.resumed_at AND q.last_error = replace(s.state_reason, 'destination_refused', 'refused'));
+BEGIN
+    RETURN coalesce((SELECT h.at FROM webhooks._history h
+                     WHERE h.subscription_key = subscription AND h.state = 'succeeded'
+                           AND h.at < coalesce(disabled_at, 'infinity')
+                           AND NOT (SELECT e.test FROM webhooks._event e WHERE e.at = h.event_at)
+                     ORDER BY h.event_at DESC LIMIT 1), '-infinity');
+END
+$$;
+
+CREATE OR REPLACE FUNCTION webhooks.resume(subscription_id text, reason text DEFAULT NULL, replay boolean DEFAULT false)
+    RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     s webhooks._subscription := webhooks._lock_subscription(subscription_id);
     at timestamptz := webhooks._stamp();
+    died_since timestamptz;
+    picks refcursor;
 BEGIN
+    PERFORM webhooks._check_present('replay', replay);
+    IF replay THEN
+        PERFORM webhooks._require_control('replay'), webhooks._take_turn(s.tenant);
+        died_since := webhooks._last_well(s.id);
+    END IF;
     UPDATE webhooks._subscription t SET paused_at = NULL, pause_reason = NULL, resumed_at = at, reset_at = at
     WHERE t.id = s.id;
     PERFORM webhooks._acted('resume', s, reason);
+    IF replay THEN
+        OPEN picks FOR
+            SELECT q.event_at, q.subscription_key, text 'dead' FROM webhooks._queue q
+            WHERE q.subscription_key = webhooks._subscription_key(s.id) AND q.lane = 'd' AND q.due >= died_since
+            ORDER BY 1;
+        PERFORM webhooks._audit('replay', s.tenant, s.id, reason, jsonb_strip_nulls(jsonb_build_object(
+            'died_since', nullif(died_since, '-infinity'), 'count', webhooks._apply('replay', picks))));
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION webhooks.resume IS 'Ends the states paused and disabled, and closes the breaker';
+COMMENT ON FUNCTION webhooks.resume IS
+    'Ends the states paused and disabled, and closes the breaker. With replay, sends again what died meanwhile.';
 
 CREATE OR REPLACE FUNCTION webhooks.retry_now(subscription_id text) RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -75,6 +111,17 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION webhooks.verify IS 'Sends a challenge; a 2xx answer marks the subscription verified';
+
+CREATE OR REPLACE FUNCTION webhooks.mark_verified(subscription_id text, reason text DEFAULT NULL) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    s webhooks._subscription := webhooks._lock_subscription(subscription_id);
+BEGIN
+    UPDATE webhooks._subscription t SET unverified_at = NULL WHERE t.id = s.id;
+    PERFORM webhooks._acted('mark_verified', s, reason, jsonb_build_object('origin', s.origin));
+END
+$$;
+COMMENT ON FUNCTION webhooks.mark_verified IS 'Ends the state unverified without a challenge';
 
 -- The library calls this as the owner, once the payload of send_test has become text.
 CREATE FUNCTION webhooks._send_test(subscription_id text, type text, payload text) RETURNS text

@@ -16,7 +16,7 @@ BEGIN
     include := lower(webhooks._trim(coalesce(include, 'dead')));
     IF include NOT IN ('dead', 'missing', 'all') THEN
         PERFORM webhooks._fail('22023', 'include must be dead, missing or all',
-                               'Leave it out to replay dead letters.');
+                               'Leave it out to replay dead letters.', 'include');
     END IF;
     PERFORM webhooks._check_range('rate', rate, 0.001, 1000000000);
     s := webhooks._checked_selector(delivery_id, subscription_id, event_id, tenant, event_type, since, until);
@@ -123,8 +123,10 @@ $$;
 COMMENT ON FUNCTION webhooks.discard IS
     'Resolves the selected dead letters, and with pending cancels what waits too. Returns how many.';
 
-CREATE OR REPLACE FUNCTION webhooks.erase(tenant text DEFAULT chr(1), subject text DEFAULT chr(1),
-                                          event_id text DEFAULT chr(1), reason text DEFAULT NULL) RETURNS bigint
+CREATE OR REPLACE FUNCTION webhooks.erase(
+    tenant text DEFAULT chr(1), subject text DEFAULT chr(1), event_id text DEFAULT chr(1), reason text DEFAULT NULL,
+    event_type text DEFAULT chr(1), since timestamptz DEFAULT '4713-01-01Z BC',
+    until timestamptz DEFAULT '294276-01-01Z') RETURNS bigint
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
     SET plan_cache_mode = force_custom_plan SET cursor_tuple_fraction = 1 AS $$
 DECLARE
@@ -135,16 +137,22 @@ BEGIN
     tenant := webhooks._selector_value('tenant', tenant, chr(1));
     subject := webhooks._selector_value('subject', subject, chr(1));
     event_id := webhooks._selector_value('event_id', event_id, chr(1));
-    IF num_nonnulls(tenant, subject, event_id) = 0 THEN
-        PERFORM webhooks._fail('22023', 'at least one selector is required', 'Give tenant, subject or event_id.');
+    s.event_type := webhooks._trim(webhooks._selector_value('event_type', event_type, chr(1)));
+    s.since := webhooks._selector_value('since', since, '4713-01-01Z BC');
+    s.until := webhooks._selector_value('until', until, '294276-01-01Z');
+    IF s IS NULL AND num_nonnulls(tenant, subject, event_id) = 0 THEN
+        PERFORM webhooks._fail('22023', 'at least one selector is required',
+                               'Give tenant, subject, event_id, event_type, since or until.');
     END IF;
+    PERFORM webhooks._check_type_and_times(s);
     PERFORM webhooks._check_text('subject', subject), webhooks._check_text('event_id', event_id);
     SELECT webhooks._checked_tenant(tenant), subject, event_id INTO s.tenant, s.subject, s.event_id;
-    IF s.tenant IS NULL THEN
+    IF s.tenant IS NULL AND num_nonnulls(subject, event_id) > 0 THEN
         s.tenant := webhooks._tenant_of_events(s);
     END IF;
 
-    IF s.tenant IS NOT NULL THEN
+    -- A type or a time alone selects among all of the caller's tenants.
+    IF s.tenant IS NOT NULL OR num_nonnulls(subject, event_id) = 0 THEN
         PERFORM webhooks._take_turn(s.tenant);
         erased := webhooks._withdraw(s, erase => true);
         OPEN picks FOR
@@ -156,7 +164,7 @@ BEGIN
     -- The subject may name a person. Its hash is enough to show that a request was met.
     PERFORM webhooks._audit('erase', s.tenant, NULL, reason, jsonb_strip_nulls(jsonb_build_object(
         'event_id', event_id, 'subject_sha256', encode(sha256(convert_to(subject, 'UTF8')), 'hex'),
-        'count', erased)));
+        'event_type', s.event_type, 'since', s.since, 'until', s.until, 'count', erased)));
     RETURN erased;
 END
 $$;

@@ -18,7 +18,7 @@ BEGIN
         used := (SELECT count(*) FROM webhooks._subscription s WHERE s.tenant = owner);
         IF used > allowed THEN
             PERFORM webhooks._fail('53400', format('tenant "%s" is at its limit of %s subscriptions', owner, allowed),
-                                   'Unsubscribe one, or raise max_subscriptions in webhooks.tenants.');
+                                   'Unsubscribe one, or raise max_subscriptions in webhooks.tenants.', 'tenant');
         END IF;
     END IF;
     PERFORM webhooks._keep_count(owner, used);
@@ -52,12 +52,13 @@ BEGIN
               (s.tenant, s.url, s.scheme, s.egress_profile)
           AND e.event_types @> s.event_types AND e.event_types <@ s.event_types
           AND e.allowed_networks IS NOT DISTINCT FROM s.allowed_networks
+          AND (e.policy = s.policy OR 'policy' <> ALL (s.overrides))
           AND k.key_id = coalesce(given_key_id, k.key_id)
           AND webhooks._holds_secret(k.secret, e.id, k.key_id, _imported_key.secret);
     IF NOT FOUND THEN
         PERFORM webhooks._fail('23505', format('the subscription id "%s" is taken', s.id),
                                'Repeat an import with the same arguments, or choose another id. To change a '
-                               'subscription, use UPDATE webhooks.subscriptions or webhooks.rotate.');
+                               'subscription, use UPDATE webhooks.subscriptions or webhooks.rotate.', 'id');
     END IF;
     RETURN found_key;
 END
@@ -70,7 +71,7 @@ CREATE OR REPLACE FUNCTION webhooks.subscribe(
     tenant text DEFAULT coalesce(nullif(current_setting('webhooks.tenant'), ''), 'default'), secret text DEFAULT NULL,
     scheme text DEFAULT 'standard', egress_profile text DEFAULT NULL, allowed_networks cidr[] DEFAULT NULL,
     verify boolean DEFAULT false, paused boolean DEFAULT false, resolve boolean DEFAULT true,
-    id text DEFAULT NULL, key_id text DEFAULT NULL) RETURNS webhooks.new_subscription
+    id text DEFAULT NULL, key_id text DEFAULT NULL, policy text DEFAULT NULL) RETURNS webhooks.new_subscription
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic
     SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -89,7 +90,7 @@ BEGIN
     PERFORM convert_to(s.tenant, 'UTF8');
     IF s.tenant = '*' THEN
         PERFORM webhooks._fail('22023', 'a subscription belongs to one tenant, and "*" is not one',
-                               'Subscribe once for each tenant.');
+                               'Subscribe once for each tenant.', 'tenant');
     END IF;
     s.id := coalesce(webhooks._clean_name('id', id), webhooks._new_id('sub_'));
     s.url := url;
@@ -97,7 +98,9 @@ BEGIN
     s.event_types := event_types;
     s.egress_profile := egress_profile;
     s.allowed_networks := allowed_networks;
-    s := webhooks._clean_routing(s);
+    s.policy := webhooks._policy_named(policy);
+    s.overrides := ARRAY(SELECT 'policy' WHERE s.policy IS NOT NULL);
+    s := webhooks._apply_policy(webhooks._clean_routing(s));
     made := webhooks._seal_key(s.scheme, s.id, new_key_id, secret);
 
     -- History outlives a subscription, so its id never passes to another tenant.
@@ -123,9 +126,12 @@ BEGIN
         END IF;
         INSERT INTO webhooks._subscription (id, tenant, url, origin, scheme, event_types, egress_profile,
                                             allowed_networks, paused_at, created_at, unverified_at, resumed_at,
-                                            reset_at)
+                                            reset_at, policy, timeout, max_attempts, retry_base, retry_cap, retry_on,
+                                            succeed_on, disable_on, overrides)
         VALUES (s.id, s.tenant, s.url, s.origin, s.scheme, s.event_types, s.egress_profile, s.allowed_networks,
-                CASE WHEN paused THEN s.created_at END, s.created_at, s.unverified_at, s.created_at, s.created_at)
+                CASE WHEN paused THEN s.created_at END, s.created_at, s.unverified_at, s.created_at, s.created_at,
+                s.policy, s.timeout, s.max_attempts, s.retry_base, s.retry_cap, s.retry_on, s.succeed_on, s.disable_on,
+                s.overrides)
         ON CONFLICT DO NOTHING;
         taken := NOT FOUND;
     END IF;
@@ -143,7 +149,8 @@ BEGIN
     END IF;
     PERFORM webhooks._acted('subscribe', s, NULL, jsonb_strip_nulls(jsonb_build_object(
         'origin', s.origin, 'event_types', s.event_types, 'scheme', s.scheme, 'key_id', new_key_id,
-        'egress_profile', s.egress_profile, 'allowed_networks', s.allowed_networks)));
+        'egress_profile', s.egress_profile, 'allowed_networks', s.allowed_networks,
+        'policy', CASE WHEN 'policy' = ANY (s.overrides) THEN s.policy END)));
     RETURN (s.id, new_key_id, made.secret);
 END
 $$;

@@ -10,13 +10,14 @@ SELECT s.id, s.tenant,
        s.url, s.event_types, s.scheme, s.egress_profile, s.allowed_networks, s.description, s.metadata, s.filter,
        s.header_prefix, s.envelope, s.timeout, s.max_attempts, s.retry_base, s.retry_cap, s.disable_on,
        s.rate_limit, s.rate_period, s.rate_scope, s.max_concurrency, s.ordered,
-       s.headers IS NOT NULL AS has_headers, s.created_at
+       s.headers IS NOT NULL AS has_headers, s.created_at, s.policy, s.retry_on, s.succeed_on,
+       s.overrides[:]  -- The slice makes it read-only.
 FROM webhooks._subscription s
 WHERE webhooks._sees(s.tenant)
 WITH CHECK OPTION;
 COMMENT ON VIEW webhooks.subscriptions IS 'Subscriptions and their settings, which UPDATE changes';
 
--- SET column = DEFAULT looks only at the view's own defaults.
+-- SET column = DEFAULT looks only at the view's own defaults. The columns that follow a policy have none.
 DO $$
 DECLARE
     c record;
@@ -48,42 +49,40 @@ CREATE FUNCTION webhooks._clean_settings(INOUT s webhooks._subscription)
 BEGIN
     PERFORM webhooks._check_present(key, value)
     FROM jsonb_each_text(to_jsonb(s))
-    WHERE key IN ('envelope', 'timeout', 'max_attempts', 'retry_base', 'retry_cap', 'disable_on', 'rate_period',
-                  'rate_scope', 'max_concurrency', 'ordered');
-    s.disable_on := webhooks._clean_list('disable_on', s.disable_on, 0, 1000);
-    PERFORM webhooks._check_range('a status in disable_on', status, 300, 599) FROM unnest(s.disable_on) status;
-    PERFORM webhooks._check_span('timeout', s.timeout, '1 millisecond', '60 seconds'),
-            webhooks._check_range('max_attempts', s.max_attempts, 1, 50),
-            webhooks._check_span('retry_base', s.retry_base, '1 millisecond', '24 hours'),
-            webhooks._check_span('retry_cap', s.retry_cap, '1 millisecond', '24 hours'),
-            webhooks._check_limits(s.max_concurrency, s.rate_limit, s.rate_period),
+    WHERE key IN ('envelope', 'rate_period', 'rate_scope', 'max_concurrency', 'ordered');
+    SELECT * INTO s.retry_on, s.succeed_on, s.disable_on
+    FROM webhooks._clean_rules(s.timeout, s.max_attempts, s.retry_base, s.retry_cap, s.retry_on, s.succeed_on,
+                               s.disable_on);
+    PERFORM webhooks._check_limits(s.max_concurrency, s.rate_limit, s.rate_period),
             webhooks._check_size('description', s.description, 4096),
             webhooks._check_size('metadata', s.metadata::text, 65536),
             webhooks._check_size('filter', s.filter::text, 65536);
 
     s.rate_scope := lower(webhooks._trim(s.rate_scope) COLLATE "C");
     IF s.rate_scope NOT IN ('subscription', 'event_type') THEN
-        PERFORM webhooks._fail('22023', 'unknown rate_scope', 'Use subscription or event_type.');
+        PERFORM webhooks._fail('22023', 'rate_scope must be subscription or event_type', 'Choose one of the two.',
+                               'rate_scope');
     END IF;
 
     s.header_prefix := webhooks._trim(webhooks._optional(s.header_prefix), '-');
     IF octet_length(s.header_prefix) > 64 OR s.header_prefix !~ '^[A-Za-z0-9][A-Za-z0-9-]*$' THEN
         PERFORM webhooks._fail('22023', 'header_prefix must have 1 to 64 letters, digits and hyphens',
-                               'For example svix or X-Acme; null gives the usual names.');
+                               'For example svix or X-Acme; null gives the usual names.', 'header_prefix');
     END IF;
 
     s.filter := nullif(s.filter, 'null');
     IF jsonb_typeof(s.filter) NOT IN ('object', 'array') OR s.filter = '[]'
        OR s.filter @? 'strict $[*] ? (@.type() != "object")' THEN
         PERFORM webhooks._fail('22023', 'filter must be a JSON object, or an array of one or more objects',
-                               'For example {"status": "paid"}; null removes the filter.');
+                               'For example {"status": "paid"}; null removes the filter.', 'filter');
     END IF;
 END
 $$;
 
 CREATE FUNCTION webhooks._update_subscription() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic
-    SET enable_seqscan = off SET jit = off SET IntervalStyle = postgres AS $$
+    SET enable_seqscan = off SET jit = off SET IntervalStyle = postgres
+    SET webhooks_error.table_name = subscriptions AS $$
 DECLARE
     rerouted boolean;
     changes jsonb;
@@ -94,9 +93,15 @@ BEGIN
     IF (NEW.id, NEW.tenant, NEW.scheme, NEW.created_at) IS DISTINCT FROM
        (OLD.id, OLD.tenant, OLD.scheme, OLD.created_at) THEN
         PERFORM webhooks._fail('42501', 'a subscription''s id, tenant, scheme and created_at cannot change',
-                               'Create another with webhooks.subscribe.');
+                               'Create another with webhooks.subscribe.',
+                               CASE WHEN NEW.id IS DISTINCT FROM OLD.id THEN 'id'
+                                    WHEN NEW.tenant IS DISTINCT FROM OLD.tenant THEN 'tenant'
+                                    WHEN NEW.scheme IS DISTINCT FROM OLD.scheme THEN 'scheme' ELSE 'created_at' END);
     END IF;
-    NEW := webhooks._clean_settings(webhooks._clean_routing(NEW));
+    IF NEW.policy IS DISTINCT FROM OLD.policy OR NEW.overrides <> OLD.overrides THEN
+        NEW.policy := webhooks._policy_named(NEW.policy);
+    END IF;
+    NEW := webhooks._apply_policy(webhooks._clean_settings(webhooks._clean_routing(NEW)));
 
     -- Every send checks DNS again, so a name that does not resolve just now is no reason to refuse. An
     -- answer that the new settings forbid is: the next send would disable the subscription.
@@ -130,14 +135,9 @@ BEGIN
         UPDATE webhooks._queue q SET due = least(q.due, webhooks._now())
         WHERE q.subscription_key = webhooks._subscription_key(OLD.id) AND q.limited AND q.lane <> 'd';
     END IF;
-    IF NEW.retry_base < OLD.retry_base OR NEW.retry_cap < OLD.retry_cap THEN
-        -- No retry waits longer than one that failed just now would. A Retry-After still holds the subscription.
-        UPDATE webhooks._queue q
-        SET due = least(q.due, webhooks._now() + interval '1 microsecond' * webhooks._backoff(
-            webhooks._micros(NEW.retry_base), webhooks._micros(NEW.retry_cap), q.spent))
-        WHERE q.subscription_key = webhooks._subscription_key(OLD.id) AND q.lane = 'r' AND NOT q.limited;
-    END IF;
-    PERFORM webhooks._acted('update', NEW, NULL, changes);
+    PERFORM webhooks._shorten_waits(OLD, NEW);
+    -- A changed value says more than the name of its override does.
+    PERFORM webhooks._acted('update', NEW, NULL, coalesce(nullif(changes - 'overrides', '{}'), changes));
     RETURN NEW;
 END
 $$;
@@ -145,6 +145,7 @@ $$;
 CREATE TRIGGER check_update
     BEFORE UPDATE OF id, tenant, scheme, created_at, url, event_types, egress_profile, allowed_networks,
         description, metadata, filter, header_prefix, envelope, timeout, max_attempts, retry_base, retry_cap,
+        policy, retry_on, succeed_on,
         disable_on, rate_limit, rate_period, rate_scope, max_concurrency, ordered
     ON webhooks._subscription FOR EACH ROW EXECUTE FUNCTION webhooks._update_subscription();
 ALTER TABLE webhooks._subscription ENABLE ALWAYS TRIGGER check_update;

@@ -28,7 +28,7 @@ BEGIN
             RETURN grantee;
         END IF;
     END LOOP;
-    PERFORM webhooks._fail('42704', format('role "%s" does not exist', role), 'Create it with CREATE ROLE.');
+    PERFORM webhooks._fail('42704', format('role "%s" does not exist', role), 'Create it with CREATE ROLE.', 'role');
     RETURN NULL;
 END
 $$;
@@ -41,10 +41,10 @@ BEGIN
     PERFORM webhooks._check_present('tenant', tenant), webhooks._check_text('tenant', tenant);
     IF tenant = 'webhooks.system' THEN
         PERFORM webhooks._fail('22023', 'the tenant webhooks.system cannot be granted',
-                               'Its events concern every tenant; use a role that is not confined.');
+                               'Its events concern every tenant; use a role that is not confined.', 'tenant');
     ELSIF (SELECT r.rolsuper FROM pg_roles r WHERE quote_ident(r.rolname) = grantee) THEN
         PERFORM webhooks._fail('22023', format('role %s is a superuser, which cannot be confined', grantee),
-                               'Use an ordinary role.');
+                               'Use an ordinary role.', 'role');
     END IF;
     -- The row without a tenant stays when the last one is revoked.
     INSERT INTO webhooks._tenant_grant (role, tenant)

@@ -4,7 +4,7 @@ CREATE FUNCTION webhooks._check_present(name text, value anyelement) RETURNS voi
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF value IS NULL THEN
-        PERFORM webhooks._fail('22004', format('%s must not be null', name), 'Give it a value.');
+        PERFORM webhooks._fail('22004', format('%s must not be null', name), 'Give it a value.', name);
     END IF;
 END
 $$;
@@ -15,7 +15,7 @@ CREATE FUNCTION webhooks._check_range(name text, value anycompatible, low anycom
 BEGIN
     IF value NOT BETWEEN low AND high THEN
         PERFORM webhooks._fail('22023', format('%s is %s, outside the range %s to %s', name, value, low, high),
-                               'Choose a value in that range.');
+                               'Choose a value in that range.', name);
     END IF;
 END
 $$;
@@ -27,7 +27,7 @@ BEGIN
     -- '1 year -360 days' compares as zero but lasts five days.
     IF date_trunc('month', value) <> '0' THEN
         PERFORM webhooks._fail('22023', format('%s must not count months or years', name),
-                               'Give it in days, hours, minutes or seconds.');
+                               'Give it in days, hours, minutes or seconds.', name);
     END IF;
 END
 $$;
@@ -37,7 +37,7 @@ CREATE FUNCTION webhooks._check_size(name text, value text, max_bytes integer) R
 BEGIN
     IF octet_length(value) > max_bytes THEN
         PERFORM webhooks._fail('22001', format('%s has %s bytes, more than %s', name, octet_length(value), max_bytes),
-                               'Shorten it.');
+                               'Shorten it.', name);
     END IF;
 END
 $$;
@@ -66,7 +66,7 @@ BEGIN
     value := webhooks._trim(value);
     IF octet_length(value) > 255 OR value !~ '^[A-Za-z0-9_.:-]+$' THEN
         PERFORM webhooks._fail('22023', format('%s must have 1 to 255 of the characters A-Z a-z 0-9 _ . : -', name),
-                               'Choose another.');
+                               'Choose another.', name);
     END IF;
     RETURN value;
 END
@@ -77,12 +77,12 @@ CREATE FUNCTION webhooks._clean_list(name text, list anyarray, min_length intege
     RETURNS anyarray LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF cardinality(list) < min_length THEN
-        PERFORM webhooks._fail('22023', format('%s must not be empty', name), 'Give it at least one element.');
+        PERFORM webhooks._fail('22023', format('%s must not be empty', name), 'Give it at least one element.', name);
     ELSIF cardinality(list) > max_length THEN
         PERFORM webhooks._fail('54000', format('%s has %s elements, more than %s', name, cardinality(list), max_length),
-                               'Use fewer, broader ones.');
+                               'Use fewer, broader ones.', name);
     ELSIF EXISTS (SELECT FROM unnest(list) item WHERE item IS NULL) THEN
-        PERFORM webhooks._fail('22004', format('%s must not contain a null', name), 'Remove it.');
+        PERFORM webhooks._fail('22004', format('%s must not contain a null', name), 'Remove it.', name);
     END IF;
     RETURN ARRAY(SELECT item FROM unnest(list) WITH ORDINALITY u (item, place) GROUP BY item ORDER BY min(place));
 END
@@ -109,7 +109,7 @@ CREATE FUNCTION webhooks._selector_value(name text, value anyelement, left_out a
 BEGIN
     IF value IS NULL THEN
         PERFORM webhooks._fail('22004', format('%s must not be null', name),
-                               'Leave the argument out to select by the others alone.');
+                               'Leave the argument out to select by the others alone.', name);
     END IF;
     RETURN nullif(value, left_out);
 END

@@ -1,7 +1,10 @@
 -- What the library gives the rest of the SQL.
 
--- Raises an error that leaves the statement and its context, which may hold secrets, out of the server log.
-CREATE FUNCTION webhooks._fail(sqlstate text, message text, hint text) RETURNS void
+-- Raises an error that leaves the statement and its context, which may hold secrets, out of the server log. The
+-- message is for whoever supplied the value, and the hint for the administrator. The last word of `at_fault` is the
+-- argument or column, and goes into the error's column field. A trigger that checks a table's rows names that table
+-- with SET webhooks_error.table_name.
+CREATE FUNCTION webhooks._fail(sqlstate text, message text, hint text, at_fault text DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_fail';
 
 -- These two differ on every call. They are declared stable because a volatile default makes COPY
@@ -60,7 +63,7 @@ CREATE FUNCTION webhooks._check_event(type text, payload json) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_event';
 
 -- Raises unless this is an exact type, a prefix such as invoice.*, or *.
-CREATE FUNCTION webhooks._check_pattern(pattern text) RETURNS void
+CREATE FUNCTION webhooks._check_pattern(pattern text, at_fault text DEFAULT 'event_types') RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_check_pattern';
 
 CREATE FUNCTION webhooks._type_matches(event_types text[], type text) RETURNS boolean

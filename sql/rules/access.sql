@@ -83,7 +83,8 @@ BEGIN
     SELECT * INTO s FROM webhooks._subscription t WHERE t.id = wanted AND webhooks._sees(t.tenant) FOR UPDATE;
     IF NOT FOUND THEN
         -- The id is not repeated: with arguments in the wrong order it could be a secret or a URL.
-        PERFORM webhooks._fail('42704', 'the subscription does not exist', 'Look its id up in webhooks.subscriptions.');
+        PERFORM webhooks._fail('42704', 'the subscription does not exist', 'Look its id up in webhooks.subscriptions.',
+                               'subscription_id');
     END IF;
     RETURN s;
 END

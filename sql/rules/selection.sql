@@ -59,9 +59,21 @@ BEGIN
     IF s.tenant IS NULL AND cardinality(tenants) > 1 THEN
         PERFORM webhooks._fail('21000', format('%s tenants have events with this %s', cardinality(tenants),
                                                CASE WHEN s.event_id IS NULL THEN 'subject' ELSE 'id' END),
-                               'Name the tenant too.');
+                               'Name the tenant too.', 'tenant');
     END IF;
     RETURN tenants[1];
+END
+$$;
+
+CREATE FUNCTION webhooks._check_type_and_times(s webhooks._selector) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF s.since > s.until THEN
+        PERFORM webhooks._fail('22023', 'since is later than until', 'Swap them.', 'since');
+    END IF;
+    IF s.event_type IS NOT NULL THEN
+        PERFORM webhooks._check_pattern(s.event_type, 'event_type');
+    END IF;
 END
 $$;
 
@@ -82,12 +94,7 @@ BEGIN
         PERFORM webhooks._fail('22023', 'at least one selector is required',
                                'Give delivery_id, subscription_id, event_id, tenant, event_type, since or until.');
     END IF;
-    IF since > until THEN
-        PERFORM webhooks._fail('22023', 'since is later than until', 'Swap them.');
-    END IF;
-    IF s.event_type IS NOT NULL THEN
-        PERFORM webhooks._check_pattern(s.event_type);
-    END IF;
+    PERFORM webhooks._check_type_and_times(s);
     s.tenant := webhooks._checked_tenant(s.tenant);
 
     -- What belongs to another tenant is as unknown as what does not exist.
@@ -107,7 +114,8 @@ BEGIN
     END IF;
     IF unknown IS NOT NULL THEN
         PERFORM webhooks._fail('42704', format('the %s does not exist', unknown),
-                               'Check the id and its tenant. History is kept for webhooks.delivery_retention.');
+                               'Check the id and its tenant. History is kept for webhooks.delivery_retention.',
+                               unknown || '_id');
     END IF;
     RETURN s;
 END

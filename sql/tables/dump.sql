@@ -13,7 +13,9 @@ BEGIN
               AND c.relname NOT IN ('_change', '_rate_booking', '_tenant_hold', '_tenant_lock')
         ORDER BY c.relname
     LOOP
-        PERFORM pg_extension_config_dump(dumped, '');
+        -- CREATE EXTENSION brings the built-in policies.
+        PERFORM pg_extension_config_dump(dumped, CASE WHEN dumped = 'webhooks.policies'::regclass
+                                                      THEN 'WHERE name NOT IN (''strict'', ''patient'')' ELSE '' END);
     END LOOP;
 END
 $$;

@@ -8,7 +8,8 @@ CREATE TABLE webhooks.tenants (
     max_concurrency integer,
     rate_limit integer,
     rate_period interval,
-    max_subscriptions integer
+    max_subscriptions integer,
+    policy text
 );
 
 CREATE TABLE webhooks.egress_profiles (

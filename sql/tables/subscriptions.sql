@@ -14,11 +14,11 @@ CREATE TABLE webhooks._subscription (
     filter jsonb,
     header_prefix text,
     envelope boolean NOT NULL DEFAULT true,
-    timeout interval NOT NULL DEFAULT '10 seconds',
-    max_attempts integer NOT NULL DEFAULT 8,
-    retry_base interval NOT NULL DEFAULT '5 seconds',
-    retry_cap interval NOT NULL DEFAULT '1 hour',
-    disable_on integer[] NOT NULL DEFAULT '{400,401,403,404,410,422}',
+    timeout interval NOT NULL,
+    max_attempts integer NOT NULL,
+    retry_base interval NOT NULL,
+    retry_cap interval NOT NULL,
+    disable_on integer[] NOT NULL,
     rate_limit integer,
     rate_period interval NOT NULL DEFAULT '1 second',
     rate_scope text NOT NULL DEFAULT 'subscription',
@@ -32,7 +32,12 @@ CREATE TABLE webhooks._subscription (
     -- older findings without touching the worker's row.
     unverified_at timestamptz,  -- when verification was last demanded
     resumed_at timestamptz NOT NULL,
-    reset_at timestamptz NOT NULL  -- by resume, retry_now or a new URL
+    reset_at timestamptz NOT NULL,  -- by resume, retry_now or a new URL
+    -- These three, and timeout to disable_on, hold the values in force; see rules/policies.sql.
+    policy text NOT NULL,
+    retry_on text[] NOT NULL,
+    succeed_on text[] NOT NULL,
+    overrides text[] NOT NULL DEFAULT '{}'  -- those of them that were set on this subscription
 );
 CREATE INDEX _subscription_tenant ON webhooks._subscription (tenant);
 CREATE INDEX _subscription_ordered ON webhooks._subscription (id) WHERE ordered;

@@ -7,6 +7,7 @@
 
 -- Public functions whose arguments change are dropped here. Grants on them come back by name.
 DROP FUNCTION webhooks.check_url(text, text, boolean);
+DROP FUNCTION webhooks.subscribe, webhooks.resume, webhooks.erase;
 
 \ir ../base/roles.sql
 \ir ../base/library.sql
@@ -20,6 +21,7 @@ ALTER TABLE webhooks._event ADD COLUMN cancelled text;
 CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._id_tells_time(id, created_at);
 \ir steps/deliveries_0.2.0.sql
 \ir steps/replication_0.2.0.sql
+\ir steps/policies_0.2.0.sql
 
 \ir ../routines.sql
 

@@ -17,6 +17,7 @@ SELECT s.id, s.tenant, s.created_at, s.gets_from, s.state = 'active' AND s.barre
        s.rate_limit, webhooks._micros(s.rate_period) AS rate_period, s.rate_scope = 'event_type' AS rate_per_type,
        s.origin, s.event_types, s.filter, s.inactive_since, webhooks._micros(s.timeout) AS timeout, s.max_attempts,
        webhooks._micros(s.retry_base) AS retry_base, webhooks._micros(s.retry_cap) AS retry_cap, s.disable_on,
+       s.retry_on, s.succeed_on,
        s.resumed_at, s.failing_since, s.breaker_opened_at, s.held_until, s.held_for, s.url,
        -- No profile has this name, so the sender refuses what a withdrawn grant no longer allows.
        CASE WHEN s.egress_profile IS NULL
@@ -40,8 +41,12 @@ CREATE FUNCTION webhooks._take_changes() RETURNS TABLE (kind text, subscription_
 BEGIN ATOMIC
     WITH taken AS (DELETE FROM webhooks._change
                    WHERE NOT webhooks._is_replica() OR (SELECT active FROM webhooks._worker_mode)
-                   RETURNING _change.kind, _change.subscription_id)
-    SELECT * FROM taken
+                   RETURNING _change.kind, _change.subscription_id, _change.tenant)
+    SELECT taken.kind, taken.subscription_id FROM taken
+    UNION
+    SELECT 'subscription', unnest(webhooks._catch_up_with_policies(array_agg(DISTINCT taken.tenant),
+                                                                   array_agg(DISTINCT taken.subscription_id)))
+    FROM taken HAVING count(*) > 0
     UNION
     SELECT 'subscription', s.id FROM webhooks._subscription s
     WHERE s.egress_profile IS NOT NULL AND EXISTS (SELECT FROM taken WHERE taken.kind = 'profiles');

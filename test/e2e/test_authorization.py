@@ -8,8 +8,8 @@ ROLES = ("publisher", "manager", "operator", "monitor")
 # Who may call or read each public object. One that is missing here fails the matrix.
 RIGHTS = {
     "manager": "subscribe unsubscribe pause resume rotate set_headers verify send_test check_url subscriptions keys",
-    "operator": "replay discard erase set_control",
-    "manager operator": "retry_now explain audit_log events deliveries attempts dead_letters",
+    "operator": "replay discard erase set_control mark_verified",
+    "manager operator": "retry_now explain audit_log events deliveries attempts dead_letters policies",
     "operator monitor": "reconcile readiness liveness metrics alerts workers controls metric_samples",
     "manager operator monitor": "queue_health tenant_health subscription_health stats error_codes",
     "": "grant_tenant revoke_tenant unconfine tenant_grants tenants egress_profiles rewrap activate outbox",

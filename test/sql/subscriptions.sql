@@ -17,7 +17,7 @@ FROM (VALUES ($$url = NULL$$, 'must not be null'),
              ($$timeout = '60.001 s'$$, 'timeout%outside the range'),
              ($$timeout = '0'$$, 'timeout%outside the range'),
              ($$timeout = '1 year -360 days 5 s'$$, 'months'),
-             ($$timeout = NULL$$, 'timeout must not be null'),
+             ($$envelope = NULL$$, 'envelope must not be null'),
              ($$ordered = NULL$$, 'ordered must not be null'),
              ($$max_attempts = 51$$, '1 to 50'),
              ($$max_attempts = 0$$, '1 to 50'),
@@ -52,7 +52,7 @@ SELECT results_eq($$SELECT header_prefix, rate_scope, filter, disable_on, timeou
 SELECT is(detail - '{filter,disable_on,rate_scope,header_prefix}'::text[],
           '{"url": "changed", "timeout": ["00:01:00", "00:00:10"]}', 'the audit log has the changes, but no path')
 FROM webhooks.audit_log ORDER BY at DESC LIMIT 1;
-UPDATE webhooks.subscriptions SET url = url, timeout = timeout;
+UPDATE webhooks.subscriptions SET url = url, max_attempts = max_attempts;
 SELECT is(count(*), 2::bigint, 'no change, no record') FROM webhooks.audit_log WHERE action = 'update';
 
 SELECT webhooks.set_headers('s', '{"Authorization": "Bearer x"}') \gset

@@ -27,7 +27,7 @@ class Judge : public testing::Test {
   Failure failure = Failure::kTimeout;
   bool probe = false;
   bool outdated = false;
-  RetryRules rules{8, 5 * kSecond, kHour, {404, 410}};
+  RetryRules rules{8, 5 * kSecond, kHour, {404, 410}, {408, 425, 429, 5}, {2}};
   Health health;
   Micros now = kDay;
   std::mt19937_64 random{1};

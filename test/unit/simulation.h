@@ -40,7 +40,7 @@ struct Endpoint {
   std::string tenant;
   std::string host;
   SubscriptionLimits limits;
-  RetryRules rules{8, 5 * kSecond, kHour, {}};
+  RetryRules rules{8, 5 * kSecond, kHour, {}, {408, 425, 429, 5}, {2}};
   Micros timeout = 10 * kSecond;
   std::function<Reply(const Delivery&)> answer = [](const Delivery&) { return Reply{}; };
 

@@ -12,11 +12,16 @@
 
 namespace webhooks {
 
+// In `retry_on` and `succeed_on`, a single digit stands for a class: 5 is 5xx.
 struct RetryRules {
   int max_attempts = 0;
   Micros base = 0;
   Micros cap = 0;
   std::vector<int> disable_on;
+  std::vector<int> retry_on;
+  std::vector<int> succeed_on;
+  bool retry_refused =
+      false;  // a forbidden destination is tried again, and does not disable the subscription
 };
 
 // The wait after the given failed attempt, counted from 1: as planned, and with jitter.
@@ -84,6 +89,7 @@ struct Answer {
   bool probe;
   // The URL, key or state has changed since the request left, so the result does not affect health.
   bool outdated;
+  bool challenge = false;
 };
 
 Decision decide(const Answer& answer, const RetryRules& rules, Health& health, Micros now,

@@ -11,10 +11,28 @@ constexpr std::size_t kBreakerFailures = 10;
 constexpr Micros kMaxProbeGap = 5 * kMinute - 5 * kSecond;  // leaves time to read and connect
 constexpr Micros kDisableAfter = 5 * kDay;
 
-bool is_retryable(const Result& result) {
-  const int status = result.status;
-  if (result.failure != Failure::kNone) return result.failure != Failure::kRefused;
-  return status == 408 || status == 425 || status == 429 || status / 100 == 5;
+// How closely a list names a status. The closer of two lists wins.
+enum class Match : std::uint8_t { kNone, kClass, kStatus };
+
+Match match(const std::vector<int>& list, int status) {
+  if (std::ranges::find(list, status) != list.end()) return Match::kStatus;
+  return std::ranges::find(list, status / 100) != list.end() ? Match::kClass : Match::kNone;
+}
+
+bool is_success(const Answer& answer, const RetryRules& rules) {
+  const int status = answer.result.status;
+  // If a subscriber could choose which answer passes a challenge, it could verify anybody's URL.
+  if (answer.challenge) return status / 100 == 2;
+  if (status == 0 || match(rules.disable_on, status) != Match::kNone) return false;
+  Match success = match(rules.succeed_on, status);
+  // A list such as {409} adds to 2xx. Only one that names a 2xx status leaves the others out.
+  if (status / 100 == 2 && std::ranges::none_of(rules.succeed_on, [](int each) { return each / 100 == 2; }))
+    success = Match::kClass;
+  return success != Match::kNone && success >= match(rules.retry_on, status);
+}
+
+bool is_retryable(const Result& result, const RetryRules& rules) {
+  return result.failure != Failure::kNone || match(rules.retry_on, result.status) != Match::kNone;
 }
 
 HealthChange succeed(Health& health) {
@@ -92,21 +110,21 @@ void Health::hold(Hold reason, Micros until) {
 Decision decide(const Answer& answer, const RetryRules& rules, Health& health, Micros now,
                 std::mt19937_64& random) {
   const Result& result = answer.result;
-  const bool success = result.status / 100 == 2;
+  const bool success = is_success(answer, rules);
   if (answer.delivery.lane == Lane::kTest) return {success ? Outcome::kSucceeded : Outcome::kTerminal, now};
   if (success) return {Outcome::kSucceeded, now, answer.outdated ? HealthChange::kNone : succeed(health)};
   if (answer.outdated) return retry(answer, rules, now, now, random);
 
-  if (result.failure == Failure::kRefused)
+  if (result.failure == Failure::kRefused && !rules.retry_refused)
     return {Outcome::kTerminal, now, disable(health, "destination_refused")};
-  if (std::ranges::find(rules.disable_on, result.status) != rules.disable_on.end()) {
+  if (match(rules.disable_on, result.status) != Match::kNone) {
     return {Outcome::kTerminal, now, disable(health, "http_" + std::to_string(result.status))};
   }
 
   const Micros held_until = health.held_until;
   if (answer.probe && health.breaker_open()) schedule_probe(health, rules, now - result.duration_us);
   Decision decision{Outcome::kTerminal, now};
-  if (is_retryable(result)) {
+  if (is_retryable(result, rules)) {
     const Micros asked = std::min(result.retry_after_s * kSecond, kHour);
     decision = retry(answer, rules, now + asked, now, random);
     decision.change = fail(health, rules, answer.delivery, now);

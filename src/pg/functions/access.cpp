@@ -5,6 +5,7 @@
 #include "pg/store/grants.h"
 #include "pg/support/datum.h"
 #include "pg/support/settings.h"
+#include "pg/support/value_error.h"
 
 extern "C" {
 #include <replication/logicalworker.h>
@@ -82,7 +83,7 @@ WEBHOOKS_FUNCTION(require_tenant) {
   if (PG_ARGISNULL(0)) {
     require_global();
   } else {
-    require_tenant(text_at(fcinfo, 0));
+    checking({"tenant"}, [&] { require_tenant(text_at(fcinfo, 0)); });
   }
   PG_RETURN_VOID();
 }

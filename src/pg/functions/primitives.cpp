@@ -8,6 +8,7 @@
 #include "pg/shared/commit_hooks.h"
 #include "pg/shared/memory.h"
 #include "pg/support/datum.h"
+#include "pg/support/value_error.h"
 
 namespace webhooks::pg {
 
@@ -21,11 +22,17 @@ WEBHOOKS_FUNCTION(signal) {
   PG_RETURN_VOID();
 }
 
+// The SQL of version 0.1.0 does not pass this last argument.
+static std::string_view at_fault(FunctionCallInfo fcinfo, int index) {
+  return index < PG_NARGS() ? text_at(fcinfo, index) : "";
+}
+
 WEBHOOKS_FUNCTION(fail) {
   std::string code(text_at(fcinfo, 0));
   code.resize(5, '0');
-  throw Error(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]), std::string(text_at(fcinfo, 1)),
-              std::string(text_at(fcinfo, 2)));
+  throw ValueError({at_fault(fcinfo, 3)},
+                   Error(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]),
+                         std::string(text_at(fcinfo, 1)), std::string(text_at(fcinfo, 2))));
 }
 
 WEBHOOKS_FUNCTION(now) { PG_RETURN_TIMESTAMPTZ(statement_time()); }
@@ -41,12 +48,12 @@ WEBHOOKS_FUNCTION(latency_buckets) {
 }
 
 WEBHOOKS_FUNCTION(check_text) {
-  check_text(text_at(fcinfo, 0), text_at(fcinfo, 1));
+  checking({text_at(fcinfo, 0)}, [&] { check_text(text_at(fcinfo, 0), text_at(fcinfo, 1)); });
   PG_RETURN_VOID();
 }
 
 WEBHOOKS_FUNCTION(check_pattern) {
-  check_pattern(text_at(fcinfo, 0));
+  checking({at_fault(fcinfo, 1)}, [&] { check_pattern(text_at(fcinfo, 0)); });
   PG_RETURN_VOID();
 }
 

@@ -10,6 +10,7 @@
 #include "pg/store/captured_events.h"
 #include "pg/support/datum.h"
 #include "pg/support/settings.h"
+#include "pg/support/value_error.h"
 
 namespace webhooks::pg {
 
@@ -30,10 +31,11 @@ bool take_stamp(Micros created_at) {
          std::exchange(stamped_in, kLongAgo) == GetCurrentTransactionStartTimestamp();
 }
 
-void require(const char* column, bool null) {
+void require(const Field& field, bool null) {
   if (!null) return;
-  throw Error(ERRCODE_NOT_NULL_VIOLATION, std::string(column) + " must not be null",
-              "An event needs a type and a payload. Leave out any other column to get its default.");
+  throw ValueError(
+      field, Error(ERRCODE_NOT_NULL_VIOLATION, std::string(field.name) + " must not be null",
+                   "An event needs a type and a payload. Leave out any other column to get its default."));
 }
 
 // What the worker cannot turn into UTF-8 must not get in.
@@ -41,17 +43,19 @@ void check_encoding(Datum text) {
   if (GetDatabaseEncoding() != PG_UTF8) to_utf8(bytes_of(text));
 }
 
-void check_own_event(std::string_view type, Datum payload) {
+void check_own_event(std::string_view type, Datum payload, std::string_view table) {
   if (type.starts_with(kReservedPrefix)) {
-    throw Error(ERRCODE_RESERVED_NAME, "types that start with \"webhooks.\" are reserved",
-                "Use another prefix.");
+    throw ValueError({"type", table},
+                     Error(ERRCODE_RESERVED_NAME, "types that start with \"webhooks.\" are reserved",
+                           "Use another prefix."));
   }
   const std::int64_t size = payload_size(payload);
   if (size > settings.max_payload_size) {
-    throw Error(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-                "payload is too large: " + std::to_string(size) + " bytes, and the limit is " +
-                    std::to_string(settings.max_payload_size),
-                "Send a reference to the data instead, or raise webhooks.max_payload_size.");
+    throw ValueError({"payload", table},
+                     Error(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                           "payload is too large: " + std::to_string(size) + " bytes, and the limit is " +
+                               std::to_string(settings.max_payload_size),
+                           "Send a reference to the data instead, or raise webhooks.max_payload_size."));
   }
 }
 
@@ -60,42 +64,47 @@ void admit(const NullableDatum* columns) {
   const auto value = [&](int column) { return columns[column - 1].value; };
   static constexpr std::array kNames{"",        "id",           "tenant",  "type",       "payload",
                                      "version", "ordering_key", "subject", "deliver_at", "created_at"};
+  const auto field = [](int column) { return Field{kNames[column], "outbox"}; };
   for (const int column : {outbox::kId, outbox::kTenant, outbox::kType, outbox::kPayload, outbox::kVersion,
                            outbox::kCreatedAt}) {
-    require(kNames[column], is_null(column));
+    require(field(column), is_null(column));
   }
   for (const int column :
        {outbox::kId, outbox::kTenant, outbox::kVersion, outbox::kOrderingKey, outbox::kSubject}) {
     // An empty key or subject is none, as CSV files and forms mean it.
     if (is_null(column) || (column >= outbox::kOrderingKey && bytes_of(value(column)).empty())) continue;
-    check_text(kNames[column], bytes_of(value(column)));
+    checking(field(column), [&] { check_text(kNames[column], bytes_of(value(column))); });
   }
-  for (const int column : {outbox::kId, outbox::kVersion, outbox::kPayload}) check_encoding(value(column));
+  for (const int column : {outbox::kId, outbox::kVersion, outbox::kPayload})
+    checking(field(column), [&] { check_encoding(value(column)); });
   const std::string_view type = bytes_of(value(outbox::kType));
   const std::string_view tenant = bytes_of(value(outbox::kTenant));
-  check_type(type);
+  checking(field(outbox::kType), [&] { check_type(type); });
 
   const Micros created_at = DatumGetTimestampTz(value(outbox::kCreatedAt));
   const Micros deliver_at =
       is_null(outbox::kDeliverAt) ? created_at : DatumGetTimestampTz(value(outbox::kDeliverAt));
   if (TIMESTAMP_NOT_FINITE(deliver_at) || TIMESTAMP_NOT_FINITE(created_at)) {
-    throw Error(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE, "deliver_at must be finite",
-                "Give a time, or leave it out.");
+    throw ValueError(field(TIMESTAMP_NOT_FINITE(created_at) ? outbox::kCreatedAt : outbox::kDeliverAt),
+                     Error(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE, "deliver_at must be finite",
+                           "Give a time, or leave it out."));
   }
   // A row that brings its own time was admitted elsewhere, or is the worker's, and today's limits must not
   // lose it. Publishers have the right to name the column only because some ORMs send DEFAULT for it.
   const bool is_new = take_stamp(created_at);
   if (!is_new && !may_copy_rows()) {
-    throw Error(ERRCODE_INSUFFICIENT_PRIVILEGE, "permission denied to set created_at",
-                "Leave the column out, or give DEFAULT. To send an event later, set deliver_at.");
+    throw ValueError(field(outbox::kCreatedAt),
+                     Error(ERRCODE_INSUFFICIENT_PRIVILEGE, "permission denied to set created_at",
+                           "Leave the column out, or give DEFAULT. To send an event later, set deliver_at."));
   }
   if (is_new) {
-    check_own_event(type, value(outbox::kPayload));
+    check_own_event(type, value(outbox::kPayload), "outbox");
     if (tenant == kSystemTenant || tenant == "*") {
-      throw Error(ERRCODE_RESERVED_NAME, "the tenant \"" + std::string(tenant) + "\" is reserved",
-                  "Publish for another tenant.");
+      throw ValueError(field(outbox::kTenant),
+                       Error(ERRCODE_RESERVED_NAME, "the tenant \"" + std::string(tenant) + "\" is reserved",
+                             "Publish for another tenant."));
     }
-    require_tenant(tenant);
+    checking(field(outbox::kTenant), [&] { require_tenant(tenant); });
   }
   note_published(tenant, created_at);
 }
@@ -108,11 +117,11 @@ WEBHOOKS_FUNCTION(admit) {
 }
 
 WEBHOOKS_FUNCTION(check_event) {
-  require("type", PG_ARGISNULL(0));
-  require("payload", PG_ARGISNULL(1));
-  check_type(text_at(fcinfo, 0));
-  check_own_event(text_at(fcinfo, 0), PG_GETARG_DATUM(1));
-  check_encoding(PG_GETARG_DATUM(1));
+  require({"type"}, PG_ARGISNULL(0));
+  require({"payload"}, PG_ARGISNULL(1));
+  checking({"type"}, [&] { check_type(text_at(fcinfo, 0)); });
+  check_own_event(text_at(fcinfo, 0), PG_GETARG_DATUM(1), "");
+  checking({"payload"}, [&] { check_encoding(PG_GETARG_DATUM(1)); });
   PG_RETURN_VOID();
 }
 

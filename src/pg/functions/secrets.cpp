@@ -8,6 +8,7 @@
 #include "core/signing/signer.h"
 #include "pg/pipeline/keyring_source.h"
 #include "pg/support/datum.h"
+#include "pg/support/value_error.h"
 
 namespace webhooks::pg {
 
@@ -52,13 +53,16 @@ std::string header_lines(const std::vector<std::string_view>& names,
 
 }  // namespace
 
-WEBHOOKS_FUNCTION(scheme) { return to_value(scheme_name(parse_scheme(text_at(fcinfo, 0)))).datum; }
+WEBHOOKS_FUNCTION(scheme) {
+  return to_value(scheme_name(checking({"scheme"}, [&] { return parse_scheme(text_at(fcinfo, 0)); }))).datum;
+}
 
 WEBHOOKS_FUNCTION(seal_key) {
   const Scheme scheme = parse_scheme(text_at(fcinfo, 0));
   const bool supplied = !PG_ARGISNULL(3);
   const std::string secret =
-      supplied ? clean_secret(scheme, to_utf8(text_at(fcinfo, 3))) : new_secret(scheme);
+      supplied ? checking({"secret"}, [&] { return clean_secret(scheme, to_utf8(text_at(fcinfo, 3))); })
+               : new_secret(scheme);
   const std::string sealed = current_keyring().seal(secret, context_of(fcinfo));
   const std::string readable = scheme == Scheme::kEd25519 ? public_key(secret) : "";
   // A supplied secret goes back in the database's encoding.
@@ -77,7 +81,8 @@ WEBHOOKS_FUNCTION(holds_secret) {
 
 WEBHOOKS_FUNCTION(seal_headers) {
   using Texts = std::vector<std::string_view>;
-  const std::string lines = header_lines(argument<Texts>(fcinfo, 1), argument<Texts>(fcinfo, 2));
+  const std::string lines = checking(
+      {"headers"}, [&] { return header_lines(argument<Texts>(fcinfo, 1), argument<Texts>(fcinfo, 2)); });
   return to_value(current_keyring().seal(lines, headers_context(text_at(fcinfo, 0)))).datum;
 }
 

@@ -103,7 +103,7 @@ void Dispatcher::answered(AttemptPtr attempt, bool sender_lost) {
   }
   Subscription& subscription = attempt->subscription();
   const Answer answer{dispatch.delivery, attempt->result, dispatch.probe,
-                      attempt->revision != subscription.revision};
+                      attempt->revision != subscription.revision, !attempt->challenged_url.empty()};
   attempt->decision = decide(answer, subscription.rules, subscription.health, now_, random_);
   scheduler_.answered(dispatch, attempt->result, now_);
   report(std::move(attempt));

@@ -86,6 +86,7 @@ std::int64_t History::store_context(const Attempt& attempt) {
 void History::insert(const Attempt& attempt, bool ends_delivery) {
   const Result& result = attempt.result;
   const Outcome outcome = attempt.decision.outcome;
+  const bool failed = outcome != Outcome::kSucceeded;  // succeed_on may accept any status
   rows_.insert({to_value(attempt.delivery().event_at), to_value(attempt.subscription().key),
                 to_value(attempt.started_at), attempt.sent ? to_value(store_context(attempt)) : kNull,
                 attempt.sent ? to_value(static_cast<std::int32_t>(result.duration_us)) : kNull,
@@ -93,9 +94,9 @@ void History::insert(const Attempt& attempt, bool ends_delivery) {
                 result.status == 0 ? kNull : to_value(static_cast<std::int16_t>(result.status)),
                 to_value(outcome == Outcome::kProbeFailed), to_value(false),
                 text(ends_delivery ? attempt.final_state() : ""), text(attempt.error()),
-                text(attempt.detail()), text(result.location),
+                text(attempt.detail()), text(failed ? result.location : ""),
                 // A body may repeat the payload, and erase() may be what took the delivery from this attempt.
-                ends_delivery ? response_value(result.response) : kNull, kNull});
+                failed && ends_delivery ? response_value(result.response) : kNull, kNull});
 }
 
 }  // namespace webhooks::pg

@@ -1,5 +1,7 @@
 #include "pg/store/subscriptions.h"
 
+#include <charconv>
+
 #include "pg/store/findings.h"
 #include "pg/support/query.h"
 
@@ -27,6 +29,17 @@ SubscriptionLimits read_limits(Row& row) {
   return limits;
 }
 
+// Takes the digits with which each element starts, so that 5xx becomes 5.
+std::vector<int> statuses_of(const Texts& list) {
+  std::vector<int> statuses;
+  for (const std::string& each : list) {
+    int status = 0;
+    std::from_chars(each.data(), each.data() + each.size(), status);
+    if (status > 0) statuses.push_back(status);
+  }
+  return statuses;
+}
+
 SubscriptionSettings read_settings(Row& row) {
   SubscriptionSettings settings;
   settings.interest.event_types = row.get<Texts>("event_types");
@@ -38,6 +51,10 @@ SubscriptionSettings read_settings(Row& row) {
   settings.rules.base = row.get<Micros>("retry_base");
   settings.rules.cap = row.get<Micros>("retry_cap");
   settings.rules.disable_on = row.get<std::vector<int>>("disable_on");
+  const auto retry_on = row.get<Texts>("retry_on");
+  settings.rules.retry_on = statuses_of(retry_on);
+  settings.rules.retry_refused = std::ranges::count(retry_on, "refused") > 0;
+  settings.rules.succeed_on = statuses_of(row.get<Texts>("succeed_on"));
   settings.resumed_at = row.get<Micros>("resumed_at");
   return settings;
 }

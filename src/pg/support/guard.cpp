@@ -1,6 +1,7 @@
 #include "pg/support/guard.h"
 
 #include "core/refusal.h"
+#include "pg/support/value_error.h"
 
 namespace webhooks::pg {
 
@@ -37,11 +38,22 @@ struct Caught {
   int sqlstate;
   std::array<char, 1024> message;
   std::array<char, 512> hint;
+  std::array<char, NAMEDATALEN> column;
+  std::array<char, NAMEDATALEN> table;
 
   void set(int code, const char* text, const char* advice) {
     sqlstate = code;
     strlcpy(message.data(), text, message.size());
     strlcpy(hint.data(), advice, hint.size());
+  }
+
+  // Belongs inside an ereport.
+  int name_fields() const {
+    if (column[0] == '\0') return 0;
+    err_generic_string(PG_DIAG_COLUMN_NAME, column.data());
+    if (table[0] == '\0') return 0;
+    err_generic_string(PG_DIAG_TABLE_NAME, table.data());
+    return err_generic_string(PG_DIAG_SCHEMA_NAME, "webhooks");
   }
 };
 
@@ -59,12 +71,17 @@ void detail::call(Thunk thunk, void* closure) {
 void detail::guard(Thunk thunk, void* closure) {
   Caught caught;
   caught.original = nullptr;
+  caught.column[0] = '\0';
   try {
     thunk(closure);
     return;
   } catch (const Error& error) {
     caught.original = error.original();
     caught.set(error.sqlstate(), error.what(), error.hint().c_str());
+    if (const auto* about = dynamic_cast<const ValueError*>(&error)) {
+      strlcpy(caught.column.data(), about->column().c_str(), caught.column.size());
+      strlcpy(caught.table.data(), about->table().c_str(), caught.table.size());
+    }
   } catch (const Refusal& refusal) {
     caught.set(ERRCODE_INVALID_PARAMETER_VALUE, refusal.what(), refusal.hint().c_str());
   } catch (const std::bad_alloc&) {
@@ -75,11 +92,13 @@ void detail::guard(Thunk thunk, void* closure) {
   if (caught.original != nullptr) {
     caught.original->hide_stmt = true;
     caught.original->hide_ctx = true;
+    // ReThrowError copies these. The server's own complaint about a value is one about its encoding.
+    if (caught.column[0] != '\0') caught.original->column_name = caught.column.data();
     ReThrowError(caught.original);
   }
   ereport(ERROR, errcode(caught.sqlstate), errmsg_internal("%s", caught.message.data()),
-          caught.hint[0] != '\0' ? errhint("%s", caught.hint.data()) : 0, errhidestmt(true),
-          errhidecontext(true));
+          caught.hint[0] != '\0' ? errhint("%s", caught.hint.data()) : 0, caught.name_fields(),
+          errhidestmt(true), errhidecontext(true));
 }
 
 void report(int level, const std::string& message, const std::string& hint) {
