@@ -11,7 +11,7 @@ from psycopg.rows import namedtuple_row
 from .waiting import TIMEOUT, wait_until
 
 SUBSCRIBE_ARGUMENTS = {"event_types", "tenant", "secret", "scheme", "egress_profile", "allowed_networks",
-                       "verify", "paused", "resolve", "id", "key_id"}
+                       "verify", "paused", "resolve", "id", "key_id", "policy"}
 
 
 def _pairs(template: str, values: dict[str, Any]) -> sql.Composable:
