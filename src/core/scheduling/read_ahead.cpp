@@ -1,7 +1,6 @@
 #include "core/scheduling/read_ahead.h"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 namespace webhooks {
@@ -156,7 +155,8 @@ void ReadAhead::retry_for_memory() {
   std::int64_t promised = 0;
   shares_changed_ = false;
   // The worst standing goes first, since its share is the smallest and lies within all the others.
-  for (SubscriptionList& queue : std::views::reverse(share_queues_)) {
+  for (std::size_t standing = share_queues_.size(); standing-- > 0;) {
+    SubscriptionList& queue = share_queues_[standing];
     while (!queue.empty() && fits_share(*queue.front(), queue.front()->refused_bytes, promised)) {
       const SubscriptionPtr subscription = queue.front();
       promised += subscription->refused_bytes;

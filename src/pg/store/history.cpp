@@ -71,9 +71,10 @@ std::int64_t History::store_context(const Attempt& attempt) {
   const std::int64_t key =
       key_of({bytes_in(subscription), bytes_in(day), bytes_in(result.tls_minor), attempt.key_ids, " ",
               attempt.profile, " ", bytes_in(result.remote_ip), bytes_in(result.cert_sha256)});
-  // Only the worker writes and purges these rows, so nothing can come between the look and the insert. Its snapshot
-  // does not show a row that it has only just written.
-  if (stored_contexts_.insert(key).second && !contexts_.has_even_uncommitted(kContextsByKey, {to_value(key)})) {
+  // Only the worker writes and purges these rows, so nothing can come between the look and the insert. Its
+  // snapshot does not show a row that it has only just written.
+  if (stored_contexts_.insert(key).second &&
+      !contexts_.has_even_uncommitted(kContextsByKey, {to_value(key)})) {
     contexts_.insert({to_value(key), to_value(subscription), to_value(day), text(attempt.key_ids),
                       result.remote_ip ? inet_value(*result.remote_ip) : kNull,
                       result.tls_minor == 0 ? kNull : text("TLSv1." + std::to_string(result.tls_minor)),
