@@ -26,9 +26,9 @@ GRANT EXECUTE ON FUNCTION webhooks._sees, webhooks._unconfined, webhooks._now, w
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT EXECUTE ON FUNCTION webhooks._default_tenant TO webhooks_publisher, webhooks_manager, webhooks_operator;
 
--- Publishing. Some ORMs name every column and send DEFAULT; _admit refuses any other value for created_at.
--- SELECT is for RETURNING, and the library keeps a confined role from reading the table with it.
-GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at, relay_at),
+-- Publishing. Some ORMs name every column and send DEFAULT; _admit refuses any other value for created_at and
+-- relay_at. SELECT is for RETURNING, and the library keeps a confined role from reading the table with it.
+GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at, relay_at, channels),
       SELECT (id)
     ON webhooks.outbox TO webhooks_publisher;
 GRANT EXECUTE ON FUNCTION webhooks._new_id, webhooks._stamp, webhooks._relay_stamp, webhooks._admit
@@ -47,8 +47,15 @@ GRANT UPDATE (url, event_types, egress_profile, allowed_networks, description, m
     ON webhooks.subscriptions TO webhooks_manager;
 GRANT UPDATE (policy, retry_on, succeed_on) ON webhooks.subscriptions TO webhooks_manager;
 GRANT SELECT ON webhooks.policies TO webhooks_manager, webhooks_operator;
+GRANT UPDATE (template, content_type, channels) ON webhooks.subscriptions TO webhooks_manager;
+GRANT EXECUTE ON FUNCTION webhooks.preview TO webhooks_manager;
 GRANT EXECUTE ON FUNCTION webhooks.retry_now TO webhooks_manager, webhooks_operator;
 GRANT SELECT ON webhooks.audit_log TO webhooks_manager, webhooks_operator;
+
+-- The catalogue. It is the same for all tenants, so its trigger refuses a confined operator's writes.
+GRANT SELECT ON webhooks.event_types TO webhooks_publisher, webhooks_manager, webhooks_operator;
+GRANT EXECUTE ON FUNCTION webhooks.openapi TO webhooks_publisher, webhooks_manager, webhooks_operator;
+GRANT INSERT, UPDATE, DELETE ON webhooks.event_types TO webhooks_operator;
 
 -- Operations
 GRANT SELECT ON webhooks.error_codes TO webhooks_manager, webhooks_operator, webhooks_monitor;

@@ -11,16 +11,19 @@
 \ir rules/selection.sql
 \ir rules/batches.sql
 \ir rules/tests.sql
+\ir rules/catalogue.sql
 
 \ir api/history.sql
 \ir api/error_codes.sql
 \ir api/destinations.sql
 \ir api/keys.sql
 \ir api/subscribe.sql
+\ir api/requests.sql
 \ir api/subscriptions.sql
 \ir api/lifecycle.sql
 \ir api/administration.sql
 \ir api/policies.sql
+\ir api/catalogue.sql
 \ir api/recovery.sql
 \ir api/explain.sql
 \ir api/controls.sql

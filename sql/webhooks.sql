@@ -14,6 +14,7 @@
 \ir tables/subscriptions.sql
 \ir tables/settings.sql
 \ir tables/policies.sql
+\ir tables/event_types.sql
 \ir tables/role_name.sql
 \ir tables/grants.sql
 \ir tables/bookkeeping.sql

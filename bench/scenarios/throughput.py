@@ -100,7 +100,7 @@ def slow(stage: Stage) -> Iterator[Result]:
 
 
 def features(stage: Stage) -> Iterator[Result]:
-    """The price of egress rules, custom headers and ordering."""
+    """The price of egress rules, custom headers, ordering and a template."""
     guarded = Extension(stage, Workload())
     guarded.db.execute(
         """INSERT INTO webhooks.egress_profiles (name, networks, ports, tenants)
@@ -108,13 +108,18 @@ def features(stage: Stage) -> Iterator[Result]:
            UPDATE webhooks.subscriptions SET egress_profile = 'bench', allowed_networks = '{127.0.0.1/32}';
            SELECT webhooks.set_headers(id, jsonb_build_object('Authorization', md5(id), 'X-Team', 'a'))
            FROM webhooks.subscriptions""", [stage.receiver.https_port])
+    templated = Extension(stage, Workload())
+    templated.db.execute(
+        "UPDATE webhooks.subscriptions SET template = %s",
+        {"id": "{{id}}", "text": "{{type}}: {{data.items.0.name}}", "time": "{{timestamp}}", "data": "{{data}}"})
     contenders = {
         "Profile, allowlist and headers": guarded,
         "Ordered, 1,000 keys": Extension(stage, Workload(ordering_keys=1000)),
+        "Template": templated,
         "plain": Extension(stage, Workload()),
     }
     results = rates(race(contenders, stage.count(50_000)))
-    for name, share in zip(contenders, (0.95, 0.5)):
+    for name, share in zip(contenders, (0.95, 0.5, 0.85)):
         runs = {Extension.name: results[name], "plain": results["plain"]}
         yield Figure(name, "/s", runs, at_least(share, "plain"))
 

@@ -10,7 +10,7 @@ namespace webhooks {
 // A delivery on its way from the scheduler, through a sender, to the history.
 struct Attempt {
   Dispatch dispatch;
-  bool sent = false;  // false if its event was erased, or a rate limit put it off
+  bool sent = false;  // false if its event was erased, its template failed, or a rate limit put it off
   std::string key_ids;
   std::string profile;
   std::string challenged_url;  // empty unless the event is a challenge

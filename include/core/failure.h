@@ -22,6 +22,7 @@ enum class Failure : std::uint8_t {
   kUnsent,       // given back, to be sent later
   kLocal,        // a fault on our side, such as no descriptors or an unusable certificate file
   kSenderCrash,  // set by the worker; never valid on the wire
+  kTemplate,     // likewise; there was no body to send
 };
 
 // The finer cause, for people to read: its name, the Failure that it belongs to, and its code. The codes are
@@ -78,7 +79,9 @@ enum class Failure : std::uint8_t {
   X(kPortNotAllowed,         kRefused,  "port_not_allowed")            \
   X(kHttpsRequired,          kRefused,  "https_required")              \
   X(kProfileUnavailable,     kRefused,  "profile_unavailable")         \
-  X(kInvalidUrl,             kRefused,  "invalid_url")
+  X(kInvalidUrl,             kRefused,  "invalid_url")                 \
+  X(kBodyTooLarge,           kTemplate, "body_too_large")              \
+  X(kInvalidTemplate,        kTemplate, "invalid_template")
 
 enum class Detail : std::uint8_t {
 #define WEBHOOKS_NAME(name, failure, code) name,

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/signing/secret.h"
+#include "core/template.h"
 #include "core/time.h"
 
 namespace webhooks {
@@ -26,6 +27,8 @@ struct Target {
   std::vector<SealedKey> keys;  // newest first
   Scheme scheme = Scheme::kStandard;
   bool envelope = true;
+  Template body_template;
+  std::string content_type;
   Micros reset_at = kLongAgo;
 
   bool operator==(const Target&) const = default;

@@ -51,20 +51,21 @@ $$;
 CREATE TRIGGER check_row BEFORE INSERT OR UPDATE ON webhooks.egress_profiles
     FOR EACH ROW EXECUTE FUNCTION webhooks._check_profile();
 
--- Its arguments are the kind of change for the worker, and the table's key.
+-- Its arguments are the kind of change for the worker, empty for none, and the table's key.
 CREATE FUNCTION webhooks._audit_write() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET IntervalStyle = postgres AS $$
 BEGIN
     IF webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
         PERFORM webhooks._require_global();
-        -- A proxy's URL may hold a password.
+        -- A proxy's URL may hold a password, and the catalogue's texts are long.
         PERFORM webhooks._audit(TG_TABLE_NAME || '.' || lower(TG_OP COLLATE "C"), NULL, NULL, NULL,
                                 jsonb_strip_nulls(jsonb_build_object(
                                     TG_ARGV[1], coalesce(to_jsonb(NEW), to_jsonb(OLD)) -> TG_ARGV[1],
-                                    'changes', webhooks._differences(to_jsonb(OLD), to_jsonb(NEW), '{proxy}'))));
+                                    'changes', webhooks._differences(to_jsonb(OLD), to_jsonb(NEW),
+                                                                     '{proxy,description,schema,example}'))));
     END IF;
     -- Logical replication brings the publisher's own row of _change.
-    IF NOT webhooks._in_logical_worker() OR pg_trigger_depth() > 1 THEN
+    IF TG_ARGV[0] <> '' AND (NOT webhooks._in_logical_worker() OR pg_trigger_depth() > 1) THEN
         PERFORM webhooks._changed(TG_ARGV[0]);
     END IF;
     RETURN NULL;

@@ -99,7 +99,11 @@ VALUES
     ('filter', NULL, 'The event could not be tested against the filter.',
      'Remove the filter and have the event sent again, or contact the sender.'),
     ('template', NULL, 'The body could not be made from the template.',
-     'Correct the template and have the event sent again.')
+     'Correct the template and have the event sent again.'),
+    ('template', 'body_too_large', 'The template made a body that is larger than the sender allows.',
+     'Use less of the event in the template, and have the event sent again.'),
+    ('template', 'invalid_template', 'The stored template is not valid.',
+     'Enter the template again, and have the event sent again.')
 UNION ALL
 SELECT 'refused', kind || '_address', format('The host has %s, so nothing was sent.', described),
        'Make every A and AAAA record of the host a public address.'

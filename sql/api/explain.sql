@@ -51,10 +51,10 @@ BEGIN
     ELSE
         RETURN QUERY
         WITH passed_over AS (
-            SELECT s.id, CASE WHEN reason IN ('subscribed_later', 'filtered') THEN reason ELSE 'missing' END AS why
+            SELECT s.id, coalesce(nullif(reason, 'untestable'), 'missing') AS why
             FROM webhooks._subscription_state s,
                  webhooks._why_not_for(s.event_types, s.gets_from, s.filter, e.type,
-                                       greatest(e.created_at, e.deliver_at), e.payload) reason
+                                       greatest(e.created_at, e.deliver_at), e.payload, s.channels, e.channels) reason
             WHERE s.tenant = e.tenant AND reason IS DISTINCT FROM 'other_type'
                   AND webhooks._subscription_key(s.id) NOT IN (SELECT d.subscription_key FROM webhooks._delivery d
                                                                WHERE d.event_at = e.at)
@@ -63,6 +63,7 @@ BEGIN
         WHERE NOT FOUND AND NOT EXISTS (SELECT FROM passed_over WHERE why <> 'subscribed_later')
         UNION ALL
         SELECT id, NULL, why, CASE why
+            WHEN 'other_channel' THEN 'the event has none of the subscription''s channels'
             WHEN 'filtered' THEN 'the payload does not match the subscription''s filter'
             WHEN 'subscribed_later' THEN 'older than the subscription; replay() with since and include => ''missing'' '
                                          'sends it'

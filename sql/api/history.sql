@@ -1,7 +1,8 @@
 -- What was published, what became of it, and each request that was made.
 
 CREATE OR REPLACE VIEW webhooks.events WITH (security_barrier) AS
-SELECT id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at, at AS relayed_at
+SELECT id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at, at AS relayed_at,
+       channels
 FROM webhooks._event
 WHERE webhooks._sees(tenant);
 COMMENT ON VIEW webhooks.events IS 'Events that have left the outbox. An erased event has a null payload.';

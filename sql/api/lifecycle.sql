@@ -128,13 +128,10 @@ CREATE FUNCTION webhooks._send_test(subscription_id text, type text, payload tex
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic AS $$
 DECLARE
     s webhooks._subscription := webhooks._lock_subscription(subscription_id);
-    body json := payload::json;
     delivery_id text;
 BEGIN
-    -- The default is the one reserved type that a caller may send.
-    PERFORM webhooks._require_control('test'),
-            webhooks._check_event(CASE type WHEN 'webhooks.test' THEN 'test' ELSE type END, body);
-    delivery_id := webhooks._queue_test(s, type, body);
+    PERFORM webhooks._require_control('test');
+    delivery_id := webhooks._queue_test(s, type, webhooks._test_payload(type, payload));
     PERFORM webhooks._acted('send_test', s, NULL, jsonb_build_object('delivery_id', delivery_id, 'type', type));
     RETURN delivery_id;
 END
@@ -143,6 +140,6 @@ $$;
 -- The payload is json, jsonb or text; overloads with defaults would be ambiguous. A function that takes any type
 -- must never be SECURITY DEFINER, because the caller's own type can bring the caller's code with it.
 CREATE OR REPLACE FUNCTION webhooks.send_test(subscription_id text, type text DEFAULT 'webhooks.test',
-                                              payload anycompatible DEFAULT '{}'::json) RETURNS text
-    LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_send_test';
+                                              payload anycompatible DEFAULT '{"webhooks.example": true}'::json)
+    RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_send_test';
 COMMENT ON FUNCTION webhooks.send_test IS 'Sends one signed event to one subscription, in any state, once';

@@ -93,7 +93,8 @@ BEGIN
     IF webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
         NEW.overrides := ARRAY(SELECT unnest(array_remove(NEW.overrides, TG_ARGV[0])) COLLATE "C"
                                UNION ALL
-                               SELECT TG_ARGV[0] WHERE webhooks._optional(to_jsonb(NEW) ->> TG_ARGV[0]) IS NOT NULL
+                               SELECT TG_ARGV[0]
+                               WHERE webhooks._optional(webhooks._subscription_jsonb(NEW) ->> TG_ARGV[0]) IS NOT NULL
                                ORDER BY 1);
     END IF;
     RETURN NEW;

@@ -46,7 +46,7 @@ BEGIN
               AND CASE WHEN e.cancelled IS NULL THEN e.matched IS NOT NULL ELSE s.event_id IS NOT NULL END
               -- A replay since a time also reaches back to before the subscription.
               AND webhooks._why_not_for(x.event_types, CASE WHEN s.since IS NULL THEN x.gets_from END, x.filter, e.type,
-                                        greatest(e.created_at, e.deliver_at), e.payload) IS NULL
+                                        greatest(e.created_at, e.deliver_at), e.payload, x.channels, e.channels) IS NULL
               AND NOT EXISTS (SELECT FROM webhooks._fanout f WHERE f.tenant = e.tenant AND f.event_at = e.at)
               AND NOT EXISTS (SELECT FROM webhooks._delivery d
                               WHERE d.event_at = e.at AND d.subscription_key = webhooks._subscription_key(x.id))

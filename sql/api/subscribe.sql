@@ -139,6 +139,8 @@ BEGIN
         RETURN (s.id, webhooks._imported_key(s, given_key_id, made.secret), made.secret);
     END IF;
 
+    -- Only now, so that an import can be repeated after one of its types was archived.
+    PERFORM webhooks._require_listed(s.event_types, kept => '{}');
     PERFORM webhooks._count_subscription(s.tenant);
     INSERT INTO webhooks._subscription_name (key, id) VALUES (webhooks._subscription_key(s.id), s.id)
     ON CONFLICT ON CONSTRAINT _subscription_name_id_key DO UPDATE SET unsubscribed_at = NULL;

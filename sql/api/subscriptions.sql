@@ -11,7 +11,8 @@ SELECT s.id, s.tenant,
        s.header_prefix, s.envelope, s.timeout, s.max_attempts, s.retry_base, s.retry_cap, s.disable_on,
        s.rate_limit, s.rate_period, s.rate_scope, s.max_concurrency, s.ordered,
        s.headers IS NOT NULL AS has_headers, s.created_at, s.policy, s.retry_on, s.succeed_on,
-       s.overrides[:]  -- The slice makes it read-only.
+       s.overrides[:],  -- The slice makes it read-only.
+       s.template, s.content_type, s.channels
 FROM webhooks._subscription s
 WHERE webhooks._sees(s.tenant)
 WITH CHECK OPTION;
@@ -43,12 +44,21 @@ $$;
 CREATE TRIGGER refuse_write INSTEAD OF INSERT OR DELETE ON webhooks.subscriptions
     FOR EACH ROW EXECUTE FUNCTION webhooks._refuse_write('Call webhooks.subscribe or webhooks.unsubscribe.');
 
+-- The template becomes a string, as jsonb would lose its order and spacing, and refuses some valid JSON.
+CREATE FUNCTION webhooks._subscription_jsonb(s webhooks._subscription) RETURNS jsonb
+    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    s.template := to_json(s.template::text);
+    RETURN to_jsonb(s);
+END
+$$;
+
 -- The columns that only UPDATE sets.
 CREATE FUNCTION webhooks._clean_settings(INOUT s webhooks._subscription)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM webhooks._check_present(key, value)
-    FROM jsonb_each_text(to_jsonb(s))
+    FROM jsonb_each_text(webhooks._subscription_jsonb(s))
     WHERE key IN ('envelope', 'rate_period', 'rate_scope', 'max_concurrency', 'ordered');
     SELECT * INTO s.retry_on, s.succeed_on, s.disable_on
     FROM webhooks._clean_rules(s.timeout, s.max_attempts, s.retry_base, s.retry_cap, s.retry_on, s.succeed_on,
@@ -69,6 +79,11 @@ BEGIN
         PERFORM webhooks._fail('22023', 'header_prefix must have 1 to 64 letters, digits and hyphens',
                                'For example svix or X-Acme; null gives the usual names.', 'header_prefix');
     END IF;
+
+    s.template := webhooks._clean_template(s.template);
+    s.content_type := webhooks._clean_content_type(s.content_type);
+    s.channels := webhooks._clean_list('channels', webhooks._trim_each(s.channels), 1, 1000);
+    PERFORM webhooks._check_text('a name in channels', channel) FROM unnest(s.channels) channel;
 
     s.filter := nullif(s.filter, 'null');
     IF jsonb_typeof(s.filter) NOT IN ('object', 'array') OR s.filter = '[]'
@@ -102,6 +117,7 @@ BEGIN
         NEW.policy := webhooks._policy_named(NEW.policy);
     END IF;
     NEW := webhooks._apply_policy(webhooks._clean_settings(webhooks._clean_routing(NEW)));
+    PERFORM webhooks._require_listed(NEW.event_types, kept => OLD.event_types) WHERE NEW.event_types <> OLD.event_types;
 
     -- Every send checks DNS again, so a name that does not resolve just now is no reason to refuse. An
     -- answer that the new settings forbid is: the next send would disable the subscription.
@@ -117,7 +133,8 @@ BEGIN
         NEW.headers := NULL;
     END IF;
 
-    changes := webhooks._differences(to_jsonb(OLD), to_jsonb(NEW), '{url,headers,description,metadata,filter}');
+    changes := webhooks._differences(webhooks._subscription_jsonb(OLD), webhooks._subscription_jsonb(NEW),
+                                     '{url,headers,description,metadata,filter,template,channels}');
     IF changes IS NULL THEN
         RETURN NEW;
     END IF;
@@ -146,6 +163,7 @@ CREATE TRIGGER check_update
     BEFORE UPDATE OF id, tenant, scheme, created_at, url, event_types, egress_profile, allowed_networks,
         description, metadata, filter, header_prefix, envelope, timeout, max_attempts, retry_base, retry_cap,
         policy, retry_on, succeed_on,
-        disable_on, rate_limit, rate_period, rate_scope, max_concurrency, ordered
+        disable_on, rate_limit, rate_period, rate_scope, max_concurrency, ordered,
+        template, content_type, channels
     ON webhooks._subscription FOR EACH ROW EXECUTE FUNCTION webhooks._update_subscription();
 ALTER TABLE webhooks._subscription ENABLE ALWAYS TRIGGER check_update;

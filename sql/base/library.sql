@@ -70,9 +70,11 @@ CREATE FUNCTION webhooks._type_matches(event_types text[], type text) RETURNS bo
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_type_matches';
 
 -- The rule for who gets an event, as fan-out applies it. Null if the subscription gets it; otherwise other_type,
--- subscribed_later, filtered or untestable. A null gets_from or filter leaves that part of the rule out.
+-- other_channel, subscribed_later, filtered or untestable. A null gets_from, filter or channels leaves that part of
+-- the rule out.
 CREATE FUNCTION webhooks._why_not_for(event_types text[], gets_from timestamptz, filter jsonb, type text,
-                                      due timestamptz, payload json) RETURNS text
+                                      due timestamptz, payload json, channels text[] DEFAULT NULL,
+                                      event_channels text[] DEFAULT NULL) RETURNS text
     LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'webhooks_why_not_for';
 
 -- Makes the worker read _change once this transaction commits, before it signs anything else.
@@ -92,5 +94,5 @@ CREATE FUNCTION webhooks._worker(
 
 -- Checks a row and tells the worker of it. It raises by itself, as a failed CHECK or NOT NULL would log
 -- the row; it is no trigger, as a trigger makes COPY insert row by row.
-CREATE OR REPLACE FUNCTION webhooks._admit(text, text, text, json, text, text, text, timestamptz, timestamptz) RETURNS boolean
-    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_admit';
+CREATE FUNCTION webhooks._admit(text, text, text, json, text, text, text, timestamptz, timestamptz, timestamptz, text[])
+    RETURNS boolean LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_admit';

@@ -74,13 +74,17 @@ END
 $$;
 
 -- Another tenant's id gives the same error as an unknown one, and its row is not locked.
-CREATE FUNCTION webhooks._lock_subscription(subscription_id text) RETURNS webhooks._subscription
+CREATE FUNCTION webhooks._find_subscription(subscription_id text, for_update boolean) RETURNS webhooks._subscription
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     wanted text := webhooks._trim(subscription_id);
     s webhooks._subscription;
 BEGIN
-    SELECT * INTO s FROM webhooks._subscription t WHERE t.id = wanted AND webhooks._sees(t.tenant) FOR UPDATE;
+    IF for_update THEN
+        SELECT * INTO s FROM webhooks._subscription t WHERE t.id = wanted AND webhooks._sees(t.tenant) FOR UPDATE;
+    ELSE
+        SELECT * INTO s FROM webhooks._subscription t WHERE t.id = wanted AND webhooks._sees(t.tenant);
+    END IF;
     IF NOT FOUND THEN
         -- The id is not repeated: with arguments in the wrong order it could be a secret or a URL.
         PERFORM webhooks._fail('42704', 'the subscription does not exist', 'Look its id up in webhooks.subscriptions.',
@@ -89,3 +93,6 @@ BEGIN
     RETURN s;
 END
 $$;
+
+CREATE FUNCTION webhooks._lock_subscription(subscription_id text) RETURNS webhooks._subscription LANGUAGE sql
+    RETURN webhooks._find_subscription(subscription_id, for_update => true);

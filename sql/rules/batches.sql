@@ -118,7 +118,8 @@ CREATE FUNCTION webhooks._erase_events(events timestamptz[], OUT erased bigint, 
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM webhooks._stop_fanout(events);
-    UPDATE webhooks._event SET payload = NULL, subject = NULL, ordering_key = NULL WHERE at = ANY (events);
+    UPDATE webhooks._event SET payload = NULL, subject = NULL, ordering_key = NULL, channels = NULL
+    WHERE at = ANY (events);
     GET DIAGNOSTICS erased = ROW_COUNT;
     owed := ARRAY(SELECT (event_at, subscription_key, NULL)::webhooks._pick FROM webhooks._queue
                   WHERE event_at = ANY (events));
@@ -209,10 +210,10 @@ BEGIN
         DELETE FROM webhooks.outbox WHERE webhooks._selects(s, id, tenant, type, subject, created_at) RETURNING *
     ), kept AS (
         INSERT INTO webhooks._event (at, created_at, deliver_at, id, tenant, type, version, ordering_key, subject,
-                                     payload, cancelled)
+                                     payload, channels, cancelled)
         SELECT webhooks._stamp(), created_at, deliver_at, id, tenant, type, version,
                CASE WHEN NOT erase THEN ordering_key END, CASE WHEN NOT erase THEN subject END,
-               CASE WHEN NOT erase THEN payload END, 'in_bulk'
+               CASE WHEN NOT erase THEN payload END, CASE WHEN NOT erase THEN channels END, 'in_bulk'
         FROM taken
         ON CONFLICT DO NOTHING
         RETURNING tenant

@@ -1,5 +1,20 @@
 -- Test events and challenges, which go to one subscription without passing the outbox.
 
+-- The checked payload of a test or a preview. Their default stands for the type's example, since a null is refused.
+CREATE FUNCTION webhooks._test_payload(type text, given text) RETURNS json
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    payload json := given::json;
+BEGIN
+    IF given = '{"webhooks.example": true}' THEN
+        payload := coalesce((SELECT t.example FROM webhooks.event_types t WHERE t.name = type COLLATE "C"), '{}');
+    END IF;
+    -- The default is the one reserved type that a caller may send.
+    PERFORM webhooks._check_event(CASE type WHEN 'webhooks.test' THEN 'test' ELSE type END, payload);
+    RETURN payload;
+END
+$$;
+
 -- Queues one event for this subscription alone, and returns the delivery's id.
 CREATE FUNCTION webhooks._queue_test(s webhooks._subscription, type text, payload json) RETURNS text
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

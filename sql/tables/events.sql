@@ -15,7 +15,8 @@ CREATE TABLE webhooks._event (
     payload json,  -- null once erased
     -- by_id or in_bulk, once discard has cancelled it. Then only a replay that names the event makes new deliveries
     -- of it, and for by_id the same goes for sending the old ones again.
-    cancelled text
+    cancelled text,
+    channels text[]
 );
 CREATE UNIQUE INDEX _event_id ON webhooks._event (id, tenant);
 CREATE INDEX _event_tenant ON webhooks._event (tenant, at);

@@ -14,11 +14,11 @@ CREATE TABLE webhooks.outbox (
     -- An index on an expression could order the rows alike, but could not be the replica identity, and a second
     -- index would cost every publisher.
     relay_at timestamptz DEFAULT webhooks._relay_stamp(),
+    channels text[],
     PRIMARY KEY (tenant, relay_at, created_at)
 );
 
-ALTER TABLE webhooks.outbox ADD CONSTRAINT valid_event CHECK (
-    webhooks._admit(id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at));
+\ir outbox_check.sql
 -- Publishers may select this column, so pg_stats would show them a sample of all tenants' ids.
 ALTER TABLE webhooks.outbox ALTER id SET STATISTICS 0;
 

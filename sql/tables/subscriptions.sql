@@ -37,7 +37,10 @@ CREATE TABLE webhooks._subscription (
     policy text NOT NULL,
     retry_on text[] NOT NULL,
     succeed_on text[] NOT NULL,
-    overrides text[] NOT NULL DEFAULT '{}'  -- those of them that were set on this subscription
+    overrides text[] NOT NULL DEFAULT '{}',  -- those of them that were set on this subscription
+    template json,
+    content_type text NOT NULL DEFAULT 'application/json',
+    channels text[]
 );
 CREATE INDEX _subscription_tenant ON webhooks._subscription (tenant);
 CREATE INDEX _subscription_ordered ON webhooks._subscription (id) WHERE ordered;

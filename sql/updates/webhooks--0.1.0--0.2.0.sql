@@ -17,11 +17,15 @@ DROP FUNCTION webhooks.subscribe, webhooks.resume, webhooks.erase;
 
 ALTER TABLE webhooks.egress_profiles ADD COLUMN allow_http boolean NOT NULL DEFAULT false;
 ALTER TABLE webhooks._health ADD COLUMN gets_all_for timestamptz;
-ALTER TABLE webhooks._event ADD COLUMN cancelled text;
+ALTER TABLE webhooks._event ADD COLUMN cancelled text, ADD COLUMN channels text[];
 CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._id_tells_time(id, created_at);
 \ir steps/deliveries_0.2.0.sql
 \ir steps/replication_0.2.0.sql
 \ir steps/policies_0.2.0.sql
+ALTER TABLE webhooks._subscription
+    ADD COLUMN template json, ADD COLUMN content_type text NOT NULL DEFAULT 'application/json',
+    ADD COLUMN channels text[];
+\ir ../tables/event_types.sql
 
 \ir ../routines.sql
 
@@ -30,6 +34,8 @@ CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._
 \ir steps/name_grantees.sql
 \ir ../api/tenant_grants.sql
 
+ALTER TABLE webhooks.outbox DROP CONSTRAINT valid_event;
+DROP FUNCTION webhooks._admit(text, text, text, json, text, text, text, timestamptz, timestamptz);
 ALTER TABLE webhooks.outbox ALTER id SET STATISTICS 0;
 DELETE FROM pg_statistic WHERE starelid = 'webhooks.outbox'::regclass;
 
@@ -42,6 +48,8 @@ WHERE ctid = ANY (ARRAY(SELECT unnest((array_agg(ctid))[2:]) FROM webhooks.outbo
                         GROUP BY tenant, created_at HAVING count(*) > 1));
 DROP INDEX webhooks._outbox_due;
 ALTER TABLE webhooks.outbox ADD PRIMARY KEY (tenant, relay_at, created_at), REPLICA IDENTITY DEFAULT;
+ALTER TABLE webhooks.outbox ADD COLUMN channels text[];
+\ir ../tables/outbox_check.sql
 \ir ../api/outbox.sql
 
 \ir ../tables/dump.sql

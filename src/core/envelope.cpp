@@ -63,9 +63,13 @@ Envelope::Envelope(std::string_view id, std::string_view type, std::string_view 
   text_ += '}';
 }
 
+Envelope::Envelope(const Envelope& event, std::string body)
+    : type_(event.type_), version_(event.version_), text_(std::move(body)) {}
+
 std::string_view Envelope::body(bool wrapped) const {
   const std::string_view text = text_;
-  return wrapped ? text : text.substr(payload_offset_, text.size() - payload_offset_ - 1);
+  return wrapped || payload_offset_ == 0 ? text
+                                         : text.substr(payload_offset_, text.size() - payload_offset_ - 1);
 }
 
 }  // namespace webhooks

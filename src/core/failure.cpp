@@ -37,6 +37,8 @@ std::string_view failure_code(Failure failure) {
       return "local";
     case Failure::kSenderCrash:
       return "sender_crash";
+    case Failure::kTemplate:
+      return "template";
   }
   return "";
 }

@@ -7,13 +7,15 @@ ROLES = ("publisher", "manager", "operator", "monitor")
 
 # Who may call or read each public object. One that is missing here fails the matrix.
 RIGHTS = {
-    "manager": "subscribe unsubscribe pause resume rotate set_headers verify send_test check_url subscriptions keys",
+    "manager": "subscribe unsubscribe pause resume rotate set_headers verify send_test check_url subscriptions keys "
+               "preview",
     "operator": "replay discard erase set_control mark_verified",
     "manager operator": "retry_now explain audit_log events deliveries attempts dead_letters policies",
     "operator monitor": "reconcile readiness liveness metrics alerts workers controls metric_samples",
     "manager operator monitor": "queue_health tenant_health subscription_health stats error_codes",
     "": "grant_tenant revoke_tenant unconfine tenant_grants tenants egress_profiles rewrap activate outbox",
     "publisher": "capture",
+    "publisher manager operator": "event_types openapi",
 }
 ALLOWED = {name: set(roles.split()) for roles, names in RIGHTS.items() for name in names.split()}
 
@@ -81,6 +83,7 @@ def test_each_role_against_every_object(db, role):
                                     OR has_table_privilege(%s, %s::oid, 'DELETE,TRUNCATE,TRIGGER')""",
                            name, relation.oid, name, relation.oid)
         assert writes == {("publisher", "outbox"): ["INSERT"],
+                          ("operator", "event_types"): ["INSERT", "UPDATE", "REFERENCES"],
                           ("manager", "subscriptions"): ["UPDATE"]}.get((role, relation.name), []), relation
     for function in db.rows(FUNCTIONS):
         if not function.name.startswith("_"):

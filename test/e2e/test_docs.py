@@ -2,20 +2,10 @@
 
 import base64
 import json
-import re
 
 import pytest
 
-from harness import TOP
-
-
-def blocks(page, language="sql"):
-    return re.findall(rf"```{language}\n(.*?)```", (TOP / page).read_text(), re.DOTALL)
-
-
-def paste(db, text, **variables):
-    return db.cluster.run("psql", "-XAt", "-d", db.name, "-vON_ERROR_STOP=1",
-                          *(f"-v{name}={value}" for name, value in variables.items()), input=text)
+from pages import blocks, paste
 
 
 def test_the_readme_shows_a_delivery(make_cluster, receiver):

@@ -15,7 +15,9 @@ WRONG = [
         ("description", "repeat('x', 5000)"), ("filter", "'1'"), ("header_prefix", "'a:'"), ("timeout", "'0'"),
         ("retry_cap", "'1 year -360 days 1 s'"), ("max_attempts", "0"), ("disable_on", "'{200}'"),
         ("retry_on", "'{x}'"), ("succeed_on", "'{1xx}'"), ("policy", "'x'"), ("rate_limit", "0"),
-        ("rate_scope", "'x'"), ("tenant", "'x'"), ("scheme", "'github'")]),
+        ("rate_scope", "'x'"), ("tenant", "'x'"), ("scheme", "'github'"), ("template", """'"{{"'"""),
+        ("content_type", "'x'"), ("channels", """'{""}'""")]),
+    ("INSERT INTO webhooks.event_types ({}) VALUES ({})", "event_types", [("name", "'a b'"), ("name", "'a.*'")]),
     ("SELECT webhooks.rotate('s', {} => {})", None, [("overlap", "'8 days'"), ("secret", "'x'"), ("key_id", "'k'")]),
     ("SELECT webhooks.set_headers('s', {} => {})", None, [("headers", "'[]'"), ("headers", """'{"Host": "a"}'""")]),
     ("SELECT webhooks.send_test('s', {} => {})", None, [("type", "'a b'"), ("type", "'webhooks.x'"),
@@ -30,7 +32,8 @@ WRONG = [
     ("SELECT webhooks.grant_tenant({} => {}, tenant => 'a')", None, [("role", "'x'"), ("role", "'postgres'")]),
     ("INSERT INTO webhooks.outbox (type, payload, {}) VALUES ('a', '1', {})", "outbox", [
         ("id", "''"), ("id", "NULL"), ("tenant", "'*'"), ("version", "E'\\n'"), ("subject", "repeat('x', 256)"),
-        ("ordering_key", "E'\\t'"), ("deliver_at", "'infinity'"), ("created_at", "'infinity'")]),
+        ("ordering_key", "E'\\t'"), ("deliver_at", "'infinity'"), ("created_at", "'infinity'"),
+        ("channels", "'{NULL}'")]),
     ("INSERT INTO webhooks.outbox (payload, {}) VALUES ('1', {})", "outbox", [("type", "'a b'"),
                                                                               ("type", "'webhooks.x'")]),
     ("INSERT INTO webhooks.outbox (type, {}) VALUES ('a', {})", "outbox", [

@@ -83,13 +83,15 @@ def test_a_publisher_commits_its_change_and_one_event(db, receiver, language):
 
 
 def test_the_publishing_guide(db, receiver):
-    publish, capture, narrow = blocks("publishing.md", "sql")
-    db.subscribe(receiver.url, envelope=False)
+    publish, capture, channels, narrow = blocks("publishing.md", "sql")
+    db.subscribe(receiver.url, envelope=False, description="Projects 1 and 2")
     db.subscribe(receiver.url, tenant="acme", envelope=False)
     for statements in (narrow, publish, capture):
         db.execute(statements)
     assert {request.body.decode() for request in receiver.wait(2)} == {
         '{"id": 7}', *blocks("publishing.md", "json")}
+    db.execute(channels)
+    assert receiver.wait(3)[2].headers["Event-Type"] == "build.failed"
 
 
 def test_moving_from_svix(db, receiver, verifiers):
@@ -107,7 +109,7 @@ def test_moving_from_svix(db, receiver, verifiers):
     assert request.body == b'{"id":7}' and "svix-signature" in request.headers
     assert verifiers.accepts(request, SECRET, "svix") and "webhook-signature" not in request.headers
     for channel in "bc":
-        db.publish(payload={"channels": [channel, "z"]}, tenant="app_1", id=channel)
+        db.publish(channels=[channel, "z"], tenant="app_1", id=channel)
     db.wait_deliveries("succeeded", 4)
     assert db.column("SELECT event_id FROM webhooks.deliveries WHERE subscription_id = 'ep_3'") == ["b"]
 

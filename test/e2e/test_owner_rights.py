@@ -29,7 +29,8 @@ def test_definer_functions_take_only_built_in_types_and_pin_their_path(db):
                ARRAY(SELECT t.typname::text FROM pg_type t LEFT JOIN pg_type e ON e.oid = t.typelem
                      WHERE t.oid = ANY (proargtypes)
                            AND (t.typtype <> 'b' OR e.typtype <> 'b' OR t.typname ~ '^_?(refcursor|reg)')) AS risky
-        FROM pg_proc WHERE pronamespace = 'webhooks'::regnamespace AND (prosecdef OR proname = '_send_test')""")
+        FROM pg_proc WHERE pronamespace = 'webhooks'::regnamespace
+              AND (prosecdef OR proname IN ('_send_test', '_preview'))""")
     assert "subscribe" in [function.proname for function in definers]
     for function in definers:
         assert function.risky == [] and "search_path=pg_catalog, pg_temp" in (function.proconfig or []), function
@@ -37,9 +38,10 @@ def test_definer_functions_take_only_built_in_types_and_pin_their_path(db):
 
 @pytest.mark.parametrize("payload", ["ROW(1)::pg_temp.checked_pair", "ARRAY[ROW(1)::pg_temp.checked_pair]",
                                      "'{}'::pg_temp.checked_json", "'1'::pg_temp.mood"])
-def test_a_test_payload_of_the_callers_type_runs_nothing_as_the_owner(manager, receiver, payload):
+@pytest.mark.parametrize("function", ["send_test", "preview"])
+def test_a_test_payload_of_the_callers_type_runs_nothing_as_the_owner(manager, receiver, function, payload):
     subscription = manager.subscribe(receiver.url)
-    manager.execute(f"""DO $$BEGIN PERFORM pg_temp.note(), webhooks.send_test('{subscription.id}', 'a', {payload});
+    manager.execute(f"""DO $$BEGIN PERFORM pg_temp.note(), webhooks.{function}('{subscription.id}', 'a', {payload});
                         EXCEPTION WHEN invalid_text_representation THEN END$$""")
     assert set(manager.notices) == {f"ran as {manager.user}"}
     assert manager.value("SELECT current_user") == manager.user

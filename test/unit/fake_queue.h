@@ -5,7 +5,7 @@
 #include <string>
 #include <tuple>
 
-#include "core/scheduling/backlog.h"
+#include "core/scheduling/subscription.h"
 
 namespace webhooks {
 
@@ -64,9 +64,9 @@ class FakeQueue : public QueueReader {
     return unloaded(table.rows.at(entry->second));
   }
 
-  bool load(const std::string& subscription, Delivery& delivery,
+  bool load(const Subscription& subscription, Delivery& delivery,
             const std::function<bool(std::int64_t)>& fits) override {
-    const Delivery& stored = tables_[subscription].rows.at(delivery.event_at);
+    const Delivery& stored = tables_[subscription.id].rows.at(delivery.event_at);
     if (!fits(stored.bytes)) return false;
     delivery = stored;
     return true;

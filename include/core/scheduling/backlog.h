@@ -10,6 +10,8 @@
 
 namespace webhooks {
 
+struct Subscription;
+
 // A place in a lane. Lanes are sorted by due time and then event_at; the first lane by event_at alone.
 struct Position {
   Micros due = kLongAgo;
@@ -29,8 +31,8 @@ class QueueReader {
   virtual bool scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) = 0;
   virtual std::optional<Delivery> first_of_key(const std::string& subscription, std::int64_t key,
                                                Micros from) = 0;
-  // Fills in the event, unless `fits` refuses the size of its payload.
-  virtual bool load(const std::string& subscription, Delivery& delivery,
+  // Fills in the event, unless `fits` refuses the size that it would count for in memory.
+  virtual bool load(const Subscription& subscription, Delivery& delivery,
                     const std::function<bool(std::int64_t)>& fits) = 0;
 };
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/envelope.h"
+#include "core/failure.h"
 #include "core/time.h"
 
 namespace webhooks {
@@ -30,7 +31,8 @@ struct Delivery {
 
   // Set when it is read into memory.
   std::string id;
-  std::shared_ptr<const Envelope> envelope;  // null if the event was erased
+  std::shared_ptr<const Envelope> envelope;  // null if the event was erased, or the template failed
+  Detail template_failure = Detail::kNone;
   Micros published_at = 0;
   std::int64_t bytes = 0;
 };

@@ -58,16 +58,19 @@ enum class Outcome : std::uint8_t {
   kProbeFailed,  // waits again, and uses no attempt
   kExhausted,
   kTerminal,
-  // These two make no request.
+  // These make no request.
   kPutOff,
   kErased,
+  kTemplateFailed,
 };
 
 constexpr bool is_dead(Outcome outcome) {
-  return outcome == Outcome::kExhausted || outcome == Outcome::kTerminal;
+  return outcome == Outcome::kExhausted || outcome == Outcome::kTerminal ||
+         outcome == Outcome::kTemplateFailed;
 }
 constexpr bool uses_attempt(Outcome outcome) {
-  return outcome == Outcome::kSucceeded || outcome == Outcome::kRetry || is_dead(outcome);
+  return outcome == Outcome::kSucceeded || outcome == Outcome::kRetry || outcome == Outcome::kExhausted ||
+         outcome == Outcome::kTerminal;
 }
 // Whether the delivery is no longer pending.
 constexpr bool is_final(Outcome outcome) {

@@ -76,8 +76,9 @@ struct SubscriptionLimits {
 // Which events a subscription gets.
 struct Interest {
   std::vector<std::string> event_types;
-  Micros gets_from = kLongAgo;  // events due before this are not for it
-  std::string filter;           // a jsonb value in its stored form; empty for none
+  Micros gets_from = kLongAgo;        // events due before this are not for it
+  std::string filter;                 // a jsonb value in its stored form; empty for none
+  std::vector<std::string> channels;  // in byte order; empty for events of any channel or none
 };
 
 // What is read afresh whenever a subscription changes, besides its target and its limits.

@@ -30,7 +30,7 @@ class Signer {
   // `keys` come newest first, and the newest never expires. `custom_headers` are "Name: value" lines,
   // each ended by a line feed.
   Signer(Scheme scheme, std::string_view header_prefix, const std::vector<SigningKey>& keys,
-         std::string_view custom_headers);
+         std::string_view custom_headers, std::string_view content_type = "application/json");
   ~Signer();
 
   // Appends every header, in the form of Request::headers. Returns the ids of the keys that signed,

@@ -5,11 +5,12 @@
 
 namespace webhooks::pg {
 
-enum class WhyNot : std::uint8_t { kOtherType, kSubscribedLater, kFiltered, kUntestable };
+enum class WhyNot : std::uint8_t { kOtherType, kOtherChannel, kSubscribedLater, kFiltered, kUntestable };
 
 // The one rule for who gets an event; nothing if the subscription gets it. Fan-out calls it, and so do
 // replay, explain and the clean-up after an unsubscribe.
-std::optional<WhyNot> why_not_for(const Interest& interest, std::string_view type, Micros due,
+std::optional<WhyNot> why_not_for(const Interest& interest, std::string_view type,
+                                  std::span<const std::string_view> channels, Micros due,
                                   FilterSubject& payload);
 
 }  // namespace webhooks::pg

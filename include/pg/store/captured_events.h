@@ -23,5 +23,7 @@ void insert_captured_event(Oid owner, const CapturedEvent& event);
 
 // Queues a test event with the owner's rights, and returns the delivery's id. Each argument is a text.
 std::string insert_test_event(Value subscription_id, Value type, Value payload);
+// The body that such an event would be sent with.
+std::string preview_test_event(Value subscription_id, Value type, Value payload);
 
 }  // namespace webhooks::pg

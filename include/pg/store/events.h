@@ -20,6 +20,7 @@ struct Event {
   std::optional<std::string_view> ordering_key;
   std::optional<std::string_view> subject;
   Payload payload;
+  std::vector<std::string_view> channels;
 
   [[nodiscard]] Micros due() const { return std::max(created_at, deliver_at.value_or(kLongAgo)); }
   [[nodiscard]] std::string delivery_id(std::string_view subscription_id) const;

@@ -22,7 +22,7 @@ class Queue : public QueueReader {
   bool scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) override;
   std::optional<Delivery> first_of_key(const std::string& subscription, std::int64_t key,
                                        Micros from) override;
-  bool load(const std::string& subscription, Delivery& delivery,
+  bool load(const Subscription& subscription, Delivery& delivery,
             const std::function<bool(std::int64_t)>& fits) override;
 
  private:

@@ -188,7 +188,7 @@ std::int64_t ReadAhead::read_lane(QueueReader& reader, Subscription& subscriptio
   };
   subscription.backlog.read(reader, subscription.id, lane, now, [&](Delivery& row) {
     if (taken >= kStepBytes || subscription.backlog.ready(lane) >= depth(subscription)) return false;
-    if (!reader.load(subscription.id, row, std::cref(fitting))) return false;
+    if (!reader.load(subscription, row, std::cref(fitting))) return false;
     row.bytes += kOverhead;
     charge(subscription, row.bytes);
     taken += row.bytes;
@@ -211,6 +211,8 @@ void ReadAhead::read(QueueReader& reader, Micros now, const std::function<bool(S
       if (subscription->backlog.next_due(lane) <= now && is_open(*subscription, lane))
         spent += read_lane(reader, *subscription, lane, now);
     }
+    // To learn the size of a template's body, the payload has been read even if there was no room for it.
+    if (subscription->target.body_template) spent += subscription->refused_bytes;
     // A read can throw. The subscription leaves the list only here, so that it is then read again.
     to_read_.pop_front();
     tenant->to_read.pop_front();

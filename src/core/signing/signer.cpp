@@ -14,9 +14,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::string_view kFixedHeaders =
-    "Content-Type: application/json\0User-Agent: webhooks/" WEBHOOKS_VERSION "\0"sv;
-
 // Headers that frame the request, concern one hop only, or are written here whatever the prefix.
 constexpr std::array kReservedNames = {"connection"sv,
                                        "content-encoding"sv,
@@ -34,7 +31,6 @@ constexpr std::array kReservedNames = {"connection"sv,
                                        "trailer"sv,
                                        "transfer-encoding"sv,
                                        "upgrade"sv,
-                                       "user-agent"sv,
                                        "x-hub-signature-256"sv};
 constexpr std::array kReservedEndings = {"-event-type"sv,       "-event-version"sv,  "-webhook-attempt-id"sv,
                                          "-webhook-id"sv,       "-webhook-key-id"sv, "-webhook-signature"sv,
@@ -47,6 +43,8 @@ struct Key {
   Micros expires_at;
   std::variant<MacKey, Ed25519Key> signer;
 };
+
+bool is_user_agent(std::string_view name) { return lower_case(name) == "user-agent"; }
 
 bool follows_standard(Scheme scheme) { return scheme == Scheme::kStandard || scheme == Scheme::kEd25519; }
 
@@ -68,6 +66,7 @@ constexpr std::string_view kEnd = "\0"sv;
 struct Signer::State {
   Scheme scheme;
   std::string prefix;  // with its hyphen
+  std::string leading_headers;
   std::string custom_headers;
   std::vector<Key> keys;
 
@@ -118,7 +117,7 @@ struct Signer::State {
 };
 
 Signer::Signer(Scheme scheme, std::string_view header_prefix, const std::vector<SigningKey>& keys,
-               std::string_view custom_headers)
+               std::string_view custom_headers, std::string_view content_type)
     : state_(std::make_unique<State>()) {
   if (keys.empty()) throw std::invalid_argument("a signer needs a key");
   state_->scheme = scheme;
@@ -135,11 +134,15 @@ Signer::Signer(Scheme scheme, std::string_view header_prefix, const std::vector<
     }
   }
 
+  bool names_agent = false;
   while (!custom_headers.empty()) {
     const std::string_view line = custom_headers.substr(0, custom_headers.find('\n'));
     custom_headers.remove_prefix(std::min(line.size() + 1, custom_headers.size()));
     if (!state_->shadows(line)) append(state_->custom_headers, {line, kEnd});
+    names_agent |= is_user_agent(line.substr(0, line.find(':')));
   }
+  append(state_->leading_headers, {"Content-Type: ", content_type, kEnd});
+  if (!names_agent) append(state_->leading_headers, {"User-Agent: webhooks/" WEBHOOKS_VERSION, kEnd});
 }
 
 Signer::~Signer() = default;
@@ -152,7 +155,7 @@ std::string Signer::sign(std::string& headers, const Signable& message, Micros n
                                                 : keys.begin();
   const std::string time = std::to_string(unix_seconds(now));
 
-  headers += kFixedHeaders;
+  headers += state_->leading_headers;
   state_->begin_signature(headers, message.delivery_id, time);
   std::string key_ids;
   for (auto key = first; key != keys.end(); ++key) {
@@ -184,7 +187,8 @@ void check_custom_header(std::string_view name, std::string_view value) {
   std::string plain = lower_case(name);
   std::replace(plain.begin(), plain.end(), '_', '-');  // CGI and WSGI receivers cannot tell them apart
   const auto ends_name = [&](std::string_view ending) { return ("-" + plain).ends_with(ending); };
-  if (plain.starts_with("proxy-") || std::count(kReservedNames.begin(), kReservedNames.end(), plain) > 0 ||
+  if (plain.starts_with("proxy-") || is_user_agent(plain) != is_user_agent(name) ||
+      std::count(kReservedNames.begin(), kReservedNames.end(), plain) > 0 ||
       std::any_of(kReservedEndings.begin(), kReservedEndings.end(), ends_name)) {
     throw Refusal(header + " is reserved",
                   "Hop-by-hop headers, and those that describe or sign the event, cannot be set.");

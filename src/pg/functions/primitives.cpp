@@ -10,6 +10,10 @@
 #include "pg/support/datum.h"
 #include "pg/support/value_error.h"
 
+extern "C" {
+#include "utils/varlena.h"
+}
+
 namespace webhooks::pg {
 
 WEBHOOKS_FUNCTION(install) {
@@ -37,8 +41,6 @@ WEBHOOKS_FUNCTION(fail) {
 
 WEBHOOKS_FUNCTION(now) { PG_RETURN_TIMESTAMPTZ(statement_time()); }
 
-WEBHOOKS_FUNCTION(relay_stamp) { PG_RETURN_TIMESTAMPTZ(stamp()); }
-
 WEBHOOKS_FUNCTION(backoff) {
   PG_RETURN_INT64(planned_backoff(PG_GETARG_INT64(0), PG_GETARG_INT64(1), PG_GETARG_INT32(2)));
 }
@@ -64,13 +66,26 @@ WEBHOOKS_FUNCTION(type_matches) {
                           [&](std::string_view pattern) { return pattern_matches(pattern, type); }));
 }
 
+WEBHOOKS_FUNCTION(edit_distance) {
+  const std::string_view from = text_at(fcinfo, 0);
+  const std::string_view to = text_at(fcinfo, 1);
+  PG_RETURN_INT32(call([&] {
+    return varstr_levenshtein(from.data(), static_cast<int>(from.size()), to.data(),
+                              static_cast<int>(to.size()), 1, 1, 1, false);
+  }));
+}
+
 WEBHOOKS_FUNCTION(why_not_for) {
-  static constexpr std::array kNames{"other_type", "subscribed_later", "filtered", "untestable"};
-  const Interest interest{argument<std::vector<std::string>>(fcinfo, 0),
-                          PG_ARGISNULL(1) ? kLongAgo : PG_GETARG_TIMESTAMPTZ(1),
-                          PG_ARGISNULL(5) ? "" : argument<std::string>(fcinfo, 2)};
+  static constexpr std::array kNames{"other_type", "other_channel", "subscribed_later", "filtered",
+                                     "untestable"};
+  Interest interest{
+      argument<std::vector<std::string>>(fcinfo, 0), PG_ARGISNULL(1) ? kLongAgo : PG_GETARG_TIMESTAMPTZ(1),
+      PG_ARGISNULL(5) ? "" : argument<std::string>(fcinfo, 2), argument<std::vector<std::string>>(fcinfo, 6)};
+  std::ranges::sort(interest.channels);
   FilterSubject payload{Payload(argument<Datum>(fcinfo, 5))};
-  const auto why_not = why_not_for(interest, text_at(fcinfo, 3), argument<Micros>(fcinfo, 4), payload);
+  const auto why_not =
+      why_not_for(interest, text_at(fcinfo, 3), argument<std::vector<std::string_view>>(fcinfo, 7),
+                  argument<Micros>(fcinfo, 4), payload);
   if (!why_not) PG_RETURN_NULL();
   return to_value(kNames[static_cast<std::size_t>(*why_not)]).datum;
 }

@@ -1,5 +1,6 @@
 // What runs in a publisher's transaction.
 
+#include "core/encoding.h"
 #include "core/event_type.h"
 #include "core/ids.h"
 #include "core/refusal.h"
@@ -16,20 +17,45 @@ namespace webhooks::pg {
 
 namespace {
 
-// The arguments of _admit, counted from 1.
+// The arguments of _admit, counted from 1. Until an update, the SQL of version 0.1.0 passes only the first
+// nine.
 namespace outbox {
-enum Column { kId = 1, kTenant, kType, kPayload, kVersion, kOrderingKey, kSubject, kDeliverAt, kCreatedAt };
+enum Column {
+  kId = 1,
+  kTenant,
+  kType,
+  kPayload,
+  kVersion,
+  kOrderingKey,
+  kSubject,
+  kDeliverAt,
+  kCreatedAt,
+  kRelayAt,
+  kChannels
+};
 }
 
-// The latest value of created_at's default, and the start of the transaction that drew it.
-Micros last_stamp = kLongAgo;
-Micros stamped_in = kLongAgo;
+constexpr int kMaxChannels = 100;  // of an event
 
-// Whether this time came from the column's default. A stamp serves one row, in the transaction that drew it.
-bool take_stamp(Micros created_at) {
-  return created_at == last_stamp &&
-         std::exchange(stamped_in, kLongAgo) == GetCurrentTransactionStartTimestamp();
-}
+// The default of a column that only the default may fill.
+class DefaultStamp {
+ public:
+  Micros draw() {
+    drawn_in_ = GetCurrentTransactionStartTimestamp();
+    return latest_ = stamp();
+  }
+  // Whether this time came from the default. A stamp serves one row, in the transaction that drew it.
+  bool take(Micros time) {
+    return time == latest_ && std::exchange(drawn_in_, kLongAgo) == GetCurrentTransactionStartTimestamp();
+  }
+
+ private:
+  Micros latest_ = kLongAgo;
+  Micros drawn_in_ = kLongAgo;
+};
+
+DefaultStamp created_at_default;
+DefaultStamp relay_at_default;
 
 void require(const Field& field, bool null) {
   if (!null) return;
@@ -59,11 +85,32 @@ void check_own_event(std::string_view type, Datum payload, std::string_view tabl
   }
 }
 
-void admit(const NullableDatum* columns) {
-  const auto is_null = [&](int column) { return columns[column - 1].isnull; };
+void check_channels(Datum channels) {
+  const auto [count, has_null] = call([&] {
+    ArrayType* array = DatumGetArrayTypeP(channels);
+    return std::pair(ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)), array_contains_nulls(array));
+  });
+  if (count > kMaxChannels) {
+    throw Error(
+        ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "channels has " + std::to_string(count) + " elements, more than " + std::to_string(kMaxChannels),
+        "Use fewer, broader ones.");
+  }
+  if (has_null) throw Error(ERRCODE_NULL_VALUE_NOT_ALLOWED, "channels must not contain a null", "Remove it.");
+  for (const std::string_view channel : from_datum<std::vector<std::string_view>>(channels)) {
+    check_text("a name in channels", channel);
+    // A subscription's channels are trimmed, so this one would match none.
+    if (trimmed(channel) != channel)
+      throw Refusal("a name in channels starts or ends with a space", "Remove the space.");
+  }
+}
+
+void admit(std::span<const NullableDatum> columns) {
+  const auto is_null = [&](int column) { return column > std::ssize(columns) || columns[column - 1].isnull; };
   const auto value = [&](int column) { return columns[column - 1].value; };
-  static constexpr std::array kNames{"",        "id",           "tenant",  "type",       "payload",
-                                     "version", "ordering_key", "subject", "deliver_at", "created_at"};
+  static constexpr std::array kNames{"",           "id",         "tenant",       "type",
+                                     "payload",    "version",    "ordering_key", "subject",
+                                     "deliver_at", "created_at", "relay_at",     "channels"};
   const auto field = [](int column) { return Field{kNames[column], "outbox"}; };
   for (const int column : {outbox::kId, outbox::kTenant, outbox::kType, outbox::kPayload, outbox::kVersion,
                            outbox::kCreatedAt}) {
@@ -80,6 +127,9 @@ void admit(const NullableDatum* columns) {
   const std::string_view type = bytes_of(value(outbox::kType));
   const std::string_view tenant = bytes_of(value(outbox::kTenant));
   checking(field(outbox::kType), [&] { check_type(type); });
+  if (!is_null(outbox::kChannels)) {
+    checking(field(outbox::kChannels), [&] { check_channels(value(outbox::kChannels)); });
+  }
 
   const Micros created_at = DatumGetTimestampTz(value(outbox::kCreatedAt));
   const Micros deliver_at =
@@ -90,12 +140,16 @@ void admit(const NullableDatum* columns) {
                            "Give a time, or leave it out."));
   }
   // A row that brings its own time was admitted elsewhere, or is the worker's, and today's limits must not
-  // lose it. Publishers have the right to name the column only because some ORMs send DEFAULT for it.
-  const bool is_new = take_stamp(created_at);
-  if (!is_new && !may_copy_rows()) {
-    throw ValueError(field(outbox::kCreatedAt),
-                     Error(ERRCODE_INSUFFICIENT_PRIVILEGE, "permission denied to set created_at",
-                           "Leave the column out, or give DEFAULT. To send an event later, set deliver_at."));
+  // lose it. Publishers have the right to name the two columns only because some ORMs send DEFAULT for them.
+  const bool is_new = created_at_default.take(created_at);
+  const bool sets_relay_at =
+      !is_null(outbox::kRelayAt) && !relay_at_default.take(DatumGetTimestampTz(value(outbox::kRelayAt)));
+  if ((!is_new || sets_relay_at) && !may_copy_rows()) {
+    const int column = is_new ? outbox::kRelayAt : outbox::kCreatedAt;
+    throw ValueError(
+        field(column),
+        Error(ERRCODE_INSUFFICIENT_PRIVILEGE, std::string("permission denied to set ") + kNames[column],
+              "Leave the column out, or give DEFAULT. To send an event later, set deliver_at."));
   }
   if (is_new) {
     check_own_event(type, value(outbox::kPayload), "outbox");
@@ -109,10 +163,23 @@ void admit(const NullableDatum* columns) {
   note_published(tenant, created_at);
 }
 
+// The payload may be of any type, so it becomes text before the owner's rights are taken. Merely handling a
+// value of the caller's own type can run the caller's code, such as a domain's CHECK.
+Datum with_test_event(FunctionCallInfo fcinfo, std::string (*act)(Value, Value, Value)) {
+  const auto text = [&](int index) { return Value{TEXTOID, PG_GETARG_DATUM(index), PG_ARGISNULL(index)}; };
+  const Value payload = PG_ARGISNULL(2) ? text(2) : to_value(call([&] {
+    Oid output = InvalidOid;
+    bool varlena = false;
+    getTypeOutputInfo(get_fn_expr_argtype(fcinfo->flinfo, 2), &output, &varlena);
+    return static_cast<const char*>(OidOutputFunctionCall(output, PG_GETARG_DATUM(2)));
+  }));
+  return to_value(std::string_view(act(text(0), text(1), payload))).datum;
+}
+
 }  // namespace
 
 WEBHOOKS_FUNCTION(admit) {
-  admit(fcinfo->args);
+  admit({fcinfo->args, static_cast<std::size_t>(PG_NARGS())});
   PG_RETURN_BOOL(true);
 }
 
@@ -125,23 +192,13 @@ WEBHOOKS_FUNCTION(check_event) {
   PG_RETURN_VOID();
 }
 
-// The payload may be of any type, so it becomes text before the owner's rights are taken. Merely handling a
-// value of the caller's own type can run the caller's code, such as a domain's CHECK.
-WEBHOOKS_FUNCTION(send_test) {
-  const auto text = [&](int index) { return Value{TEXTOID, PG_GETARG_DATUM(index), PG_ARGISNULL(index)}; };
-  const Value payload = PG_ARGISNULL(2) ? text(2) : to_value(call([&] {
-    Oid output = InvalidOid;
-    bool varlena = false;
-    getTypeOutputInfo(get_fn_expr_argtype(fcinfo->flinfo, 2), &output, &varlena);
-    return static_cast<const char*>(OidOutputFunctionCall(output, PG_GETARG_DATUM(2)));
-  }));
-  return to_value(std::string_view(insert_test_event(text(0), text(1), payload))).datum;
-}
+WEBHOOKS_FUNCTION(send_test) { return with_test_event(fcinfo, insert_test_event); }
 
-WEBHOOKS_FUNCTION(stamp) {
-  stamped_in = GetCurrentTransactionStartTimestamp();
-  PG_RETURN_TIMESTAMPTZ(last_stamp = stamp());
-}
+WEBHOOKS_FUNCTION(preview) { return with_test_event(fcinfo, preview_test_event); }
+
+WEBHOOKS_FUNCTION(stamp) { PG_RETURN_TIMESTAMPTZ(created_at_default.draw()); }
+
+WEBHOOKS_FUNCTION(relay_stamp) { PG_RETURN_TIMESTAMPTZ(relay_at_default.draw()); }
 
 WEBHOOKS_FUNCTION(new_id) { return to_value(new_id(text_at(fcinfo, 0), GetCurrentTimestamp())).datum; }
 

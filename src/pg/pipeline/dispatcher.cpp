@@ -48,7 +48,11 @@ const Dispatch* Dispatcher::place(Dispatch dispatch) {
   auto attempt = std::make_unique<Attempt>();
   attempt->dispatch = std::move(dispatch);
   const Dispatch& picked = attempt->dispatch;
-  if (!picked.delivery.envelope) {
+  if (picked.delivery.template_failure != Detail::kNone) {
+    attempt->result.failure = Failure::kTemplate;
+    attempt->result.detail = picked.delivery.template_failure;
+    settle_unsent(std::move(attempt), {Outcome::kTemplateFailed, now_});
+  } else if (!picked.delivery.envelope) {
     settle_unsent(std::move(attempt), {Outcome::kErased, now_});
   } else if (picked.put_off_until > now_) {
     settle_unsent(std::move(attempt), {Outcome::kPutOff, picked.put_off_until});

@@ -4,6 +4,7 @@
 #include "pg/store/findings.h"
 #include "pg/store/queue.h"
 #include "pg/support/clock.h"
+#include "pg/support/settings.h"
 
 namespace webhooks::pg {
 
@@ -12,7 +13,7 @@ namespace {
 // A larger payload is read only when its delivery is about to be sent.
 constexpr std::int64_t kLargestKept = std::int64_t{32} << 10;
 
-// A filter costs whatever its tenant makes it cost, so its work is measured by the clock.
+// A filter or a template costs whatever its tenant makes it cost, so its work is measured by the clock.
 constexpr Micros kFilterTime = 2 * kMillisecond;  // in one call
 constexpr Micros kFilterTimePerDelivery = 10;
 
@@ -22,6 +23,16 @@ std::optional<std::int64_t> order_key_of(const Event& event) {
   if (key.empty() || event.due() > event.created_at) return std::nullopt;
   return hash_bytes_extended(reinterpret_cast<const unsigned char*>(key.data()), static_cast<int>(key.size()),
                              0);
+}
+
+// A body that is large, or cannot be made, is left for when the delivery is read back within the memory
+// limit.
+void render(const Template& body_template, Delivery& delivery) {
+  if (!delivery.envelope) return;
+  delivery.envelope = body_template.render(*delivery.envelope, [&](std::int64_t size) {
+    delivery.bytes = size;
+    return size <= std::min<std::int64_t>(kLargestKept, settings.max_payload_size);
+  });
 }
 
 }  // namespace
@@ -53,7 +64,8 @@ FanOut::Progress FanOut::run(const std::string& tenant, const Event& event, std:
     if (subscription->inactive_since < collects_since) continue;
     const bool filters = !subscription->interest.filter.empty();
     const Micros started = filters ? steady_clock() : 0;
-    const auto why_not = why_not_for(subscription->interest, event.type, event.due(), payload);
+    const auto why_not =
+        why_not_for(subscription->interest, event.type, event.channels, event.due(), payload);
     if (filters) filtering += steady_clock() - started;
     if (first_filter == 0) first_filter = filtering;
     if (why_not && why_not != WhyNot::kUntestable) continue;
@@ -64,6 +76,11 @@ FanOut::Progress FanOut::run(const std::string& tenant, const Event& event, std:
     }
     Delivery delivery = model;
     delivery.id = event.delivery_id(subscription->id);
+    if (const Template& body_template = subscription->target.body_template) {
+      const Micros rendering_from = steady_clock();
+      render(body_template, delivery);
+      filtering += steady_clock() - rendering_from;
+    }
     if (why_not) {
       Queue(transaction).insert(*subscription, delivery, "filter");
       save_notice("delivery.dead", subscription->id, delivery.id, "filter");

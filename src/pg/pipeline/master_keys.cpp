@@ -51,7 +51,8 @@ Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
   const std::string headers =
       target.sealed_headers.empty() ? "" : open(target.sealed_headers, headers_context(subscription.id));
   if (opened) {
-    subscription.signer = std::make_unique<Signer>(target.scheme, target.header_prefix, keys, headers);
+    subscription.signer =
+        std::make_unique<Signer>(target.scheme, target.header_prefix, keys, headers, target.content_type);
   } else if (!reading_) {
     // A backend may have sealed it under a key that was added without a reload.
     read_at_ = std::min(read_at_, std::max(now, finished_at_ + retry_gap()));

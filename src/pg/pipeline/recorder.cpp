@@ -144,12 +144,12 @@ void Recorder::finish(const Attempt& attempt, Stored stored, Micros now) {
 }
 
 void Recorder::count(const Attempt& attempt, Stored stored) {
-  if (!attempt.sent) return;
   const std::string& tenant = attempt.dispatch.route->tenant->name;
+  if (stored == Stored::kAsDecided && attempt.makes_dead_letter()) stats_.add(tenant, Count::kDead);
+  if (!attempt.sent) return;
   const Outcome outcome = attempt.decision.outcome;
   if (attempt.result.failure == Failure::kRefused) stats_.add(tenant, Count::kViolations);
   stats_.add(tenant, outcome == Outcome::kProbeFailed ? Count::kProbes : Count::kAttempts);
-  if (stored == Stored::kAsDecided && attempt.makes_dead_letter()) stats_.add(tenant, Count::kDead);
   if (outcome == Outcome::kRetry) stats_.add(tenant, Count::kRetried);
   if (outcome == Outcome::kExhausted) stats_.add(tenant, Count::kExhausted);
   if (outcome == Outcome::kTerminal) stats_.add(tenant, Count::kTerminal);

@@ -50,4 +50,11 @@ std::string insert_test_event(Value subscription_id, Value type, Value payload) 
   return delivery_id;
 }
 
+std::string preview_test_event(Value subscription_id, Value type, Value payload) {
+  static Query preview("SELECT webhooks._preview($1, $2, $3)");
+  std::string body;
+  run_as(outbox_owner(), [&] { body = preview.value<std::string>(subscription_id, type, payload); });
+  return body;
+}
+
 }  // namespace webhooks::pg

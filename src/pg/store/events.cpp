@@ -21,7 +21,8 @@ enum Column {
   kOrderingKey,
   kSubject,
   kPayload,
-  kCancelled
+  kCancelled,
+  kChannels
 };
 constexpr Layout::Column kColumns[] = {{"at", TIMESTAMPTZOID},
                                        {"created_at", TIMESTAMPTZOID},
@@ -35,7 +36,8 @@ constexpr Layout::Column kColumns[] = {{"at", TIMESTAMPTZOID},
                                        {"ordering_key", TEXTOID},
                                        {"subject", TEXTOID},
                                        {"payload", JSONOID},
-                                       {"cancelled", TEXTOID}};
+                                       {"cancelled", TEXTOID},
+                                       {"channels", TEXTARRAYOID}};
 constexpr Layout kEvents{"_event", kColumns};
 constexpr IndexLayout kByAt{"_event_at", 1, {kAt}};
 constexpr IndexLayout kById{"_event_id", 2, {kId, kTenant}};
@@ -69,7 +71,8 @@ std::optional<Event> EventStore::find(Micros at) {
                row->get<Text>(kVersion),
                row->optional<Text>(kOrderingKey),
                row->optional<Text>(kSubject),
-               Payload(row->get<Datum>(kPayload))};
+               Payload(row->get<Datum>(kPayload)),
+               row->get<std::vector<Text>>(kChannels)};
 }
 
 void EventStore::insert(const Event& event, int matched) {
@@ -77,7 +80,7 @@ void EventStore::insert(const Event& event, int matched) {
                  to_value(matched), to_value(false), to_value(event.id), to_value(event.tenant),
                  to_value(event.type), to_value(event.version), to_value(event.ordering_key),
                  to_value(event.subject), table_.compressed(kPayload, {JSONOID, event.payload.stored()}),
-                 kNull});
+                 kNull, event.channels.empty() ? kNull : to_value(event.channels)});
 }
 
 EventStore::IdUse EventStore::use_of_id(const Event& event) {

@@ -14,7 +14,8 @@ enum Column {
   kSubject,
   kDeliverAt,
   kCreatedAt,
-  kRelayAt
+  kRelayAt,
+  kChannels
 };
 constexpr Layout::Column kColumns[] = {{"id", TEXTOID},
                                        {"tenant", TEXTOID},
@@ -25,7 +26,8 @@ constexpr Layout::Column kColumns[] = {{"id", TEXTOID},
                                        {"subject", TEXTOID},
                                        {"deliver_at", TIMESTAMPTZOID},
                                        {"created_at", TIMESTAMPTZOID},
-                                       {"relay_at", TIMESTAMPTZOID}};
+                                       {"relay_at", TIMESTAMPTZOID},
+                                       {"channels", TEXTARRAYOID}};
 // Without the constraint, nothing checks a row's tenant or tells the worker whether its commit is durable.
 constexpr Layout kOutbox{kOutboxName, kColumns, "valid_event", "reschedule"};
 constexpr IndexLayout kInOrder{"outbox_pkey", 3, {kTenant, kRelayAt, kCreatedAt}};
@@ -52,7 +54,8 @@ std::optional<Event> OutboxCursor::event() {
                row_->get<Text>(kVersion),
                row_->optional<Text>(kOrderingKey),
                row_->optional<Text>(kSubject),
-               Payload(row_->get<Datum>(kPayload))};
+               Payload(row_->get<Datum>(kPayload)),
+               row_->get<std::vector<Text>>(kChannels)};
 }
 
 bool OutboxCursor::remove() { return row_ && table_.remove(*row_) == Write::kDone; }

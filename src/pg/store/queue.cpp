@@ -2,6 +2,7 @@
 
 #include "core/ids.h"
 #include "pg/store/table.h"
+#include "pg/support/settings.h"
 
 namespace webhooks::pg {
 
@@ -63,6 +64,23 @@ std::optional<Delivery> read_delivery(const Tuple& row) {
   return delivery;
 }
 
+// A delivery counts for the largest of its payload, its template and its body, though it keeps only the body.
+// That also bounds the time spent on rendering before another tenant's rows are read.
+bool render(const Template& body_template, const Event& event, Delivery& delivery,
+            const std::function<bool(std::int64_t)>& fits) {
+  delivery.bytes = std::max(event.payload.size(), std::ssize(body_template.source()));
+  delivery.template_failure = body_template.is_valid() ? Detail::kNone : Detail::kInvalidTemplate;
+  delivery.envelope = body_template.render(*event.envelope(), [&](std::int64_t size) {
+    if (size > settings.max_payload_size) {
+      delivery.template_failure = Detail::kBodyTooLarge;
+      return false;
+    }
+    delivery.bytes = std::max(delivery.bytes, size);
+    return fits(delivery.bytes);
+  });
+  return delivery.envelope || (delivery.template_failure != Detail::kNone && fits(delivery.bytes));
+}
+
 }  // namespace
 
 Queue::Queue(Transaction& transaction) : table_(transaction.table(kQueue)), events_(transaction) {}
@@ -88,7 +106,7 @@ Write Queue::settle(const Attempt& attempt) {
   const Delivery next = apply_decision(delivery, attempt.decision);
   const bool dead = attempt.makes_dead_letter();
   const auto if_sent = [&](Column column, Value value) {
-    return std::pair(column, attempt.sent ? value : row->value(column));
+    return std::pair(column, attempt.sent || dead ? value : row->value(column));
   };
   return table_.update(
       *row,
@@ -129,17 +147,21 @@ std::optional<Delivery> Queue::first_of_key(const std::string& subscription, std
   return row ? read_delivery(*row) : std::nullopt;
 }
 
-bool Queue::load(const std::string& subscription, Delivery& delivery,
+bool Queue::load(const Subscription& subscription, Delivery& delivery,
                  const std::function<bool(std::int64_t)>& fits) {
   const auto event = events_.find(delivery.event_at);
   if (!event || !event->payload) return true;  // erased
-  if (!fits(event->payload.size())) return false;
-  auto& envelope = envelopes_[event->at];
-  if (!envelope) envelope = event->envelope();
-  delivery.id = event->delivery_id(subscription);
-  delivery.envelope = envelope;
+  if (const Template& body_template = subscription.target.body_template) {
+    if (!render(body_template, *event, delivery, fits)) return false;
+  } else {
+    if (!fits(event->payload.size())) return false;
+    auto& envelope = envelopes_[event->at];
+    if (!envelope) envelope = event->envelope();
+    delivery.envelope = envelope;
+    delivery.bytes = event->payload.size();
+  }
+  delivery.id = event->delivery_id(subscription.id);
   delivery.published_at = event->due();
-  delivery.bytes = event->payload.size();
   return true;
 }
 

@@ -45,6 +45,8 @@ SubscriptionSettings read_settings(Row& row) {
   settings.interest.event_types = row.get<Texts>("event_types");
   settings.interest.gets_from = row.get<Micros>("gets_from");
   settings.interest.filter = row.get<std::string>("filter");
+  settings.interest.channels = row.get<Texts>("channels");
+  std::ranges::sort(settings.interest.channels);
   settings.inactive_since = row.get("inactive_since", kNever);
   settings.timeout = row.get<Micros>("timeout");
   settings.rules.max_attempts = row.get<int>("max_attempts");
@@ -81,6 +83,10 @@ Target read_target(Row& row) {
   target.sealed_headers = row.get<std::string>("headers");
   target.scheme = parse_scheme(row.get<std::string_view>("scheme"));
   target.envelope = row.get<bool>("envelope");
+  if (const auto json = row.get<std::string_view>("template"); !json.empty()) {
+    target.body_template = Template(to_utf8(json));
+  }
+  target.content_type = row.get<std::string>("content_type");
   target.reset_at = row.get<Micros>("reset_at");
   const auto ids = row.get<Texts>("key_ids");
   const auto secrets = row.get<Texts>("key_secrets");
