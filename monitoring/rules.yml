@@ -47,7 +47,16 @@ groups:
         expr: name:webhooks_alert_firing:primary{name="destination_violation"}
         labels: {severity: critical}
         annotations:
-          summary: A subscription led to a forbidden destination and was disabled. See webhooks.subscriptions.
+          summary: A subscription led to a forbidden destination, which was not contacted. See webhooks.attempts.
+
+      # This follows the rise, as an endpoint that its owner has given up stays disabled for good.
+      - alert: WebhooksSubscriptionsDisabled
+        expr: >-
+          (webhooks_subscriptions{state="disabled"} > min_over_time(webhooks_subscriptions{state="disabled"}[1d]))
+          unless ignoring (state) webhooks_standby == 1
+        labels: {severity: warning}
+        annotations:
+          summary: Subscriptions were disabled in the last day. See the runbook "One failing destination".
 
       - alert: WebhooksNotReady
         expr: webhooks_ready == 0 unless ignoring (name) webhooks_standby == 1

@@ -62,7 +62,27 @@ tests:
         exp_alerts:
           - exp_labels: {host: primary, name: destination_violation, severity: critical}
             exp_annotations:
-              summary: A subscription led to a forbidden destination and was disabled. See webhooks.subscriptions.
+              summary: A subscription led to a forbidden destination, which was not contacted. See webhooks.attempts.
+
+  - name: a disabled subscription is reported until it is resumed, or for a day
+    interval: 1m
+    input_series:
+      - {series: 'webhooks_standby{host="primary"}', values: 0x1500}
+      - {series: 'webhooks_standby{host="standby"}', values: 1x1500}
+      - {series: 'webhooks_subscriptions{host="primary", state="disabled"}', values: 0x4 1x9 0x4 2x1480}
+      - {series: 'webhooks_subscriptions{host="primary", state="paused"}', values: 0+1x1500}
+      - {series: 'webhooks_subscriptions{host="standby", state="disabled"}', values: 0x4 1x1495}
+    alert_rule_test:
+      - {alertname: WebhooksSubscriptionsDisabled, eval_time: 4m}
+      - alertname: WebhooksSubscriptionsDisabled
+        eval_time: 5m
+        exp_alerts: &disabled
+          - exp_labels: {host: primary, state: disabled, severity: warning}
+            exp_annotations:
+              summary: Subscriptions were disabled in the last day. See the runbook "One failing destination".
+      - {alertname: WebhooksSubscriptionsDisabled, eval_time: 16m}
+      - {alertname: WebhooksSubscriptionsDisabled, eval_time: 23h, exp_alerts: *disabled}
+      - {alertname: WebhooksSubscriptionsDisabled, eval_time: 1490m}
 
   - name: readiness must fail for five minutes
     interval: 1m

@@ -26,6 +26,7 @@ JOIN webhooks._event e ON e.at = d.event_at
 LEFT JOIN webhooks._subscription_name n ON n.key = d.subscription_key
 CROSS JOIN LATERAL (SELECT webhooks._delivery_id(e.created_at, e.tenant, e.id, n.id)) delivery (id)
 WHERE d.state IS NOT NULL AND webhooks._sees(e.tenant)
+      AND webhooks._same_time(d.event_at, e.at)
       AND webhooks._implies(n.id, d.subscription_key = webhooks._subscription_key(n.id))
       AND webhooks._implies(delivery.id, e.at = ANY (webhooks._events_of(ARRAY[delivery.id])));
 COMMENT ON VIEW webhooks.deliveries IS 'One row for each event and subscription, with its state and what it waits on.';
@@ -39,6 +40,7 @@ JOIN webhooks._event e ON e.at = q.event_at
 LEFT JOIN webhooks._subscription_name n ON n.key = q.subscription_key
 CROSS JOIN LATERAL (SELECT webhooks._delivery_id(e.created_at, e.tenant, e.id, n.id)) delivery (id)
 WHERE q.lane = 'd' AND webhooks._sees(e.tenant)
+      AND webhooks._same_time(q.event_at, e.at)
       AND webhooks._implies(n.id, q.subscription_key = webhooks._subscription_key(n.id))
       AND webhooks._implies(delivery.id, e.at = ANY (webhooks._events_of(ARRAY[delivery.id])));
 COMMENT ON VIEW webhooks.dead_letters IS 'Dead deliveries that have been neither replayed nor discarded.';
@@ -57,6 +59,7 @@ LEFT JOIN webhooks._subscription_name n ON n.key = h.subscription_key
 LEFT JOIN webhooks._attempt_context c ON c.key = h.context_key
 CROSS JOIN LATERAL (SELECT webhooks._delivery_id(e.created_at, e.tenant, e.id, n.id)) delivery (id)
 WHERE h.duration_us IS NOT NULL AND webhooks._sees(e.tenant)
+      AND webhooks._same_time(h.event_at, e.at)
       AND webhooks._implies(n.id, h.subscription_key = webhooks._subscription_key(n.id))
       AND webhooks._implies(delivery.id, e.at = ANY (webhooks._events_of(ARRAY[delivery.id])));
 COMMENT ON VIEW webhooks.attempts IS 'Every try at a delivery. A failed breaker probe has no number.';

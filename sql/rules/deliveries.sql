@@ -34,3 +34,10 @@ CREATE FUNCTION webhooks._implied_condition(internal) RETURNS internal
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_implied_condition';
 CREATE FUNCTION webhooks._implies(source text, condition boolean) RETURNS boolean
     LANGUAGE sql STABLE SUPPORT webhooks._implied_condition RETURN true;
+
+-- Always true. In a view's WHERE it tells the planner that the two times are equal in every row, so that a query's bounds
+-- on `shown` also limit the scan of `joined`.
+CREATE FUNCTION webhooks._shared_bounds(internal) RETURNS internal
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_shared_bounds';
+CREATE FUNCTION webhooks._same_time(shown timestamptz, joined timestamptz) RETURNS boolean
+    LANGUAGE sql STABLE SUPPORT webhooks._shared_bounds RETURN true;

@@ -69,8 +69,15 @@ SELECT throws_ok($$SELECT erase(subject => 'ann')$$, '21000', '2 tenants have ev
 SELECT throws_ok($$SET LOCAL ROLE regress_tenant_b; SELECT erase('a', 'ann')$$, '42501', NULL, 'not another tenant''s');
 SELECT is(shown(format('SELECT erase(%s)', arguments)), expected, 'erase ' || arguments) FROM (VALUES
     ($$subject => 'bob'$$, '(2)'), ($$event_id => 'new'$$, '(1)'), ($$subject => 'nobody'$$, '(0)'),
-    ($$'a', 'bob', 'dead'$$, '(0)'), ($$'a'$$, '(7)')
+    ($$'a', 'bob', 'dead'$$, '(0)'), ($$'a'$$, '(7)'), ($$'a', event_type => 'x.*'$$, '(7)'),
+    ($$'a', event_type => 'other'$$, '(0)'), ($$until => '2000-01-01'$$, '(0)'),
+    ($$'a', since => created('dead'), until => created('dead') + '1 microsecond'$$, '(1)')
 ) cases (arguments, expected);
+
+SELECT is(shown('SELECT DISTINCT tenant FROM events WHERE payload IS NULL ORDER BY 1', statement), expected, statement)
+FROM (VALUES ($$SELECT erase(event_type => 'x.y')$$, '(a) (b)'),
+             ($$SET LOCAL ROLE regress_tenant_b; SELECT erase(since => '-infinity'); RESET ROLE$$, '(b)')
+) cases (statement, expected);
 
 DELETE FROM _change;
 SELECT is(erase('a', 'ann', reason => 'request 1'), 4::bigint, 'erase counts events');

@@ -1,5 +1,5 @@
 BEGIN;
-SELECT plan(21);
+SELECT plan(24);
 
 SELECT throws_ok(format($$SELECT webhooks.subscribe('https://a.example.test/', resolve => false, %s => NULL)$$, name),
                  '22004', name || ' must not be null', 'subscribe: ' || name)
@@ -10,7 +10,7 @@ SELECT throws_ok(format($$SELECT webhooks.%s(%s => 'a', %s => NULL)$$, function,
                  '22004', name || ' must not be null', function || ': ' || name)
 FROM (SELECT * FROM unnest('{replay,discard}'::text[]) f,
                     unnest('{delivery_id,subscription_id,event_id,tenant,event_type,since,until,dry_run}'::text[]) n
-      UNION ALL SELECT 'erase', unnest('{tenant,subject,event_id}'::text[])) v (function, name)
+      UNION ALL SELECT 'erase', unnest('{tenant,subject,event_id,event_type,since,until}'::text[])) v (function, name)
 WHERE function <> 'replay' OR name NOT IN ('since', 'until');
 
 SELECT webhooks.subscribe('https://a.example.test/', id => 'plain', resolve => false) \gset

@@ -49,7 +49,47 @@ Node* implied(PlannerInfo* root, const FuncExpr* call) {
   return makeBoolConst(true, false);
 }
 
+// Adds to `bounds` each ANDed comparison of `from` with a fixed value, as a comparison of `to`.
+List* copy_bounds(PlannerInfo* root, Node* condition, Node* from, Node* to, List* bounds) {
+  if (is_andclause(condition)) {
+    const List* parts = castNode(BoolExpr, condition)->args;
+    for (int i = 0; i < list_length(parts); ++i)
+      bounds = copy_bounds(root, static_cast<Node*>(list_nth(parts, i)), from, to, bounds);
+  }
+  if (!is_opclause(condition) || list_length(castNode(OpExpr, condition)->args) != 2) return bounds;
+  const List* operands = castNode(OpExpr, condition)->args;
+  for (const int side : {0, 1}) {
+    if (!equal(list_nth(operands, side), from)) continue;
+    Node* value = eval_const_expressions(root, static_cast<Node*>(list_nth(operands, 1 - side)));
+    const RegProcedure estimator = get_oprrest(castNode(OpExpr, condition)->opno);
+    const bool is_bound = estimator == F_SCALARLTSEL || estimator == F_SCALARLESEL ||
+                          estimator == F_SCALARGTSEL || estimator == F_SCALARGESEL;
+    // The copy is tested on other tenants' events too, so it must be unable to tell of them.
+    if (!is_bound || !get_func_leakproof(get_opcode(castNode(OpExpr, condition)->opno)) ||
+        !is_pseudo_constant_clause(value) || contain_subplans(value)) {
+      continue;
+    }
+    auto* bound = static_cast<OpExpr*>(copyObjectImpl(condition));
+    lfirst(list_nth_cell(bound->args, side)) = copyObjectImpl(to);
+    bounds = lappend(bounds, eval_const_expressions(root, reinterpret_cast<Node*>(bound)));
+  }
+  return bounds;
+}
+
 }  // namespace
+
+// The planner carries an equality across a join, but not a bound. Without this, a page of old deliveries
+// would read every newer event first.
+WEBHOOKS_FUNCTION(shared_bounds) {
+  const auto* request = reinterpret_cast<const SupportRequestSimplify*>(PG_GETARG_POINTER(0));
+  if (!IsA(request, SupportRequestSimplify) || request->root == nullptr) PG_RETURN_POINTER(nullptr);
+  const List* columns = request->fcall->args;
+  PG_RETURN_POINTER(call([&] {
+    return make_ands_explicit(copy_bounds(request->root, request->root->parse->jointree->quals,
+                                          static_cast<Node*>(linitial(columns)),
+                                          static_cast<Node*>(lsecond(columns)), NIL));
+  }));
+}
 
 WEBHOOKS_FUNCTION(implied_condition) {
   const auto* request = reinterpret_cast<const SupportRequestSimplify*>(PG_GETARG_POINTER(0));
