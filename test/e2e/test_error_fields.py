@@ -21,7 +21,7 @@ WRONG = [
     ("SELECT webhooks.rotate('s', {} => {})", None, [("overlap", "'8 days'"), ("secret", "'x'"), ("key_id", "'k'")]),
     ("SELECT webhooks.set_headers('s', {} => {})", None, [("headers", "'[]'"), ("headers", """'{"Host": "a"}'""")]),
     ("SELECT webhooks.send_test('s', {} => {})", None, [("type", "'a b'"), ("type", "'webhooks.x'"),
-                                                        ("payload", "NULL::json")]),
+                                                        ("payload", "NULL::json"), ("payload", "'{a'")]),
     ("SELECT webhooks.resume('s', {} => {})", None, [("reason", "repeat('x', 5000)"), ("replay", "NULL")]),
     ("SELECT webhooks.mark_verified({} => {})", None, [("subscription_id", "'x'")]),
     ("SELECT webhooks.replay(until => now(), {} => {})", None, [
@@ -66,6 +66,12 @@ def test_what_a_role_may_not_give_is_named(db):
     for name, value in [("tenant", "'other'"), ("created_at", "now()")]:
         error = session.error(f"INSERT INTO webhooks.outbox (type, payload, {name}) VALUES ('a', '1', {value})")
         assert fields(error) == ("webhooks", "outbox", name)
+
+
+def test_a_payload_that_cannot_become_utf8_is_named(cluster):
+    db = cluster.create_database(options="TEMPLATE template0 ENCODING 'SQL_ASCII' LOCALE 'C'")
+    error = db.error("INSERT INTO webhooks.outbox (type, payload) VALUES ('a', ('\"' || chr(233) || '\"')::json)")
+    assert fields(error) == ("webhooks", "outbox", "payload")
 
 
 def test_an_error_that_is_about_no_value_names_none(db):

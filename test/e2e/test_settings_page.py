@@ -1,20 +1,19 @@
 """The code of docs/settings-page.md, as it is printed, with node-postgres."""
 
 import json
-import re
 import subprocess
 from urllib.parse import quote
 
 import pytest
 
 from harness import TOP
+from pages import blocks
 
-PAGE = (TOP / "docs/settings-page.md").read_text()
 USER = 'const user = { tenant: "acme", email: "ada@acme.test" };\n'
 
 
 def code(language):
-    return "".join(re.findall(rf"^```{language}\n(.*?)^```", PAGE, re.S | re.M))
+    return "".join(blocks("docs/settings-page.md", language))
 
 
 @pytest.fixture

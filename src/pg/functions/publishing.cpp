@@ -166,14 +166,20 @@ void admit(std::span<const NullableDatum> columns) {
 // The payload may be of any type, so it becomes text before the owner's rights are taken. Merely handling a
 // value of the caller's own type can run the caller's code, such as a domain's CHECK.
 Datum with_test_event(FunctionCallInfo fcinfo, std::string (*act)(Value, Value, Value)) {
-  const auto text = [&](int index) { return Value{TEXTOID, PG_GETARG_DATUM(index), PG_ARGISNULL(index)}; };
-  const Value payload = PG_ARGISNULL(2) ? text(2) : to_value(call([&] {
+  const auto given = [&](int index) { return Value{TEXTOID, PG_GETARG_DATUM(index), PG_ARGISNULL(index)}; };
+  const Value payload = PG_ARGISNULL(2) ? given(2) : to_value(call([&] {
     Oid output = InvalidOid;
     bool varlena = false;
     getTypeOutputInfo(get_fn_expr_argtype(fcinfo->flinfo, 2), &output, &varlena);
     return static_cast<const char*>(OidOutputFunctionCall(output, PG_GETARG_DATUM(2)));
   }));
-  return to_value(std::string_view(act(text(0), text(1), payload))).datum;
+  // SQL's own cast would refuse text that is not JSON without naming the argument.
+  if (!PG_ARGISNULL(2)) {
+    checking({"payload"}, [&] {
+      call([&] { DirectFunctionCall1(json_in, CStringGetDatum(TextDatumGetCString(payload.datum))); });
+    });
+  }
+  return to_value(std::string_view(act(given(0), given(1), payload))).datum;
 }
 
 }  // namespace

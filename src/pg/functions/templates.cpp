@@ -29,10 +29,11 @@ WEBHOOKS_FUNCTION(body) {
     body_template.check();
     envelope = body_template.render(*envelope, [](std::int64_t size) {
       if (size <= settings.max_payload_size) return true;
-      throw Error(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-                  "the template makes a body that is too large: " + std::to_string(size) +
-                      " bytes, and the limit is " + std::to_string(settings.max_payload_size),
-                  "Use less of the payload in the template, or raise webhooks.max_payload_size.");
+      throw ValueError({"payload"},
+                       Error(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                             "the template makes a body that is too large: " + std::to_string(size) +
+                                 " bytes, and the limit is " + std::to_string(settings.max_payload_size),
+                             "Use less of the payload in the template, or raise webhooks.max_payload_size."));
     });
   }
   const std::string body(envelope->body(PG_GETARG_BOOL(1)));

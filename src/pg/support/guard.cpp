@@ -55,6 +55,15 @@ struct Caught {
     err_generic_string(PG_DIAG_TABLE_NAME, table.data());
     return err_generic_string(PG_DIAG_SCHEMA_NAME, "webhooks");
   }
+
+  // For the server's own complaint about a value, such as its encoding. ReThrowError copies the texts.
+  void name_fields(ErrorData& error) {
+    if (column[0] == '\0') return;
+    error.column_name = column.data();
+    if (table[0] == '\0') return;
+    error.table_name = table.data();
+    error.schema_name = const_cast<char*>("webhooks");
+  }
 };
 
 }  // namespace
@@ -92,8 +101,7 @@ void detail::guard(Thunk thunk, void* closure) {
   if (caught.original != nullptr) {
     caught.original->hide_stmt = true;
     caught.original->hide_ctx = true;
-    // ReThrowError copies these. The server's own complaint about a value is one about its encoding.
-    if (caught.column[0] != '\0') caught.original->column_name = caught.column.data();
+    caught.name_fields(*caught.original);
     ReThrowError(caught.original);
   }
   ereport(ERROR, errcode(caught.sqlstate), errmsg_internal("%s", caught.message.data()),
