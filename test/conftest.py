@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from harness import Authority, Cluster, Receiver, Verifiers, free_port, wait_until
+from harness.neighbours import FakeClock
 
 pytest.register_assert_rewrite("harness.specimen")
 
@@ -78,6 +79,14 @@ def make_cluster(cleanup, logged_clusters):
 @pytest.fixture
 def private_cluster(make_cluster):
     return make_cluster()
+
+
+@pytest.fixture
+def clock():
+    """For a cluster that is made with its `environment`."""
+    if not FakeClock.library():
+        pytest.skip("libfaketime is missing, or a sanitizer is loaded")
+    return FakeClock()
 
 
 @pytest.fixture

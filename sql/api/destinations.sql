@@ -13,8 +13,8 @@ CREATE FUNCTION webhooks._profiles_changed() RETURNS trigger
 CREATE TRIGGER profiles_changed AFTER INSERT OR UPDATE ON webhooks.egress_profiles
     EXECUTE FUNCTION webhooks._profiles_changed();
 
-CREATE FUNCTION webhooks._opens_to(profile webhooks.egress_profiles, tenant text) RETURNS boolean LANGUAGE sql IMMUTABLE
-    RETURN profile.tenants && ARRAY[tenant COLLATE "default", '*'];
+CREATE FUNCTION webhooks._opens_to(granted text[], tenant text) RETURNS boolean LANGUAGE sql IMMUTABLE
+    RETURN granted && ARRAY[tenant COLLATE "default", '*'];
 
 -- Raises unless the tenant may use the profile; without a tenant, unless one that the caller sees may.
 CREATE FUNCTION webhooks._require_profile(profile text, tenant text) RETURNS void
@@ -23,7 +23,7 @@ BEGIN
     IF profile IS NOT NULL AND NOT EXISTS (
         SELECT FROM webhooks.egress_profiles p
         WHERE p.name = profile AND CASE
-            WHEN tenant IS NOT NULL THEN webhooks._opens_to(p, tenant)
+            WHEN tenant IS NOT NULL THEN webhooks._opens_to(p.tenants, tenant)
             ELSE webhooks._sees(NULL) OR EXISTS (SELECT FROM unnest(p.tenants) t WHERE t = '*' OR webhooks._sees(t))
         END)
     THEN

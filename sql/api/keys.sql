@@ -32,7 +32,7 @@ CREATE FUNCTION webhooks._first_master_key_id() RETURNS text
 CREATE OR REPLACE VIEW webhooks.keys WITH (security_barrier) AS
 SELECT k.subscription_id, s.tenant, k.key_id, s.scheme,
        CASE WHEN k.expires_at IS NULL THEN 'current'
-            WHEN k.expires_at > statement_timestamp() THEN 'retiring'
+            WHEN k.expires_at > webhooks._now() THEN 'retiring'
             ELSE 'expired' END AS state,
        k.public_key, webhooks._master_key_id(k.secret) AS master_key_id, k.created_at, k.expires_at
 FROM webhooks._key k
@@ -49,7 +49,6 @@ DECLARE
     s webhooks._subscription := webhooks._lock_subscription(subscription_id);
     new_id text := coalesce(webhooks._clean_name('key_id', key_id), webhooks._new_id('key_'));
     at timestamptz := webhooks._stamp();
-    wall timestamptz := clock_timestamp();  -- keys expire by this, and `at` is ahead of it after a step back
     made record;
     older record;
 BEGIN
@@ -60,7 +59,7 @@ BEGIN
                                'Choose another key_id, or omit it.', 'key_id');
     END IF;
 
-    DELETE FROM webhooks._key k WHERE k.subscription_id = s.id AND (overlap = '0' OR k.expires_at <= wall);
+    DELETE FROM webhooks._key k WHERE k.subscription_id = s.id AND (overlap = '0' OR k.expires_at <= at);
     SELECT count(*) AS keys, count(webhooks._holds_secret(k.secret, s.id, k.key_id, '')) AS readable INTO older
     FROM webhooks._key k WHERE k.subscription_id = s.id;
     IF older.readable < older.keys THEN
@@ -72,7 +71,7 @@ BEGIN
     END IF;
 
     -- In seconds, since a day may have 23 or 25 hours.
-    UPDATE webhooks._key k SET expires_at = least(k.expires_at, wall + extract(epoch FROM overlap) * interval '1 s')
+    UPDATE webhooks._key k SET expires_at = least(k.expires_at, at + extract(epoch FROM overlap) * interval '1 s')
     WHERE k.subscription_id = s.id;
     INSERT INTO webhooks._key (subscription_id, key_id, secret, public_key, created_at)
     VALUES (s.id, new_id, made.sealed, made.public_key, at);

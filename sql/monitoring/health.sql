@@ -71,14 +71,19 @@ COMMENT ON VIEW webhooks.queue_health IS
     'One row on the caller''s tenants: what waits, how much of it is held, and the age of the oldest late work.';
 
 -- Counted inside the view, a large queue would make the planner spend longer on compiling than on counting.
-CREATE FUNCTION webhooks._subscription_backlog(subscription text)
-    RETURNS TABLE (pending bigint, held bigint, dead bigint, late_since timestamptz)
+-- The view passes in what it has read from _gate, as reading that again would cost more than all the rest.
+CREATE FUNCTION webhooks._subscription_backlog(subscription text, barred text, stopped text, slowed text)
+    RETURNS TABLE (pending bigint, held bigint, dead bigint, oldest_due timestamptz)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
-    SET enable_hashjoin = off SET enable_mergejoin = off SET plan_cache_mode = force_generic_plan ROWS 1 AS $$
+    SET enable_seqscan = off SET plan_cache_mode = force_generic_plan ROWS 1 AS $$
 BEGIN
     RETURN QUERY
-    SELECT sum(c.pending)::bigint, sum(c.held)::bigint, sum(c.dead)::bigint, min(c.late_since)
-    FROM webhooks._subscription s, webhooks._counted(CASE WHEN s.ordered THEN ARRAY[s.id] END, ARRAY[s.id]) c
+    SELECT sum(q.deliveries) FILTER (WHERE q.lane <> 'd')::bigint,
+           sum(q.deliveries) FILTER (WHERE q.lane <> 'd' AND hold IS NOT NULL)::bigint,
+           sum(q.deliveries) FILTER (WHERE q.lane = 'd')::bigint,
+           min(q.oldest_due) FILTER (WHERE q.lane <> 'd' AND hold IS NULL)
+    FROM webhooks._subscription s, webhooks._queue_summary(CASE WHEN s.ordered THEN ARRAY[s.id] END, ARRAY[s.id]) q,
+         LATERAL (SELECT webhooks._hold(q.lane, q.deferred, q.limited, q.follows, barred, stopped, slowed)) rule (hold)
     WHERE s.id = subscription AND webhooks._sees(s.tenant);
 END
 $$;
@@ -87,7 +92,8 @@ CREATE OR REPLACE VIEW webhooks.subscription_health WITH (security_barrier) AS
 SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
        coalesce(g.barred, g.stopped, g.slowed, g.fault) AS waiting_on,
        coalesce(owed.pending, 0) AS pending, coalesce(owed.held, 0) AS held, coalesce(owed.dead, 0) AS dead,
-       webhooks._age(owed.late_since) AS oldest_age,
+       webhooks._age(CASE WHEN owed.oldest_due IS NOT NULL THEN greatest(owed.oldest_due, g.released_at) END)
+           AS oldest_age,
        g.failing_since, g.breaker_opened_at,
        CASE WHEN g.held_until > webhooks._now() THEN g.held_until END AS held_until,
        latest.at AS last_attempt_at, latest.status::integer AS last_status, latest.error AS last_error,
@@ -95,7 +101,7 @@ SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
 FROM webhooks._gate g
 LEFT JOIN LATERAL (
     -- Most subscriptions are owed nothing, and a look at the index costs far less than the call.
-    SELECT * FROM webhooks._subscription_backlog(g.id)
+    SELECT * FROM webhooks._subscription_backlog(g.id, g.barred, g.stopped, g.slowed)
     WHERE EXISTS (SELECT FROM webhooks._queue q WHERE q.subscription_key = webhooks._subscription_key(g.id))
     OFFSET 0) owed ON true
 LEFT JOIN LATERAL (

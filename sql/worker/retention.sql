@@ -152,7 +152,7 @@ BEGIN
             ('_subscription_name',
              'NOT EXISTS (SELECT FROM webhooks._delivery d WHERE d.subscription_key = t.key OFFSET 0)',
              'unsubscribed_at', least(webhooks._cutoff('delivery_retention'), now() - interval '2 minutes')),
-            ('_key', 'true', 'expires_at', now())) k (name, part, age, cutoff)
+            ('_key', 'true', 'expires_at', webhooks._now())) k (name, part, age, cutoff)
     LOOP
         EXECUTE format('DELETE FROM webhooks.%I WHERE ctid = ANY (ARRAY(SELECT ctid FROM webhooks.%1$I t
                         WHERE %s AND %I < $1 AND %3$I >= $2 LIMIT 1000 FOR UPDATE SKIP LOCKED))',

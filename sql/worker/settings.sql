@@ -21,7 +21,7 @@ SELECT s.id, s.tenant, s.created_at, s.gets_from, s.state = 'active' AND s.barre
        s.resumed_at, s.failing_since, s.breaker_opened_at, s.held_until, s.held_for, s.url,
        -- No profile has this name, so the sender refuses what a withdrawn grant no longer allows.
        CASE WHEN s.egress_profile IS NULL
-                 OR (SELECT webhooks._opens_to(p, s.tenant) FROM webhooks.egress_profiles p
+                 OR (SELECT webhooks._opens_to(p.tenants, s.tenant) FROM webhooks.egress_profiles p
                      WHERE p.name = s.egress_profile)
             THEN s.egress_profile ELSE s.egress_profile || ' (not granted)' END AS profile,
        array_to_string(s.allowed_networks, ',') AS allowed_networks, s.header_prefix, s.headers, s.scheme,

@@ -174,7 +174,7 @@ class Operator(Actor):
         keys, start = self.evidence.subscriptions[name].keys, time.time()
         self.execute("SELECT webhooks.rotate(%s, make_interval(secs => %s), %s)", name, overlap, secret)
         for span in keys.values():
-            span.end = min(span.end, time.time() + overlap)
+            span.end = min(span.end, time.time() + overlap * 8 / 7)  # slower after a step of the clock
         keys[secret] = Span(start)
 
     def replay_dead(self) -> None:

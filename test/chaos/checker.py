@@ -12,7 +12,8 @@ from typing import Iterable, NamedTuple
 from .evidence import Batch, Evidence, Subscription
 from .sink import Receipt
 
-KINDS = ("lost", "phantom", "wrongly signed", "out of order", "unstable id", "unexplained repeat", "server restart")
+KINDS = ("lost", "phantom", "wrongly signed", "out of order", "unstable id", "unexplained repeat", "server restart",
+         "replica differs")
 # How long a result may take from the receiver to the WAL file, on a busy machine.
 RECORDING_SECONDS = 3
 
@@ -31,12 +32,12 @@ def key_bytes(secret: str) -> bytes:
     return base64.b64decode(secret.removeprefix("whsec_"))
 
 
-def is_well_signed(receipt: Receipt, subscription: Subscription) -> bool:
+def is_well_signed(receipt: Receipt, signed_at: int, subscription: Subscription) -> bool:
     """Each signature is by a key that was in force during that second."""
     signed = f"{receipt.delivery_id}.{receipt.timestamp}.{receipt.body}".encode()
     valid = {"v1," + base64.b64encode(hmac.digest(key_bytes(secret), signed, "sha256")).decode()
-             for secret, span in subscription.keys.items() if span.start - 1 < receipt.timestamp <= span.end}
-    return set(receipt.signatures.split(" ")) <= valid and 0 <= receipt.time - receipt.timestamp < 60
+             for secret, span in subscription.keys.items() if span.start - 1 < signed_at <= span.end}
+    return set(receipt.signatures.split(" ")) <= valid and 0 <= receipt.time - signed_at < 60
 
 
 class Checker:
@@ -44,6 +45,7 @@ class Checker:
         self.evidence = evidence
         self.findings: dict[str, list[str]] = {kind: [] for kind in KINDS}
         self.findings["server restart"] = evidence.restarts
+        self.findings["replica differs"] = evidence.unreplicated
         self.requests = self.repeats = self.owed = 0
         self._deliveries: dict[str, dict[str, Delivery]] = collections.defaultdict(dict)
         self._disruptions = [fault.span for fault in evidence.faults if fault.may_repeat]
@@ -62,9 +64,10 @@ class Checker:
         def find(kind: str, why: str = "") -> None:
             self.findings[kind].append(f"{event['id']} to {receipt.subscription} at {receipt.time} {why}")
 
-        if why := self._why_phantom(event, receipt.timestamp, subscription):
+        signed_at = self._signed_at(receipt)
+        if why := self._why_phantom(event, signed_at, subscription):
             find("phantom", why)
-        if not is_well_signed(receipt, subscription):
+        if not is_well_signed(receipt, signed_at, subscription):
             find("wrongly signed")
         if earlier and earlier.id != receipt.delivery_id:
             find("unstable id")
@@ -78,6 +81,15 @@ class Checker:
         seen[event["id"]] = Delivery(
             earlier.id, earlier.first_seen, min(earlier.concluded, math.inf if receipt.status == 503 else receipt.time),
             earlier.accepted or accepted, receipt.time, receipt.attempt_id if accepted else "")
+
+    def _signed_at(self, receipt: Receipt) -> int:
+        """The real time of a signature, which carries the time of the server's clock."""
+        if 0 <= receipt.time - receipt.timestamp < 60:
+            return receipt.timestamp
+        for span, offset in self.evidence.clock_steps:
+            if span.start - 1 < receipt.timestamp - offset <= span.end and receipt.time < span.end + 60:
+                return receipt.timestamp - offset
+        return receipt.timestamp
 
     def _why_phantom(self, event: dict, signed_at: int, subscription: Subscription) -> str:
         name, _, n = event["id"].rpartition("-")

@@ -48,6 +48,11 @@ class Fault(NamedTuple):
     may_repeat: bool  # it can lose an answer or its record
 
 
+class ClockStep(NamedTuple):
+    span: Span
+    offset: int  # of the server's clock from the real time, in seconds
+
+
 @dataclass
 class Evidence:
     batches: dict[str, Batch] = field(default_factory=dict)
@@ -56,6 +61,8 @@ class Evidence:
     erased: dict[str, float] = field(default_factory=dict)  # batch: when the call had returned
     replayed: set[str] = field(default_factory=set)  # events that an operator asked for again
     faults: list[Fault] = field(default_factory=list)
+    clock_steps: list[ClockStep] = field(default_factory=list)
+    unreplicated: list[str] = field(default_factory=list)  # tables that differ on the logical subscriber in the end
     restarts: list[str] = field(default_factory=list)  # of the server, where the fault gave no cause
     dead: set[tuple[str, str]] = field(default_factory=set)  # subscription and event of each dead letter
     recorded: set[str] = field(default_factory=set)  # attempts that the history shows as accepted

@@ -12,10 +12,11 @@ from typing import Callable, Iterator, NamedTuple, Optional
 
 from harness import Cluster, scratch_dir, wait_until
 from harness.dns import Answer
+from harness.neighbours import FakeClock, has_repack, repack
 from harness.processes import set_limit
 
 from .actors import INTERRUPTED, TENANTS, Actor, Stage, host
-from .evidence import Fault, Span
+from .evidence import ClockStep, Fault, Span
 
 CRASH = "terminating any other active server processes"
 LOCKS = [*(f"LOCK webhooks.{table}" for table in ("outbox", "_event", "_queue", "_history", "_subscription", "_stat")),
@@ -46,7 +47,7 @@ class Kind(NamedTuple):
 
 
 class Faults(Actor):
-    def __init__(self, stage: Stage, disk: Optional[Path]) -> None:
+    def __init__(self, stage: Stage, disk: Optional[Path], clock: Optional[FakeClock]) -> None:
         super().__init__(stage, "faults")
         self.db, self.cluster, self.sink, self.disk = stage.db, stage.db.cluster, stage.sink, disk
         self.kinds = [
@@ -61,6 +62,9 @@ class Faults(Actor):
             Kind("sender out of descriptors", lambda: self.starve(self.any_sender())),
             Kind("worker out of descriptors", lambda: self.starve(self.db.worker_pid()), may_restart=True),
             *([Kind("full disk", self.fill_disk, may_restart=True)] if disk else []),
+            *([Kind("pg_repack", self.repack, may_repeat=False)] if has_repack() else []),
+            *([Kind("clock set back", lambda: self.step_clock(clock, -300), may_repeat=False),
+               Kind("clock set forward", lambda: self.step_clock(clock, 300), may_repeat=False)] if clock else []),
         ]
 
     def run(self, count: int, gap: float) -> None:
@@ -122,6 +126,21 @@ class Faults(Actor):
         with self.session, contextlib.suppress(INTERRUPTED), self.session.transaction():
             self.session.execute(self.random.choice(LOCKS))
             self.last(2)
+
+    def repack(self) -> None:
+        """The whole database would take ever longer as history grows, so the large tables take turns."""
+        large = self.random.choice(["_event", "_history"])
+        repack(self.db, "--no-analyze", *(f"--table=webhooks.{table}" for table in ("outbox", "_queue", large)))
+
+    def step_clock(self, clock: FakeClock, offset: int) -> None:
+        step = ClockStep(Span(time.time()), offset)
+        self.evidence.clock_steps.append(step)
+        clock.set(offset)
+        sent = self.sink.ask()
+        wait_until(lambda: self.is_sending(sent), 60, "sending to go on after a step of the clock")
+        self.last()
+        clock.set(0)
+        step.span.end = time.time()
 
     def starve(self, pid: int) -> None:
         """A process that ends meanwhile has a successor with the usual limit."""

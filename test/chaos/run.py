@@ -1,9 +1,11 @@
 """One run, from a new cluster to the checker's findings."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 from typing import Sequence
 
 from harness import Cluster, scratch_dir, wait_until
+from harness.neighbours import FakeClock, Replica, has_repack
 
 from .actors import PUBLISHERS, Operator, Publisher, Stage
 from .checker import Checker
@@ -12,23 +14,33 @@ from .plants import PLANTS
 from .sink import Sink
 
 SECONDS_PER_FAULT = 1.4
+# FOR ALL TABLES would include pg_repack's own tables, which no subscriber has.
+BESIDE_REPACK = "TABLES IN SCHEMA public, webhooks"
 
 
 def run(seed: int, events: int, faults: int, plants: Sequence[str] = ()) -> Checker:
-    settings = {"max_wal_size": "256MB", "autovacuum_naptime": "10 s"}
-    with Sink(seed, scratch_dir("sink") / "journal") as sink, Cluster(settings, start=False) as cluster, \
+    settings = {"max_wal_size": "256MB", "autovacuum_naptime": "10 s", "wal_level": "logical"}
+    clock = FakeClock() if FakeClock.library() else None
+    with Sink(seed, scratch_dir("sink") / "journal") as sink, Cluster() as subscriber, \
+            Cluster(settings, start=False, environment=clock.environment if clock else None) as cluster, \
             own_disk(cluster) as disk:
-        if not disk:
-            print("The full disk is left out: this run has no right to mount a tmpfs")
+        for there, message in [(disk, "The full disk is left out: this run has no right to mount a tmpfs"),
+                               (clock, "Steps of the clock are left out: libfaketime cannot be loaded"),
+                               (has_repack(), "pg_repack is left out: this server lacks it")]:
+            if not there:
+                print(message)
         answer_dns(cluster, ["127.0.0.1"])
         cluster.start()
         stage = Stage(cluster.create_database(), sink, seed)
-        stage.db.execute("CREATE TABLE batch (name text)")
+        replica = Replica(stage.db, subscriber)
+        for db in (stage.db, replica.db):
+            db.execute("CREATE TABLE batch (name text)")
+        replica.subscribe(BESIDE_REPACK)
         try:
-            perform(stage, Faults(stage, disk), events, faults, plants)
-            collect(stage)
+            perform(stage, Faults(stage, disk, clock), events, faults, plants)
+            collect(stage, replica)
         except Exception:
-            print(cluster.log()[-6000:])
+            print(cluster.log()[-6000:], subscriber.log()[-2000:])
             raise
         sink.ask()
         return Checker(stage.evidence, sink.receipts())
@@ -58,9 +70,13 @@ def committed(stage: Stage) -> int:
     return sum(evidence.batches[name].size for name in evidence.committed)
 
 
-def collect(stage: Stage) -> None:
+def collect(stage: Stage, replica: Replica) -> None:
     db, evidence = stage.db, stage.evidence
     db.wait_drained(300)
     committed(stage)
     evidence.dead = set(db.rows("SELECT subscription_id, event_id FROM webhooks.dead_letters"))
     evidence.recorded = set(db.column("SELECT id FROM webhooks.attempts WHERE status = 200"))
+    replica.wait_caught_up(300)
+    with contextlib.suppress(TimeoutError):
+        replica.wait_equal()
+    evidence.unreplicated = replica.differences()

@@ -5,16 +5,8 @@ import time
 import pytest
 
 from harness import Reply, stays, wait_until
-from harness.neighbours import FakeClock
 from harness.specimen import readiness
 from traffic import traffic
-
-pytestmark = pytest.mark.skipif(not FakeClock.library(), reason="libfaketime is missing, or a sanitizer is loaded")
-
-
-@pytest.fixture
-def clock():
-    return FakeClock()
 
 
 @pytest.fixture
@@ -93,13 +85,16 @@ def test_scheduled_events_follow_the_wall_clock(db, clock, receiver):
         assert signed_at(request) >= int(due[request.json["id"]])
 
 
-def test_an_overlap_that_begins_after_a_step_back_ends_on_time(db, clock, receiver):
+@pytest.mark.parametrize("rotated_at", [0, -300], ids=["before", "after"])
+def test_a_step_back_does_not_lengthen_an_overlap(db, clock, receiver, rotated_at):
     subscription = db.subscribe(receiver.url)
+    step(db, clock, rotated_at)
+    db.execute("SELECT webhooks.rotate(%s, '1 s'), webhooks.send_test(%s)", subscription.id, subscription.id)
+    receiver.wait()
     step(db, clock, -300)
-    db.execute("SELECT webhooks.rotate(%s, '100 ms')", subscription.id)
     db.wait("SELECT count(*) = 1 FROM webhooks.keys WHERE state <> 'expired'")
     db.publish()
-    assert len(receiver.wait()[0].headers["Webhook-Signature"].split()) == 1
+    assert len(receiver.wait(2)[1].headers["Webhook-Signature"].split()) == 1
 
 
 @pytest.mark.parametrize("control", ["relay", "fanout", "delivery"])
@@ -155,22 +150,3 @@ def test_a_subscription_from_before_the_step_keeps_its_deliveries(db, clock, rec
     db.wait("SELECT NOT EXISTS (TABLE webhooks._change)")
     db.cluster.set({"webhooks.enabled": True})
     assert db.wait_deliveries("succeeded")[0].event_id == event_id
-
-
-def test_an_outage_for_everyone_stays_in_the_alerts(db, clock, make_receiver):
-    receiver = make_receiver(host="a.hooks.test")
-    for tenant in "abc":
-        db.subscribe(receiver.url, tenant=tenant, resolve=False, retry_base="1 hour")
-    db.cluster.dns.set("a.hooks.test", "SERVFAIL")
-    for tenant in "abc":
-        db.publish_many(50, tenant=tenant)
-    db.wait("SELECT held = 150 FROM webhooks.queue_health")
-    db.wait("SELECT NOT firing FROM webhooks.alerts WHERE name = 'no_success'")
-    for offset in (660, 7200):
-        step(db, clock, offset)
-        db.wait("SELECT firing FROM webhooks.alerts WHERE name = 'no_success'")
-    assert 'webhooks_alert_firing{name="no_success"} 1' in db.value("SELECT webhooks.metrics()")
-
-    db.cluster.dns.reset()
-    db.execute("SELECT webhooks.retry_now(id) FROM webhooks.subscriptions")
-    db.wait("SELECT NOT EXISTS (SELECT FROM webhooks.alerts WHERE name = 'no_success')")

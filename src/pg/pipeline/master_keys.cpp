@@ -1,7 +1,6 @@
 #include "pg/pipeline/master_keys.h"
 
 #include "core/refusal.h"
-#include "pg/support/clock.h"
 #include "pg/support/guard.h"
 #include "pg/support/settings.h"
 
@@ -35,6 +34,10 @@ bool MasterKeys::tend(Micros now) {
 }
 
 Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
+  // Keys end by our own clock, so that a step back of the wall clock neither lengthens an overlap nor revives
+  // one.
+  if (std::erase_if(subscription.target.keys, [&](const auto& key) { return key.expires_at <= now; }) > 0)
+    subscription.signer.reset();
   if (subscription.signer) return subscription.signer.get();
   const Target& target = subscription.target;
   bool opened = !target.keys.empty();
@@ -45,7 +48,6 @@ Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
   };
   std::vector<SigningKey> keys;
   for (const auto& key : target.keys) {
-    if (key.expires_at <= wall_clock()) continue;
     keys.push_back({key.id, open(key.secret, secret_context(subscription.id, key.id)), key.expires_at});
   }
   const std::string headers =

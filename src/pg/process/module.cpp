@@ -2,6 +2,7 @@
 #include "pg/process/launcher.h"
 #include "pg/shared/commit_hooks.h"
 #include "pg/shared/memory.h"
+#include "pg/store/estimates.h"
 #include "pg/support/postgres.h"
 #include "pg/support/settings.h"
 
@@ -16,6 +17,7 @@ PGDLLEXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier): the serv
   webhooks::pg::request_shared_memory();
   webhooks::pg::install_signal_hooks();
   webhooks::pg::install_access_hooks();
+  webhooks::pg::install_estimate_hook();
   if (!IsBinaryUpgrade) webhooks::pg::register_launcher();
 }
 }
