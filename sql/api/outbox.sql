@@ -4,7 +4,9 @@
 CREATE FUNCTION webhooks._reschedule() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    NEW.relay_at := webhooks._relay_stamp();
+    IF webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
+        NEW.relay_at := webhooks._relay_stamp();
+    END IF;
     RETURN NEW;
 END
 $$;

@@ -51,7 +51,8 @@ def test_rows_are_checked_and_audited(db):
     operator.execute(ADD, " a\n", "null", None)
     operator.execute("UPDATE webhooks.event_types SET archived = true, example = '1' WHERE name = 'a'")
     assert db.row("SELECT role, action, detail FROM webhooks.audit_log ORDER BY at DESC") == (
-        operator.user, "event_types.update", {"name": "a", "changes": {"archived": [False, True], "example": "changed"}})
+        operator.user, "event_types.update",
+        {"name": "a", "changes": {"archived": [False, True], "example": "changed"}})
     db.execute("SELECT webhooks.grant_tenant(%s, 'mine')", operator.user)
     assert operator.error("DELETE FROM webhooks.event_types").sqlstate == "42501"
     assert "COPY webhooks.event_types" in db.cluster.run("pg_dump", db.name)

@@ -83,7 +83,7 @@ def test_a_publisher_commits_its_change_and_one_event(db, receiver, language):
 
 
 def test_the_publishing_guide(db, receiver):
-    publish, capture, channels, narrow = blocks("publishing.md", "sql")
+    publish, capture, *_, channels, narrow = blocks("publishing.md", "sql")
     db.subscribe(receiver.url, envelope=False, description="Projects 1 and 2")
     db.subscribe(receiver.url, tenant="acme", envelope=False)
     for statements in (narrow, publish, capture):
