@@ -164,7 +164,7 @@ DECLARE
     free text[];
 BEGIN
     IF outdated = '{}' OR NOT (SELECT active FROM webhooks._worker_mode) THEN
-        RETURN '{}';
+        RETURN ARRAY[]::text[];
     END IF;
     free := ARRAY(SELECT id FROM webhooks._subscription WHERE id = ANY (outdated) FOR UPDATE SKIP LOCKED);
     UPDATE webhooks._subscription SET overrides = overrides WHERE id = ANY (free);
