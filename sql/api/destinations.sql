@@ -37,7 +37,8 @@ $$;
 
 -- The normal form and origin of a URL that the subscription may use. `dns` is 'skip', 'require', or
 -- 'try', which refuses a forbidden answer but not the lack of one.
-CREATE FUNCTION webhooks._destination(s webhooks._subscription, dns text, OUT url text, OUT origin text)
+CREATE FUNCTION webhooks._destination(s webhooks._subscription, dns text, at_fault text DEFAULT 'url',
+                                      OUT url text, OUT origin text)
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     v record;
@@ -46,7 +47,7 @@ BEGIN
     v := webhooks._verdict(s.url, coalesce(s.egress_profile, ''),
                            coalesce(array_to_string(s.allowed_networks, ','), ''), dns <> 'skip');
     IF NOT v.allowed AND NOT (v.unresolved AND dns = 'try') THEN
-        PERFORM webhooks._fail('22023', 'the URL is refused: ' || v.reason, v.hint, 'url');
+        PERFORM webhooks._fail('22023', 'the URL is refused: ' || v.reason, v.hint, at_fault);
     END IF;
     url := v.url;
     origin := v.origin;

@@ -100,6 +100,7 @@ CREATE FUNCTION webhooks._update_subscription() RETURNS trigger
     SET webhooks_error.table_name = subscriptions AS $$
 DECLARE
     rerouted boolean;
+    at_fault text;
     changes jsonb;
 BEGIN
     IF NOT webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
@@ -123,11 +124,14 @@ BEGIN
     -- answer that the new settings forbid is: the next send would disable the subscription.
     rerouted := (NEW.egress_profile, NEW.allowed_networks) IS DISTINCT FROM
                 (OLD.egress_profile, OLD.allowed_networks);
+    at_fault := CASE WHEN NEW.url IS DISTINCT FROM OLD.url THEN 'url'
+                     WHEN NEW.egress_profile IS DISTINCT FROM OLD.egress_profile THEN 'egress_profile'
+                     ELSE 'allowed_networks' END;
     IF rerouted OR NEW.url IS DISTINCT FROM OLD.url THEN
-        SELECT d.url, d.origin INTO NEW.url, NEW.origin FROM webhooks._destination(NEW, 'skip') d;
+        SELECT d.url, d.origin INTO NEW.url, NEW.origin FROM webhooks._destination(NEW, 'skip', at_fault) d;
     END IF;
     IF rerouted OR NEW.origin <> OLD.origin THEN
-        PERFORM webhooks._destination(NEW, 'try');
+        PERFORM webhooks._destination(NEW, 'try', at_fault);
     END IF;
     IF NEW.origin <> OLD.origin THEN
         NEW.headers := NULL;

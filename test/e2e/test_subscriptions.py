@@ -173,7 +173,7 @@ def test_an_update_checks_dns_but_survives_an_outage(db, dns, make_receiver):
     receiver = make_receiver(host="hooks.test")
     id = db.subscribe(receiver.url).id
     narrow = "UPDATE webhooks.subscriptions SET allowed_networks = '{127.0.0.2/32}'"
-    assert "allowed_networks" in db.error(narrow).message_primary
+    assert db.error(narrow).column_name == "allowed_networks"
 
     dns.set("hooks.test", "SERVFAIL")
     assert db.execute(narrow).rowcount == 1
