@@ -56,8 +56,8 @@ class Bench:
         receiver.answer(lambda request: 200 if receiver.event_ids().count(request.json["id"]) > 1 else 503)
         db.subscribe(receiver.url, retry_base="1 ms", retry_cap="1 ms", max_attempts=50, ordered=True)
         db.execute("CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN coalesce(NEW, OLD); END'")
-        self.views = db.column("""SELECT oid::regclass::text FROM pg_class
-                                  WHERE relnamespace = 'webhooks'::regnamespace AND relkind = 'v' AND relname !~ '^_'""")
+        self.views = db.column("""SELECT oid::regclass::text FROM pg_class WHERE relname !~ '^_'
+                                  AND relnamespace = 'webhooks'::regnamespace AND relkind = 'v'""")
         self.publish()
         self.check_recovers()
 
@@ -132,13 +132,10 @@ def test_a_null_payload_gets_in_while_the_check_is_dropped(db, bench):
     db.execute("ALTER TABLE webhooks.outbox DROP CONSTRAINT valid_event")
     db.execute("INSERT INTO webhooks.outbox (id, type) VALUES ('empty', 'a')")
     assert not bench.check_works_or_says_why()
-    with pytest.raises(psycopg.IntegrityError, match="payload must not be null"):
-        apply_remedies(db)
 
-    # The others go on even if the row is let through.
-    remedy = re.search(r"\brun (.*)", readiness(db)["schema"])[1]
-    db.execute(f"{remedy} NOT VALID")
-    db.wait_deliveries("succeeded")
+    # The constraint comes back without a look at the rows that are there, and the others go on.
+    apply_remedies(db)
+    db.wait_deliveries("succeeded", 2)
     db.cluster.wait_log("a row of the outbox has no payload. Delete the row.")
     db.execute("DELETE FROM webhooks.outbox WHERE id = 'empty'")
     bench.publish()

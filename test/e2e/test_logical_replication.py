@@ -81,8 +81,8 @@ def test_a_subscriber_follows_every_kind_of_write_in_silence(source, replica, ma
     source.wait("SELECT state = 'waiting' FROM webhooks.workers")
     check_flows(replica)
 
-    ids = source.column("SELECT id FROM webhooks.deliveries WHERE subscription_id = %s AND state IN ('pending', 'dead')",
-                        held.id)
+    ids = source.column("""SELECT id FROM webhooks.deliveries
+                           WHERE subscription_id = %s AND state IN ('pending', 'dead')""", held.id)
     replica.db.execute("DROP SUBSCRIPTION everything")
     replica.db.execute("SELECT webhooks.activate(), webhooks.resume(%s), webhooks.replay(subscription_id => %s)",
                        held.id, held.id)

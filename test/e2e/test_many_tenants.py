@@ -52,7 +52,8 @@ def test_every_view_answers(cluster, db, receiver, statistics):
         db.execute("""
             INSERT INTO webhooks._event (at, created_at, id, tenant, type, version)
             SELECT created_at, created_at, id, tenant, type, version FROM webhooks.outbox;
-            INSERT INTO webhooks._queue (event_at, subscription_key, due, lane) SELECT at, 0, at, 'f' FROM webhooks._event;
+            INSERT INTO webhooks._queue (event_at, subscription_key, due, lane)
+            SELECT at, 0, at, 'f' FROM webhooks._event;
             INSERT INTO webhooks._history (event_at, subscription_key, at, attempts)
             SELECT at, 0, at, 0 FROM webhooks._event;
             INSERT INTO webhooks._stat SELECT 'hour', now(), tenant, 'events', 1 FROM copies;

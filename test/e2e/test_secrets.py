@@ -129,7 +129,7 @@ def test_errors_repeat_no_marker_and_log_no_statement(db, receiver, markers):
         (rotate + ", overlap => '8 days')", "s", secret),
         (set_headers, "x", headers), (set_headers, "s", {"Host": markers["header"]}),
         (set_headers, "s", {"A": markers["header"] + "\n"}), (set_headers, "s", {"A: " + markers["header"]: "b"}),
-        (update, url + "#"), (update + ", timeout = NULL", url), (update + ", max_attempts = 0", url),
+        (update, url + "#"), (update + ", timeout = '0'", url), (update + ", max_attempts = 0", url),
         (send_test, "s", "a b", payload), (send_test, "x", "a", payload),
         ("INSERT INTO webhooks.subscriptions (url) VALUES (%s)", url),
         ("INSERT INTO webhooks.outbox (type, payload) VALUES ('a b', %s)", payload)]

@@ -41,7 +41,8 @@ class Past:
         db.publish("usual", id="cancelled")
         db.publish("usual", id="withdrawn", deliver_at="tomorrow")
         db.wait_deliveries("pending")
-        db.execute("SELECT webhooks.discard(event_id => id, pending => true) FROM unnest('{cancelled,withdrawn}'::text[]) id")
+        db.execute("SELECT webhooks.discard(event_id => id, pending => true) FROM unnest(%s::text[]) id",
+                   ["cancelled", "withdrawn"])
         since = db.value("SELECT clock_timestamp()")
         db.publish("usual", id="cancelled in bulk")
         db.wait_deliveries("pending")
@@ -55,7 +56,8 @@ class Past:
         db.wait("SELECT in_flight = 0 FROM webhooks.workers")
         wait_until(lambda: db.value("SELECT count(*) FROM webhooks.attempts") == len(receiver.requests))
         db.execute("""CREATE TABLE notes (id integer);
-                      CREATE TRIGGER publish AFTER INSERT ON notes FOR EACH ROW EXECUTE FUNCTION webhooks.capture('*')""")
+                      CREATE TRIGGER publish AFTER INSERT ON notes
+                      FOR EACH ROW EXECUTE FUNCTION webhooks.capture('*')""")
 
     def check_before_update(self) -> None:
         """The new library runs with the earlier version's SQL. Every change is rolled back."""
