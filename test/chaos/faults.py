@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Optional
 
@@ -63,8 +64,8 @@ class Faults(Actor):
             Kind("worker out of descriptors", lambda: self.starve(self.db.worker_pid()), may_restart=True),
             *([Kind("full disk", self.fill_disk, may_restart=True)] if disk else []),
             *([Kind("pg_repack", self.repack, may_repeat=False)] if has_repack() else []),
-            *([Kind("clock set back", lambda: self.step_clock(clock, -300), may_repeat=False),
-               Kind("clock set forward", lambda: self.step_clock(clock, 300), may_repeat=False)] if clock else []),
+            *([Kind("clock set back", partial(self.step_clock, clock, -300), may_repeat=False),
+               Kind("clock set forward", partial(self.step_clock, clock, 300), may_repeat=False)] if clock else []),
         ]
 
     def run(self, count: int, gap: float) -> None:
