@@ -48,7 +48,7 @@ GRANT UPDATE (url, event_types, egress_profile, allowed_networks, description, m
 GRANT UPDATE (policy, retry_on, succeed_on) ON webhooks.subscriptions TO webhooks_manager;
 GRANT SELECT ON webhooks.policies TO webhooks_manager, webhooks_operator;
 GRANT UPDATE (template, content_type, channels) ON webhooks.subscriptions TO webhooks_manager;
-GRANT EXECUTE ON FUNCTION webhooks.preview TO webhooks_manager;
+GRANT EXECUTE ON FUNCTION webhooks.preview, webhooks.set_oauth TO webhooks_manager;
 GRANT EXECUTE ON FUNCTION webhooks.retry_now TO webhooks_manager, webhooks_operator;
 GRANT SELECT ON webhooks.audit_log TO webhooks_manager, webhooks_operator;
 

@@ -17,6 +17,7 @@
 \ir api/error_codes.sql
 \ir api/destinations.sql
 \ir api/keys.sql
+\ir api/oauth.sql
 \ir api/subscribe.sql
 \ir api/requests.sql
 \ir api/subscriptions.sql

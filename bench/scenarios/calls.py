@@ -40,6 +40,7 @@ ARGUMENTS = {
     "send_test": ["{subscription}"],
     "set_control": ["'replay', false"],
     "set_headers": ["{subscription}, jsonb_build_object('X-Team', 'a')"],
+    "set_oauth": ["{subscription}, {url}, 'client', 'secret'"],
     "subscribe": ["{url}, resolve => false"],
     "unconfine": ["{role}"],
     "unsubscribe": ["{subscription}"],

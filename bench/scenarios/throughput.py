@@ -100,7 +100,7 @@ def slow(stage: Stage) -> Iterator[Result]:
 
 
 def features(stage: Stage) -> Iterator[Result]:
-    """The price of egress rules, custom headers, ordering and a template."""
+    """The price of egress rules, custom headers, ordering, a template and OAuth2."""
     guarded = Extension(stage, Workload())
     guarded.db.execute(
         """INSERT INTO webhooks.egress_profiles (name, networks, ports, tenants)
@@ -112,14 +112,18 @@ def features(stage: Stage) -> Iterator[Result]:
     templated.db.execute(
         "UPDATE webhooks.subscriptions SET template = %s",
         {"id": "{{id}}", "text": "{{type}}: {{data.items.0.name}}", "time": "{{timestamp}}", "data": "{{data}}"})
+    authorized = Extension(stage, Workload())
+    authorized.db.execute("SELECT webhooks.set_oauth(id, replace(url, '/fast', '/token'), 'bench', md5(id)) "
+                          "FROM webhooks.subscriptions")
     contenders = {
         "Profile, allowlist and headers": guarded,
         "Ordered, 1,000 keys": Extension(stage, Workload(ordering_keys=1000)),
         "Template": templated,
+        "OAuth2": authorized,
         "plain": Extension(stage, Workload()),
     }
     results = rates(race(contenders, stage.count(50_000)))
-    for name, share in zip(contenders, (0.95, 0.5, 0.85)):
+    for name, share in zip(contenders, (0.95, 0.5, 0.85, 0.85)):
         runs = {Extension.name: results[name], "plain": results["plain"]}
         yield Figure(name, "/s", runs, at_least(share, "plain"))
 

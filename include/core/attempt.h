@@ -18,6 +18,9 @@ struct Attempt {
   Micros started_at = 0;
   Micros sent_at = 0;  // the same moment on the steady clock
   Micros timeout = 0;
+  bool fetches_token = false;       // the request in flight is for an OAuth2 token, not yet the delivery
+  std::uint32_t token_wait_us = 0;  // how long that request took
+  TokenPtr token;
   Result result;
   Decision decision;
 
@@ -40,7 +43,7 @@ struct Attempt {
   [[nodiscard]] std::string_view final_state() const {
     if (decision.outcome == Outcome::kSucceeded) return "succeeded";
     if (decision.outcome == Outcome::kErased) return "discarded";
-    return delivery().lane == Lane::kTest ? "dead" : "";
+    return delivery().lane == Lane::kTest && is_dead(decision.outcome) ? "dead" : "";
   }
 
   [[nodiscard]] bool makes_dead_letter() const { return is_dead(decision.outcome) && final_state().empty(); }

@@ -31,6 +31,7 @@ enum class Failure : std::uint8_t {
 #define WEBHOOKS_DETAILS(X)                                            \
   X(kNone,                   kNone,     "")                            \
   X(kRedirect,               kNone,     "redirect")                    \
+  X(kTokenReplaced,          kNone,     "token_replaced")              \
   X(kNoSuchHost,             kDns,      "no_such_host")                \
   X(kNoAddress,              kDns,      "no_address")                  \
   X(kTooManyAddresses,       kDns,      "too_many_addresses")          \

@@ -88,6 +88,7 @@ struct Request {
   std::string_view headers;  // "Name: value" lines, each ended by a NUL
   std::string_view body;
   std::uint64_t train = 0;  // requests that share a number other than 0 go one at a time, in order
+  bool for_token = false;   // an OAuth2 token request: its Result has a token, or a failure
 };
 
 // Asks for the requests that still wait in trains. Each comes back as kUnsent.
@@ -109,6 +110,9 @@ struct Result {
   Detail detail = Detail::kNone;
   std::string location{};  // of a redirect, without its query
   std::string response{};  // an excerpt() of a failed response's body
+  // Of a token request's response, nothing but these two is reported.
+  std::string token{};
+  std::uint32_t token_lifetime_s = 0;
 };
 
 using ToSender = std::variant<Hello, Configure, Check, Request, Recall>;

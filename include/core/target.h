@@ -24,6 +24,7 @@ struct Target {
   std::string allowed_networks;
   std::string header_prefix;
   std::string sealed_headers;
+  std::string sealed_oauth;
   std::vector<SealedKey> keys;  // newest first
   Scheme scheme = Scheme::kStandard;
   bool envelope = true;

@@ -61,7 +61,7 @@ class Transfer {
     std::string retry_after;
     std::string date;
     std::string location;
-    std::string body;                            // as much as the excerpt needs
+    std::string body;                            // as much as the excerpt needs, or a token response
     std::shared_ptr<const Handshake> handshake;  // null on a reused connection, and until TLS begins
     Cause own_cause;                             // why one of our callbacks stopped libcurl
   };
@@ -80,6 +80,8 @@ class Transfer {
   [[nodiscard]] bool last_address_refused() const;
   [[nodiscard]] Cause cause_of(CURLcode code) const;
   void stop_clock();
+  Result conclude_token(CURLcode code);
+  Result end(Cause cause);
 
   Sockets& sockets_;
   Pacer& handshakes_;
@@ -93,6 +95,7 @@ class Transfer {
   std::vector<curl_slist> headers_;
   Micros timeout_ = 0;
   std::size_t excerpt_size_ = 0;
+  bool for_token_ = false;
 
   std::shared_ptr<Pin> pin_;
   Address proxy_target_;

@@ -47,7 +47,9 @@ BEGIN
     v := webhooks._verdict(s.url, coalesce(s.egress_profile, ''),
                            coalesce(array_to_string(s.allowed_networks, ','), ''), dns <> 'skip');
     IF NOT v.allowed AND NOT (v.unresolved AND dns = 'try') THEN
-        PERFORM webhooks._fail('22023', 'the URL is refused: ' || v.reason, v.hint, at_fault);
+        PERFORM webhooks._fail('22023', format('the %sURL is refused: %s',
+                                               CASE at_fault WHEN 'token_url' THEN 'token ' END, v.reason),
+                               v.hint, at_fault);
     END IF;
     url := v.url;
     origin := v.origin;

@@ -66,6 +66,8 @@ VALUES
     ('proxy', 'proxy_refused', 'The sender''s proxy could not, or would not, connect to the server.',
      'Check that the server is up. If so, contact the sender.'),
 
+    ('http_401', 'token_replaced', 'The server refused the OAuth2 access token, so a new one is tried.',
+     'Nothing, if the next try succeeds. Otherwise check the scope, and which tokens the server accepts.'),
     ('token', NULL, 'No OAuth2 access token could be obtained.', 'Check the token URL and the client''s credentials.'),
     ('token', 'token_url_refused', 'The OAuth2 token URL is not an allowed destination.',
      'Use an HTTPS token URL at a public address.'),

@@ -62,7 +62,7 @@ WHERE h.duration_us IS NOT NULL AND webhooks._sees(e.tenant)
       AND webhooks._same_time(h.event_at, e.at)
       AND webhooks._implies(n.id, h.subscription_key = webhooks._subscription_key(n.id))
       AND webhooks._implies(delivery.id, e.at = ANY (webhooks._events_of(ARRAY[delivery.id])));
-COMMENT ON VIEW webhooks.attempts IS 'Every try at a delivery. A failed breaker probe has no number.';
+COMMENT ON VIEW webhooks.attempts IS 'Every try at a delivery. One that used no attempt has no number.';
 
 -- Lets ORDER BY and LIMIT through the barrier of every view that calls _sees.
 CREATE FUNCTION webhooks._top_n(internal) RETURNS internal

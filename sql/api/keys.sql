@@ -18,7 +18,8 @@ CREATE FUNCTION webhooks._holds_secret(sealed bytea, subscription_id text, key_i
 CREATE FUNCTION webhooks._seal_headers(subscription_id text, names text[], header_values text[]) RETURNS bytea
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_seal_headers';
 
--- A key, or without a key_id the headers, under the first master key. Null when no master key opens it.
+-- A key under the first master key; with a null key_id the headers, and with an empty one the OAuth2 credentials.
+-- Null when no master key opens it.
 CREATE FUNCTION webhooks._reseal(sealed bytea, subscription_id text, key_id text) RETURNS bytea
     LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_reseal';
 
@@ -121,6 +122,12 @@ BEGIN
     )
     SELECT ARRAY(TABLE done) INTO changed;
     WITH done AS (
+        UPDATE webhooks._subscription s SET oauth = webhooks._reseal(s.oauth, s.id, '')
+        WHERE webhooks._master_key_id(s.oauth) <> first_key AND webhooks._reseal(s.oauth, s.id, '') IS NOT NULL
+        RETURNING s.id
+    )
+    SELECT changed || ARRAY(TABLE done) INTO changed;
+    WITH done AS (
         UPDATE webhooks._key k SET secret = webhooks._reseal(k.secret, k.subscription_id, k.key_id)
         WHERE webhooks._master_key_id(k.secret) <> first_key
               AND webhooks._reseal(k.secret, k.subscription_id, k.key_id) IS NOT NULL
@@ -130,17 +137,18 @@ BEGIN
     PERFORM webhooks._changed('subscription', id) FROM (SELECT DISTINCT unnest(changed)) u (id);
 
     lost := (SELECT count(*) FROM webhooks._subscription s WHERE webhooks._master_key_id(s.headers) <> first_key)
+          + (SELECT count(*) FROM webhooks._subscription s WHERE webhooks._master_key_id(s.oauth) <> first_key)
           + (SELECT count(*) FROM webhooks._key k
              WHERE webhooks._master_key_id(k.secret) <> first_key
                    AND coalesce(k.expires_at > clock_timestamp(), true));
     IF lost > 0 THEN
-        RAISE WARNING '% keys or header sets remain under another master key', lost
+        RAISE WARNING '% keys, header sets or OAuth2 credentials remain under another master key', lost
             USING HINT = 'Put that master key back in the keyring and call rewrap again, or replace them with '
-                         'rotate(overlap => ''0'') and set_headers.';
+                         'rotate(overlap => ''0''), set_headers and set_oauth.';
     END IF;
     PERFORM webhooks._audit('rewrap', NULL, NULL, NULL, jsonb_build_object(
         'master_key_id', first_key, 'rewrapped', cardinality(changed), 'left', lost));
     RETURN cardinality(changed);
 END
 $$;
-COMMENT ON FUNCTION webhooks.rewrap IS 'Re-encrypts keys and headers under the first master key';
+COMMENT ON FUNCTION webhooks.rewrap IS 'Re-encrypts keys, headers and OAuth2 credentials under the first master key';

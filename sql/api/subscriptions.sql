@@ -12,7 +12,7 @@ SELECT s.id, s.tenant,
        s.rate_limit, s.rate_period, s.rate_scope, s.max_concurrency, s.ordered,
        s.headers IS NOT NULL AS has_headers, s.created_at, s.policy, s.retry_on, s.succeed_on,
        s.overrides[:],  -- The slice makes it read-only.
-       s.template, s.content_type, s.channels
+       s.template, s.content_type, s.channels, s.oauth IS NOT NULL AS has_oauth
 FROM webhooks._subscription s
 WHERE webhooks._sees(s.tenant)
 WITH CHECK OPTION;
@@ -135,10 +135,11 @@ BEGIN
     END IF;
     IF NEW.origin <> OLD.origin THEN
         NEW.headers := NULL;
+        NEW.oauth := NULL;
     END IF;
 
     changes := webhooks._differences(webhooks._subscription_jsonb(OLD), webhooks._subscription_jsonb(NEW),
-                                     '{url,headers,description,metadata,filter,template,channels}');
+                                     '{url,headers,oauth,description,metadata,filter,template,channels}');
     IF changes IS NULL THEN
         RETURN NEW;
     END IF;

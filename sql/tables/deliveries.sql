@@ -37,7 +37,7 @@ CREATE TABLE webhooks._history (
     duration_us integer,  -- null unless the row is an attempt
     attempts integer NOT NULL,  -- used so far, this one included
     status smallint,
-    probe boolean NOT NULL DEFAULT false,  -- a failed breaker probe, which uses no attempt
+    probe boolean NOT NULL DEFAULT false,  -- it used no attempt: a failed breaker probe, or a token's first 401
     was_dead boolean NOT NULL DEFAULT false,  -- resolves a dead letter, so dead_letter_retention applies
     state text COLLATE "C",  -- succeeded, discarded or, for a test, dead; null while the delivery goes on
     error text,

@@ -40,7 +40,8 @@ CREATE TABLE webhooks._subscription (
     overrides text[] NOT NULL DEFAULT '{}',  -- those of them that were set on this subscription
     template json,
     content_type text NOT NULL DEFAULT 'application/json',
-    channels text[]
+    channels text[],
+    oauth bytea  -- the sealed token URL and client credentials
 );
 CREATE INDEX _subscription_tenant ON webhooks._subscription (tenant);
 CREATE INDEX _subscription_ordered ON webhooks._subscription (id) WHERE ordered;

@@ -24,7 +24,7 @@ CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._
 \ir steps/policies_0.2.0.sql
 ALTER TABLE webhooks._subscription
     ADD COLUMN template json, ADD COLUMN content_type text NOT NULL DEFAULT 'application/json',
-    ADD COLUMN channels text[];
+    ADD COLUMN channels text[], ADD COLUMN oauth bytea;
 \ir ../tables/event_types.sql
 
 \ir ../routines.sql

@@ -25,7 +25,7 @@ SELECT s.id, s.tenant, s.created_at, s.gets_from, s.state = 'active' AND s.barre
                      WHERE p.name = s.egress_profile)
             THEN s.egress_profile ELSE s.egress_profile || ' (not granted)' END AS profile,
        array_to_string(s.allowed_networks, ',') AS allowed_networks, s.header_prefix, s.headers, s.scheme,
-       s.template, s.content_type, s.channels,
+       s.template, s.content_type, s.channels, s.oauth,
        s.envelope, s.reset_at, k.key_ids, k.key_secrets, k.key_expiries,
        (SELECT CASE WHEN h.status IS NOT NULL THEN h.duration_us END FROM webhooks._history h
         WHERE h.subscription_key = webhooks._subscription_key(s.id) ORDER BY h.event_at DESC LIMIT 1) AS answered_in,

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/excerpt.h"
+#include "core/oauth/protocol.h"
 
 // A frame is a length, a tag and the message's fields. Both ends share a machine, and so a byte order.
 
@@ -28,6 +29,7 @@ enum class Tag : std::uint8_t {
 constexpr std::size_t kUsualCapacity = std::size_t{128} << 10;
 constexpr std::size_t kMaxShortText = 512;
 constexpr std::size_t kMaxFrameFromSender = kMaxExcerptSize + kMaxLocationSize + kMaxShortText;
+static_assert(kMaxTokenSize <= kMaxExcerptSize);
 constexpr std::size_t kMaxFrameToSender = std::size_t{257} << 20;  // the largest payload, with its headers
 
 // The layout of each message, written once for both directions.
@@ -45,13 +47,13 @@ void fields(auto& io, Is<Configure> auto& m) {
 void fields(auto& io, Is<Check> auto& m) { io(m.url, m.profile, m.allowed_networks, m.resolve); }
 void fields(auto& io, Is<Verdict> auto& m) { io(m.allowed, m.url, m.origin, m.reason, m.hint, m.unresolved); }
 void fields(auto& io, Is<Request> auto& m) {
-  io(m.id, m.timeout_ms, m.url, m.profile, m.allowed_networks, m.headers, m.body, m.train);
+  io(m.id, m.timeout_ms, m.url, m.profile, m.allowed_networks, m.headers, m.body, m.train, m.for_token);
 }
 void fields(auto& /*io*/, Is<Recall> auto& /*m*/) {}
 void fields(auto& /*io*/, Is<Outdated> auto& /*m*/) {}
 void fields(auto& io, Is<Result> auto& m) {
   io(m.id, m.failure, m.status, m.duration_us, m.retry_after_s, m.tls_minor, m.remote_ip, m.cert_sha256,
-     m.detail, m.location, m.response);
+     m.detail, m.location, m.response, m.token, m.token_lifetime_s);
 }
 
 // Types for which every bit pattern is a value.
@@ -182,7 +184,8 @@ Result checked(Result result) {
       "a status is out of range");
   require(result.tls_minor == 0 || result.tls_minor == 2 || result.tls_minor == 3,
           "a TLS version is out of range");
-  require(result.detail < Detail::kCount, "a detail is out of range");
+  require(result.detail < Detail::kCount && result.detail != Detail::kTokenReplaced,
+          "a detail is out of range");
   require(result.detail == Detail::kNone || failure_of(result.detail) == result.failure,
           "a detail does not belong to its failure");
   const bool redirected = result.detail == Detail::kRedirect;
@@ -195,6 +198,10 @@ Result checked(Result result) {
   require(result.response.empty() ||
               (result.status >= 300 && excerpt(result.response, kMaxExcerptSize) == result.response),
           "a response is out of place, too long or not text");
+  require(
+      result.token.empty() || (result.status == 200 && is_valid_token(result.token) &&
+                               result.token_lifetime_s > 0 && result.token_lifetime_s <= kMaxTokenLifetime),
+      "a token is out of place or not valid");
   return result;
 }
 

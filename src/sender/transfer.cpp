@@ -9,6 +9,7 @@
 
 #include "core/encoding.h"
 #include "core/excerpt.h"
+#include "core/oauth/protocol.h"
 #include "sender/retry_after.h"
 
 namespace webhooks::sender {
@@ -23,7 +24,8 @@ constexpr std::size_t kMaxKeptStorage = std::size_t{32} << 10;
 constexpr long kUsualUploadBuffer = 64L << 10;
 constexpr long kLargeUploadBuffer = 256L << 10;
 
-// Beyond an excerpt, a response's body is read only so that its connection can be used again.
+// Beyond an excerpt, a response's body is read only so that its connection can be used again. A token
+// response has the same limit on its size, but all of the request's time.
 constexpr std::size_t kMaxDrainBytes = std::size_t{64} << 10;
 constexpr Micros kMaxDrainTime = 250 * kMillisecond;
 
@@ -34,6 +36,12 @@ T info(CURL* handle, CURLINFO name) {
   T value{};
   curl_easy_getinfo(handle, name, &value);
   return value;
+}
+
+Result blank_result(std::uint64_t id) {
+  Result result;
+  result.id = id;
+  return result;
 }
 
 std::int64_t parse_date(const char* text) { return curl_getdate(text, nullptr); }
@@ -122,10 +130,10 @@ void Transfer::set_constant_options() {
 }
 
 void Transfer::load(const Request& request, std::unique_ptr<char[]> large_buffer, std::size_t excerpt_size) {
-  result_ = {};
-  result_.id = request.id;
+  result_ = blank_result(request.id);
   timeout_ = request.timeout_ms * kMillisecond;
   excerpt_size_ = excerpt_size;
+  for_token_ = request.for_token;
   began_ = monotonic_now();
   large_buffer_ = std::move(large_buffer);
 
@@ -272,6 +280,7 @@ bool Transfer::take_header(std::string_view line) {
   progress_.stale = status >= 300 && progress_.reuse && progress_.reuse->missed_request();
   if (progress_.stale) return false;
   result_.status = static_cast<std::uint16_t>(status);
+  if (for_token_) return status < 300;  // of any other response, the status says enough
   result_.retry_after_s = retry_after();
   if (is_redirect(result_.status)) {
     result_.detail = Detail::kRedirect;
@@ -283,7 +292,9 @@ bool Transfer::take_header(std::string_view line) {
 }
 
 bool Transfer::take_body(std::string_view bytes) {
-  if (result_.status >= 300 && excerpt_size_ > 0) {
+  if (for_token_) {
+    progress_.body += bytes;
+  } else if (result_.status >= 300 && excerpt_size_ > 0) {
     // With three bytes to spare, a character that the limit cuts is not mistaken for invalid.
     progress_.body += bytes.substr(0, excerpt_size_ + 3 - progress_.body.size());
   }
@@ -344,12 +355,30 @@ void Transfer::stop_clock() {
 
 Result Transfer::conclude(CURLcode code) {
   if (!progress_.connected) pin_->give_up_on(proxy_target_);
+  if (for_token_) return conclude_token(code);
   if (progress_.handshake) result_.cert_sha256 = progress_.handshake->fingerprint;
   result_.response = excerpt(progress_.body, excerpt_size_);
-  return fail(result_.status != 0 ? Cause() : cause_of(code));
+  return end(result_.status != 0 ? Cause() : cause_of(code));
+}
+
+Result Transfer::conclude_token(CURLcode code) {
+  if (result_.status < 300 && code != CURLE_OK) return fail(cause_of(code));
+  TokenResponse response = read_token_response(result_.status, progress_.body);
+  result_ = blank_result(result_.id);
+  result_.status = response.token.empty() ? 0 : 200;
+  result_.token = std::move(response.token);
+  result_.token_lifetime_s = response.lifetime_s;
+  stop_clock();
+  return end(response.failure);
 }
 
 Result Transfer::fail(Cause cause) {
+  if (!for_token_) return end(cause);
+  result_ = blank_result(result_.id);
+  return end(token_failure(cause));
+}
+
+Result Transfer::end(Cause cause) {
   if (cause.failed()) {
     result_.failure = cause.failure;
     result_.detail = cause.detail;

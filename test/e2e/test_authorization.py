@@ -8,7 +8,7 @@ ROLES = ("publisher", "manager", "operator", "monitor")
 # Who may call or read each public object. One that is missing here fails the matrix.
 RIGHTS = {
     "manager": "subscribe unsubscribe pause resume rotate set_headers verify send_test check_url subscriptions keys "
-               "preview",
+               "preview set_oauth",
     "operator": "replay discard erase set_control mark_verified",
     "manager operator": "retry_now explain audit_log events deliveries attempts dead_letters policies",
     "operator monitor": "reconcile readiness liveness metrics alerts workers controls metric_samples",

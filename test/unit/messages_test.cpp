@@ -73,6 +73,9 @@ TEST(Messages, AResultOutOfRangeIsRejected) {
       [](Result& r) { r.failure = Failure::kDns; },
       [](Result& r) { r.status = 0, r.failure = Failure::kSenderCrash; },
       [](Result& r) { r.status = 0, r.failure = Failure{200}; },
+      [](Result& r) { r.detail = Detail::kTokenReplaced; },
+      [](Result& r) { r.status = 200, r.token = "a"; },
+      [](Result& r) { r.status = 200, r.token = "a\r\nHost: b", r.token_lifetime_s = 1; },
       [](Result& r) { r.tls_minor = 1; }};
   for (const auto& spoil : faults) {
     Result result = answered();

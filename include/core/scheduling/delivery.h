@@ -20,7 +20,8 @@ inline constexpr std::array kLanes{Lane::kFirst, Lane::kRetry, Lane::kReplay, La
 // A pending row of the queue. Within a subscription, `event_at` names it.
 struct Delivery {
   Lane lane = Lane::kFirst;
-  bool limited = false;  // already put off once by a rate limit on its type
+  bool limited = false;        // already put off once by a rate limit on its type
+  bool token_refused = false;  // its last try got a 401 that did not count, so the next one does
   int attempts = 0;
   int spent = 0;  // the attempts that count towards max_attempts; a replay resets it
   Micros event_at = 0;

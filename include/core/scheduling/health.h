@@ -38,6 +38,7 @@ struct Health {
   Micros breaker_opened_at = kNever;
   Micros held_until = kLongAgo;
   Micros fault_until = kLongAgo;
+  Micros awaits_token_until = kLongAgo;  // never stored, and holds test deliveries as well
   Hold held_for = Hold::kBreaker;
   Fault fault = Fault::kSender;
   std::string disabled_reason;
@@ -47,7 +48,8 @@ struct Health {
       failed_in_a_row;  // the event_at of each different delivery that has failed since a success
 
   [[nodiscard]] bool breaker_open() const { return breaker_opened_at != kNever; }
-  [[nodiscard]] Micros opens_at() const { return std::max(held_until, fault_until); }
+  [[nodiscard]] Micros opens_for_tests_at() const { return std::max(fault_until, awaits_token_until); }
+  [[nodiscard]] Micros opens_at() const { return std::max(held_until, opens_for_tests_at()); }
   void hold(Hold reason, Micros until);
 };
 
@@ -55,7 +57,8 @@ struct Health {
 enum class Outcome : std::uint8_t {
   kSucceeded,
   kRetry,
-  kProbeFailed,  // waits again, and uses no attempt
+  kProbeFailed,   // waits again, and uses no attempt
+  kTokenRefused,  // likewise, to be tried once more with a new OAuth2 token
   kExhausted,
   kTerminal,
   // These make no request.

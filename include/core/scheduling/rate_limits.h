@@ -12,7 +12,7 @@ namespace webhooks {
 struct Booking {
   std::string limiter;
   Rate rate;
-  Micros lag = 0;  // how much later it may arrive because it must first connect
+  Micros lag = 0;  // how much later it may arrive because it must first connect, or fetch a token
 
   // A limit must hold across a restart. Under a long period the booking is stored before the request leaves.
   // Under a short one, the scheduler instead waits for one period when it starts.
@@ -31,6 +31,9 @@ class RateLimits {
 
   std::vector<Booking> take(Subscription& subscription, const Delivery& delivery, Micros now);
   void answered(const std::vector<Booking>& bookings, Micros sent_at, Micros now);
+  void cancel(const std::vector<Booking>& bookings, Micros sent_at);
+  // Moves them to now, for a request that leaves late. If a limit has no room, they are only cancelled.
+  bool postpone(std::vector<Booking>& bookings, Micros booked_at, Micros now);
   void book(const Booking& booking, Micros sent_at, std::int64_t requests);
   void forget_idle(Micros now);
 

@@ -27,6 +27,8 @@ class RateWindow {
   Micros opens_at(const Rate& rate, Micros now);
   void take(const Rate& rate, Micros sent_at, std::int64_t requests = 1);
   void answered(const Rate& rate, Micros sent_at, Micros now);
+  // Undoes take() for one request that has not left after all.
+  void cancel(const Rate& rate, Micros sent_at);
 
   // When a delivery that has to wait should come back: from `earliest` on, and after those already put off.
   // Those put off `again` are spaced out separately, so they neither go to the back nor all return at once.

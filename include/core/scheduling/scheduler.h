@@ -96,6 +96,10 @@ class Scheduler {
   // One more for the train of `last`. Trains form only at full speed, and last a few milliseconds.
   std::optional<Dispatch> follow(const Dispatch& last, Micros now);
 
+  // Whether a dispatch that has had to wait may still be sent. If not, the caller puts it back.
+  bool confirm(Dispatch& dispatch, Micros now);
+  void cancel_bookings(const Dispatch& dispatch) { rates_.cancel(dispatch.bookings, dispatch.at); }
+
   // Frees the slots. The delivery stays held until it is recorded.
   void answered(Dispatch& dispatch, const Result& result, Micros now);
   void free_slots(Dispatch& dispatch, Micros now);

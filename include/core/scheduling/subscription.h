@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "core/oauth/token_cache.h"
 #include "core/scheduling/backlog.h"
 #include "core/scheduling/health.h"
 #include "core/scheduling/rate_window.h"
@@ -99,8 +100,9 @@ struct Subscription : SubscriptionSettings {
   std::int64_t key = 0;  // stands for the id in the queue and the history
   Micros created_at = 0;
   Target target;
-  unsigned revision = 0;           // of `target`
-  std::unique_ptr<Signer> signer;  // made when first needed
+  unsigned revision = 0;               // of `target`
+  std::unique_ptr<Signer> signer;      // made when first needed
+  std::unique_ptr<TokenCache> tokens;  // likewise, and only with OAuth2
 
   // Whether its latest stored attempt got an HTTP status, and how long that attempt took. The scheduler reads
   // both when the subscription is first configured, so that a restart does not make it untried again.

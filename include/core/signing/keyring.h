@@ -34,8 +34,9 @@ class Keyring {
   std::vector<Key> keys_;
 };
 
-// The contexts of the two things that are sealed.
+// The contexts of the things that are sealed.
 std::string secret_context(std::string_view subscription_id, std::string_view key_id);
 std::string headers_context(std::string_view subscription_id);
+std::string oauth_context(std::string_view subscription_id);
 
 }  // namespace webhooks

@@ -32,11 +32,23 @@ class Dispatcher {
 
  private:
   const Dispatch* place(Dispatch dispatch);
+  const Dispatch* book_or_send(AttemptPtr attempt);
   const Dispatch* send(AttemptPtr attempt);
+  Signer* signer_if_ready(Attempt& attempt);
+  void hand_over(AttemptPtr attempt, std::string_view url, std::string_view headers, std::string_view body);
   void answered(AttemptPtr attempt, bool sender_lost);
   void settle_unsent(AttemptPtr attempt, Decision decision);
   void hold(Attempt& attempt, Fault fault, Micros delay);
   void report(AttemptPtr attempt);
+
+  // These are in dispatcher_oauth.cpp.
+  bool authorize(AttemptPtr& attempt);
+  void request_token(AttemptPtr attempt);
+  void await_token(const SubscriptionPtr& subscription);
+  void give_back(Dispatch& dispatch);
+  bool take_token(AttemptPtr& attempt);
+  void send_authorized(AttemptPtr attempt);
+  std::optional<Decision> judge_token(Attempt& attempt);
 
   Scheduler& scheduler_;
   MasterKeys& keys_;
@@ -44,6 +56,7 @@ class Dispatcher {
   const std::function<bool()> may_sign_;
   Senders senders_;
   std::mt19937_64 random_{std::random_device()()};
+  std::deque<AttemptPtr> authorized_;  // those that have just fetched their token
   std::deque<AttemptPtr> unbooked_;
   std::deque<AttemptPtr> booked_;
   std::string headers_;

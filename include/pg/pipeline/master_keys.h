@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/oauth/protocol.h"
 #include "core/scheduling/subscription.h"
 #include "pg/pipeline/keyring_source.h"
 
@@ -16,6 +17,8 @@ class MasterKeys {
 
   // Null if one of its secrets does not open.
   Signer* signer_of(Subscription& subscription, Micros now);
+  // Of a subscription that has a signer.
+  [[nodiscard]] OAuthClient oauth_client_of(const Subscription& subscription) const;
 
  private:
   std::optional<Keyring> keyring_;

@@ -72,6 +72,17 @@ std::optional<Admission> Scheduler::admit(const SubscriptionPtr& subscription, b
   return admission;
 }
 
+bool Scheduler::confirm(Dispatch& dispatch, Micros now) {
+  const Subscription& subscription = *dispatch.subscription;
+  const Health& health = subscription.health;
+  const bool changed = subscription.gone || subscription.configured_at >= dispatch.at;
+  const bool held =
+      dispatch.delivery.lane != Lane::kTest && (health.held_until > now || !health.disabled_reason.empty());
+  if (!changed && !held) return rates_.postpone(dispatch.bookings, dispatch.at, now);
+  cancel_bookings(dispatch);
+  return false;
+}
+
 void Scheduler::take_pool_slots(const Dispatch& dispatch) {
   const auto* kind = dispatch.admission.kinds.begin();
   for (const PoolUse& use : pools_of(*dispatch.route))

@@ -76,6 +76,22 @@ void RateLimits::answered(const std::vector<Booking>& bookings, Micros sent_at, 
   }
 }
 
+void RateLimits::cancel(const std::vector<Booking>& bookings, Micros sent_at) {
+  for (const Booking& booking : bookings)
+    windows_[booking.limiter].cancel(booking.rate, sent_at + booking.lag);
+}
+
+bool RateLimits::postpone(std::vector<Booking>& bookings, Micros booked_at, Micros now) {
+  cancel(bookings, booked_at);
+  if (std::ranges::any_of(bookings, [&](const Booking& booking) { return opens_at(booking, now) > now; }))
+    return false;
+  for (Booking& booking : bookings) {
+    booking.lag += now - booked_at;
+    book(booking, booked_at + booking.lag, 1);
+  }
+  return true;
+}
+
 void RateLimits::book(const Booking& booking, Micros sent_at, std::int64_t requests) {
   windows_[booking.limiter].take(booking.rate, sent_at, requests);
 }

@@ -42,6 +42,13 @@ void RateWindow::answered(const Rate& rate, Micros sent_at, Micros now) {
   ++arrivals_[rounded(rate, now)];
 }
 
+void RateWindow::cancel(const Rate& rate, Micros sent_at) {
+  const auto assumed = arrivals_.find(rounded(rate, sent_at + rate.transit()));
+  if (assumed == arrivals_.end()) return;
+  if (--assumed->second == 0) arrivals_.erase(assumed);
+  --used_;
+}
+
 Micros RateWindow::put_off(const Rate& rate, Micros earliest, bool again, Micros now) {
   put_off_at_ = now;
   Micros& end = last_return_[again ? 1 : 0];

@@ -175,7 +175,7 @@ void Scheduler::forget_idle(Micros now) {
 Micros Scheduler::opens_at(const Subscription& subscription, Lane lane, Micros now) {
   const Health& health = subscription.health;
   if (subscription.gone) return kNever;
-  if (lane == Lane::kTest) return health.fault_until;
+  if (lane == Lane::kTest) return health.opens_for_tests_at();
   if (!subscription.limits.active || !health.disabled_reason.empty()) return kNever;
   return std::max(health.opens_at(), rates_.opens_at(subscription, now));
 }

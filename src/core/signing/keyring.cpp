@@ -114,6 +114,10 @@ std::string secret_context(std::string_view subscription_id, std::string_view ke
   return std::string("secret") + '\0' + std::string(subscription_id) + '\0' + std::string(key_id);
 }
 
+std::string oauth_context(std::string_view subscription_id) {
+  return std::string("oauth") + '\0' + std::string(subscription_id);
+}
+
 std::string headers_context(std::string_view subscription_id) {
   return std::string("headers") + '\0' + std::string(subscription_id);
 }

@@ -1,8 +1,10 @@
-// Sealing signing keys and headers. What is opened here never goes back to SQL.
+// Sealing signing keys, headers and OAuth2 credentials. What is opened here never goes back to SQL.
 
 #include <openssl/crypto.h>
 
 #include "core/encoding.h"
+#include "core/oauth/protocol.h"
+#include "core/pasted.h"
 #include "core/refusal.h"
 #include "core/signing/secret.h"
 #include "core/signing/signer.h"
@@ -17,10 +19,12 @@ namespace {
 constexpr std::size_t kMaxHeaders = 32;
 constexpr std::size_t kMaxHeaderBytes = 16384;
 
-// The arguments (sealed, subscription_id, key_id) name a key, or without a key_id the headers.
+// The arguments (sealed, subscription_id, key_id) name a key, or the headers with a null key_id, or the
+// OAuth2 credentials with an empty one.
 std::string context_of(FunctionCallInfo fcinfo) {
-  return PG_ARGISNULL(2) ? headers_context(text_at(fcinfo, 1))
-                         : secret_context(text_at(fcinfo, 1), text_at(fcinfo, 2));
+  const std::string_view id = text_at(fcinfo, 1);
+  if (PG_ARGISNULL(2)) return headers_context(id);
+  return text_at(fcinfo, 2).empty() ? oauth_context(id) : secret_context(id, text_at(fcinfo, 2));
 }
 
 // Another backend may have sealed it under a master key that this one has not yet read.
@@ -49,6 +53,19 @@ std::string header_lines(const std::vector<std::string_view>& names,
                   "Shorten them.");
   }
   return lines;
+}
+
+// The messages never quote the value.
+std::string credential(const std::string& name, std::string_view given, bool required = true) {
+  return checking({name}, [&] {
+    const std::string_view value = trim_pasted(to_utf8(given));
+    if (required && value.empty()) throw Refusal(name + " must not be empty", "Give it a value.");
+    if (std::ranges::any_of(value, is_control) || has_invisible_character(value)) {
+      throw Refusal(name + " contains a line break or an invisible character",
+                    "Copy it again as plain text.");
+    }
+    return std::string(value);
+  });
 }
 
 }  // namespace
@@ -84,6 +101,13 @@ WEBHOOKS_FUNCTION(seal_headers) {
   const std::string lines = checking(
       {"headers"}, [&] { return header_lines(argument<Texts>(fcinfo, 1), argument<Texts>(fcinfo, 2)); });
   return to_value(current_keyring().seal(lines, headers_context(text_at(fcinfo, 0)))).datum;
+}
+
+WEBHOOKS_FUNCTION(seal_oauth) {
+  const OAuthClient client{std::string(text_at(fcinfo, 1)), credential("client_id", text_at(fcinfo, 2)),
+                           credential("client_secret", text_at(fcinfo, 3)),
+                           credential("scope", text_at(fcinfo, 4), false), std::string(text_at(fcinfo, 5))};
+  return to_value(current_keyring().seal(client.pack(), oauth_context(text_at(fcinfo, 0)))).datum;
 }
 
 WEBHOOKS_FUNCTION(reseal) {

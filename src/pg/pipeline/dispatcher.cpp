@@ -22,6 +22,8 @@ void Dispatcher::dispatch() {
   senders_.receive();
   scheduler_.advance(now_);
   const auto may_send = [&] { return senders_.ready() && may_sign_(); };
+  for (; !authorized_.empty() && may_send(); authorized_.pop_front())
+    send_authorized(std::move(authorized_.front()));
   for (; !booked_.empty() && may_send(); booked_.pop_front()) send(std::move(booked_.front()));
   for (const Dispatch* last = nullptr; may_send() && !results_.is_full();) {
     auto dispatch = last != nullptr ? scheduler_.follow(*last, now_) : std::nullopt;
@@ -56,50 +58,80 @@ const Dispatch* Dispatcher::place(Dispatch dispatch) {
     settle_unsent(std::move(attempt), {Outcome::kErased, now_});
   } else if (picked.put_off_until > now_) {
     settle_unsent(std::move(attempt), {Outcome::kPutOff, picked.put_off_until});
-  } else if (std::ranges::any_of(picked.bookings, &Booking::is_durable) &&
-             keys_.signer_of(attempt->subscription(), now_) != nullptr) {
-    unbooked_.push_back(std::move(attempt));
-  } else {
-    return send(std::move(attempt));
+  } else if (attempt->subscription().target.sealed_oauth.empty() || authorize(attempt)) {
+    return book_or_send(std::move(attempt));
   }
   return nullptr;
 }
 
-const Dispatch* Dispatcher::send(AttemptPtr attempt) {
-  Subscription& subscription = attempt->subscription();
-  Signer* signer = keys_.signer_of(subscription, now_);
-  if (signer == nullptr) {
-    hold(*attempt, Fault::kMasterKey, kMinute);  // new keys end the hold early
-    return nullptr;
+const Dispatch* Dispatcher::book_or_send(AttemptPtr attempt) {
+  if (std::ranges::none_of(attempt->dispatch.bookings, &Booking::is_durable) ||
+      keys_.signer_of(attempt->subscription(), now_) == nullptr) {
+    return send(std::move(attempt));
   }
-  if (!senders_.admits(*attempt)) {
-    hold(*attempt, Fault::kSender, kSecond / 4);
-    return nullptr;
-  }
+  unbooked_.push_back(std::move(attempt));
+  return nullptr;
+}
 
+// Null if a fault on our side keeps the request from leaving. The delivery has then been put back.
+Signer* Dispatcher::signer_if_ready(Attempt& attempt) {
+  Signer* signer = keys_.signer_of(attempt.subscription(), now_);
+  if (signer == nullptr) {
+    hold(attempt, Fault::kMasterKey, kMinute);  // new keys end the hold early
+    return nullptr;
+  }
+  if (!senders_.admits(attempt)) {
+    hold(attempt, Fault::kSender, kSecond / 4);
+    return nullptr;
+  }
+  return signer;
+}
+
+const Dispatch* Dispatcher::send(AttemptPtr attempt) {
+  Signer* signer = signer_if_ready(*attempt);
+  if (signer == nullptr) return nullptr;
+
+  const Subscription& subscription = attempt->subscription();
   const Dispatch& dispatch = attempt->dispatch;
   const Target& target = subscription.target;
   Delivery& delivery = attempt->dispatch.delivery;
   const auto envelope = std::move(delivery.envelope);  // from here on the sender has the only copy
   const std::string id = attempt_id(delivery.event_at, subscription.key, now_);
-  attempt->sent = true;
-  attempt->profile = target.profile;
-  attempt->revision = subscription.revision;
   if (envelope->type() == "webhooks.challenge") attempt->challenged_url = target.url;
-  attempt->started_at = now_;
-  attempt->sent_at = steady_time_;
-  attempt->timeout = subscription.timeout;
   const std::string_view body = envelope->body(target.envelope);
   headers_.clear();
   attempt->key_ids =
       signer->sign(headers_, {delivery.id, id, envelope->type(), envelope->version(), body}, wall_time_);
-  senders_.send(std::move(attempt), {0, static_cast<std::uint32_t>(subscription.timeout / kMillisecond),
-                                     target.url, target.profile, target.allowed_networks, headers_, body,
-                                     dispatch.train ? dispatch.train->id : 0});
+  if (attempt->token) headers_.append("Authorization: Bearer ").append(*attempt->token).push_back('\0');
+  hand_over(std::move(attempt), target.url, headers_, body);
   return &dispatch;
 }
 
+void Dispatcher::hand_over(AttemptPtr attempt, std::string_view url, std::string_view headers,
+                           std::string_view body) {
+  const Subscription& subscription = attempt->subscription();
+  const Target& target = subscription.target;
+  attempt->sent = true;
+  attempt->profile = target.profile;
+  attempt->revision = subscription.revision;
+  attempt->started_at = now_;
+  attempt->sent_at = steady_time_;
+  attempt->timeout = subscription.timeout;
+  const auto& train = attempt->dispatch.train;
+  const Request request{0,
+                        static_cast<std::uint32_t>(subscription.timeout / kMillisecond),
+                        url,
+                        target.profile,
+                        target.allowed_networks,
+                        headers,
+                        body,
+                        train ? train->id : 0,
+                        attempt->fetches_token};
+  senders_.send(std::move(attempt), request);
+}
+
 void Dispatcher::answered(AttemptPtr attempt, bool sender_lost) {
+  if (attempt->fetches_token && !take_token(attempt)) return;
   Dispatch& dispatch = attempt->dispatch;
   if (attempt->result.failure == Failure::kUnsent) return scheduler_.put_back(dispatch, now_);
   if (attempt->result.failure == Failure::kLocal) {
@@ -108,8 +140,13 @@ void Dispatcher::answered(AttemptPtr attempt, bool sender_lost) {
   Subscription& subscription = attempt->subscription();
   const Answer answer{dispatch.delivery, attempt->result, dispatch.probe,
                       attempt->revision != subscription.revision, !attempt->challenged_url.empty()};
-  attempt->decision = decide(answer, subscription.rules, subscription.health, now_, random_);
+  const auto second_try = attempt->token ? judge_token(*attempt) : std::nullopt;
+  attempt->decision =
+      second_try ? *second_try : decide(answer, subscription.rules, subscription.health, now_, random_);
+  // The scheduler goes by how long the slot was held, so a slow token server counts as a slow receiver does.
+  attempt->result.duration_us += attempt->token_wait_us;
   scheduler_.answered(dispatch, attempt->result, now_);
+  attempt->result.duration_us -= attempt->token_wait_us;
   report(std::move(attempt));
 }
 
@@ -163,7 +200,7 @@ void Dispatcher::restore_bookings() {
 
 void Dispatcher::recall() {
   senders_.recall();
-  for (auto* picked : {&unbooked_, &booked_}) {
+  for (auto* picked : {&authorized_, &unbooked_, &booked_}) {
     for (const AttemptPtr& attempt : std::exchange(*picked, {})) scheduler_.put_back(attempt->dispatch, now_);
   }
 }

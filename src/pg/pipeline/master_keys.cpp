@@ -50,8 +50,12 @@ Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
   for (const auto& key : target.keys) {
     keys.push_back({key.id, open(key.secret, secret_context(subscription.id, key.id)), key.expires_at});
   }
-  const std::string headers =
+  std::string headers =
       target.sealed_headers.empty() ? "" : open(target.sealed_headers, headers_context(subscription.id));
+  if (!target.sealed_oauth.empty()) {
+    open(target.sealed_oauth, oauth_context(subscription.id));
+    headers = without_authorization(headers);
+  }
   if (opened) {
     subscription.signer =
         std::make_unique<Signer>(target.scheme, target.header_prefix, keys, headers, target.content_type);
@@ -60,6 +64,13 @@ Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
     read_at_ = std::min(read_at_, std::max(now, finished_at_ + retry_gap()));
   }
   return subscription.signer.get();
+}
+
+OAuthClient MasterKeys::oauth_client_of(const Subscription& subscription) const {
+  const auto plain = keyring_
+                         ? keyring_->open(subscription.target.sealed_oauth, oauth_context(subscription.id))
+                         : std::nullopt;
+  return OAuthClient::unpack(plain.value_or(""));
 }
 
 }  // namespace webhooks::pg

@@ -148,7 +148,8 @@ void Recorder::count(const Attempt& attempt, Stored stored) {
   if (stored == Stored::kAsDecided && attempt.makes_dead_letter()) stats_.add(tenant, Count::kDead);
   if (!attempt.sent) return;
   const Outcome outcome = attempt.decision.outcome;
-  if (attempt.result.failure == Failure::kRefused) stats_.add(tenant, Count::kViolations);
+  if (attempt.result.failure == Failure::kRefused || attempt.result.detail == Detail::kTokenUrlRefused)
+    stats_.add(tenant, Count::kViolations);
   stats_.add(tenant, outcome == Outcome::kProbeFailed ? Count::kProbes : Count::kAttempts);
   if (outcome == Outcome::kRetry) stats_.add(tenant, Count::kRetried);
   if (outcome == Outcome::kExhausted) stats_.add(tenant, Count::kExhausted);

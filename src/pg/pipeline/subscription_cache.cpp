@@ -98,6 +98,8 @@ bool SubscriptionCache::apply(StoredSubscription& stored, Micros now) {
     s.target = std::move(stored.target);
     ++s.revision;
     s.signer.reset();
+    if (s.tokens) s.tokens->forget();
+    s.health.awaits_token_until = kLongAgo;
     end_fault(subscription);
   }
 

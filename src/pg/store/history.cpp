@@ -93,8 +93,8 @@ void History::insert(const Attempt& attempt, bool ends_delivery) {
                 attempt.sent ? to_value(static_cast<std::int32_t>(result.duration_us)) : kNull,
                 to_value(attempt.delivery().attempts + (uses_attempt(outcome) ? 1 : 0)),
                 result.status == 0 ? kNull : to_value(static_cast<std::int16_t>(result.status)),
-                to_value(outcome == Outcome::kProbeFailed), to_value(false),
-                text(ends_delivery ? attempt.final_state() : ""), text(attempt.error()),
+                to_value(outcome == Outcome::kProbeFailed || outcome == Outcome::kTokenRefused),
+                to_value(false), text(ends_delivery ? attempt.final_state() : ""), text(attempt.error()),
                 text(attempt.detail()), text(failed ? result.location : ""),
                 // A body may repeat the payload, and erase() may be what took the delivery from this attempt.
                 failed && ends_delivery ? response_value(result.response) : kNull, kNull});

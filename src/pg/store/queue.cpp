@@ -61,6 +61,8 @@ std::optional<Delivery> read_delivery(const Tuple& row) {
   delivery.due = row.get<Micros>(kDue);
   delivery.replayed_at = row.get(kReplayedAt, kLongAgo);
   delivery.order_key = row.optional<std::int64_t>(kOrderKey);
+  delivery.token_refused = delivery.lane != Lane::kFirst &&
+                           row.optional<std::string_view>(kLastDetail) == detail_code(Detail::kTokenReplaced);
   return delivery;
 }
 

@@ -81,6 +81,7 @@ Target read_target(Row& row) {
   target.allowed_networks = row.get<std::string>("allowed_networks");
   target.header_prefix = row.get<std::string>("header_prefix");
   target.sealed_headers = row.get<std::string>("headers");
+  target.sealed_oauth = row.get<std::string>("oauth");
   target.scheme = parse_scheme(row.get<std::string_view>("scheme"));
   target.envelope = row.get<bool>("envelope");
   if (const auto json = row.get<std::string_view>("template"); !json.empty()) {
