@@ -84,6 +84,9 @@ class Scheduler {
   void offer(const SubscriptionPtr& subscription, Delivery& delivery, Micros now);
   // Whether any request has been answered in the last few milliseconds.
   [[nodiscard]] bool is_busy(Micros now) const;
+  // How many of the subscription's new deliveries would keep the senders busy over the next few milliseconds.
+  // Those that wait for a slow receiver would not.
+  [[nodiscard]] std::size_t supply_of(const Subscription& subscription) const;
   // Whether the tenant has requests out and hears nothing, so that more deliveries would only wait.
   [[nodiscard]] bool is_unanswered(const std::string& tenant, Micros now) const;
   [[nodiscard]] bool wants_rows() const { return read_ahead_.has_wants(); }

@@ -26,6 +26,9 @@ class NewDeliveries {
 
   // How many of the deliveries that were offered lately still wait to be sent.
   std::size_t waiting(Micros now);
+  // Whether the tenant is working fast through deliveries that had to be read back. Any more that were made
+  // now would have to be read back too.
+  bool is_catching_up(const std::string& tenant, Micros now);
 
  private:
   struct Made {
@@ -35,12 +38,15 @@ class NewDeliveries {
   };
 
   void clear();
+  [[nodiscard]] bool is_fast_with_backlog(const Subscription& subscription) const;
 
   Scheduler& scheduler_;
   std::vector<Made> made_;
   std::size_t offered_ = 0;
   std::uint64_t first_serial_ = 1;
   std::unordered_map<SubscriptionPtr, Micros> supplied_at_;
+  std::unordered_map<std::string, std::pair<SubscriptionPtr, Micros>>
+      overflowed_;  // by tenant: which one, and when
 };
 
 }  // namespace webhooks::pg

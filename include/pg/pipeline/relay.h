@@ -38,6 +38,9 @@ class Relay {
   // Needs a transaction.
   void configure(const Rules& rules, Micros now);
 
+  // Puts off the next turns of tenants that have enough to send for now.
+  void skip_supplied(Micros now);
+
   // Takes one batch, `scale` times the usual size. Without `backlog` it serves only the turns with priority.
   // True if the batch is full. A transaction may take several, and ends with one of the two calls below.
   bool take_batch(Transaction& transaction, int scale, bool backlog, Micros now);

@@ -41,6 +41,7 @@ class RelayStep {
   bool may_send_early(Transaction& transaction) const;
   void send_early(Transaction& transaction);
   [[nodiscard]] bool others_wait() const;
+  [[nodiscard]] bool may_stay_open() const;
 
   Parts parts_;
   bool undurable_ = false;  // the snapshot may show commits that are not flushed or replicated

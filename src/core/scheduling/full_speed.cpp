@@ -11,6 +11,8 @@ namespace {
 
 constexpr double kFullSpeedGap = 150;  // microseconds between answers
 
+constexpr Micros kSoon = 50 * kMillisecond;
+
 constexpr Micros kTrainTime = 16 * kMillisecond;
 constexpr std::size_t kLongestTrain = 24;
 constexpr std::int64_t kLargestInTrain = std::int64_t{32} << 10;
@@ -29,7 +31,16 @@ void Scheduler::note_pace(Route& route, const Result& result, Micros now) {
   route.latency += (result.duration_us - route.latency) / 16;
 }
 
-bool Scheduler::is_busy(Micros now) const { return now - answered_at_ < 10 * kMillisecond; }
+bool Scheduler::is_busy(Micros now) const { return now - answered_at_ < kSoon; }
+
+std::size_t Scheduler::supply_of(const Subscription& subscription) const {
+  const std::size_t ready = subscription.backlog.ready(Lane::kFirst);
+  // With nearly all slots taken, it is the queue for the processors that makes answers late.
+  if (in_flight_ * 4 >= limits_.max_concurrency * 3) return ready;
+  if (subscription.latency > kSoon) return 0;
+  return std::min<std::size_t>(
+      ready, subscription.concurrency() * kSoon / std::max<Micros>(subscription.latency, 1));
+}
 
 bool Scheduler::is_unanswered(const std::string& name, Micros now) const {
   const auto known = tenants_.find(name);

@@ -7,7 +7,7 @@ namespace webhooks::pg {
 namespace {
 
 // What has waited longer than this waits for its receiver, and must not hold back the events of others.
-constexpr Micros kLately = 50 * kMillisecond;
+constexpr Micros kLately = 250 * kMillisecond;
 
 }  // namespace
 
@@ -23,7 +23,11 @@ void NewDeliveries::offer(Micros now) {
     // The scheduler moves the delivery if it keeps it. That leaves the times and keys, which queue() needs.
     scheduler_.offer(subscription, delivery, now);
     delivery.envelope.reset();
-    if (subscription->backlog.ready(Lane::kFirst) > ready) supplied_at_[subscription] = now;
+    if (subscription->backlog.ready(Lane::kFirst) > ready) {
+      supplied_at_[subscription] = now;
+    } else if (is_fast_with_backlog(*subscription)) {
+      overflowed_[subscription->tenant().name] = {subscription, now};
+    }
   }
 }
 
@@ -60,12 +64,25 @@ void NewDeliveries::clear() {
   offered_ = 0;
 }
 
+bool NewDeliveries::is_fast_with_backlog(const Subscription& subscription) const {
+  return !subscription.backlog.at_end() && scheduler_.supply_of(subscription) >= 128;
+}
+
+bool NewDeliveries::is_catching_up(const std::string& tenant, Micros now) {
+  // The tenant's other subscriptions wait too, so it gets a turn now and then all the same.
+  constexpr Micros kLongestWait = 100 * kMillisecond;
+  std::erase_if(overflowed_, [&](const auto& entry) { return entry.second.second + kLongestWait <= now; });
+  const auto known = overflowed_.find(tenant);
+  return known != overflowed_.end() && is_fast_with_backlog(*known->second.first);
+}
+
 std::size_t NewDeliveries::waiting(Micros now) {
   std::size_t count = 0;
   std::erase_if(supplied_at_, [&](const auto& entry) {
-    const std::size_t ready = entry.second + kLately > now ? entry.first->backlog.ready(Lane::kFirst) : 0;
-    count += ready;
-    return ready == 0;
+    const auto& [subscription, supplied_at] = entry;
+    const bool counts = supplied_at + kLately > now && subscription->backlog.ready(Lane::kFirst) > 0;
+    count += counts ? scheduler_.supply_of(*subscription) : 0;
+    return !counts;
   });
   return count;
 }

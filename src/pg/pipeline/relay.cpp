@@ -48,6 +48,12 @@ void Relay::configure(const Rules& rules, Micros now) {
   rules_ = rules;
 }
 
+void Relay::skip_supplied(Micros now) {
+  for (const OutboxWatch::Turn& turn : watch_.turns(false, now, kBatch / kLeastTurn)) {
+    if (deliveries_.is_catching_up(turn.tenant, now)) watch_.end_turn(turn, now + 2 * kMillisecond);
+  }
+}
+
 bool Relay::take_batch(Transaction& transaction, int scale, bool backlog, Micros now) {
   suspect_.reset();
   end_detours(now);

@@ -11,7 +11,7 @@ namespace webhooks::pg {
 namespace {
 
 constexpr Micros kGap = 2 * kMillisecond;  // under a stream of small commits, so that batches grow
-constexpr std::size_t kEnoughWaiting = 384;
+constexpr std::size_t kEnoughWaiting = 256;
 
 // These bound a transaction that sends early, and with it the repeats after a crash and the wait of a user's
 // discard.
@@ -31,8 +31,9 @@ bool RelayStep::is_supplied(Micros now) {
 Micros RelayStep::due_at() {
   if (!parts_.changes.is_current()) return kNever;
   const Micros now = current_time();
-  Micros backlog_at = parts_.watch.backlog_at();
-  if (backlog_at <= now && is_supplied(now)) backlog_at = now + kMillisecond;
+  const bool supplied = parts_.watch.backlog_at() <= now && is_supplied(now);
+  if (!supplied) parts_.relay.skip_supplied(now);
+  const Micros backlog_at = supplied ? now + kMillisecond : parts_.watch.backlog_at();
   return std::max(rests_until_, std::min(parts_.watch.urgent_at(), backlog_at));
 }
 
@@ -97,27 +98,32 @@ bool RelayStep::others_wait() const {
          parts_.watch.needs_sweep();
 }
 
+bool RelayStep::may_stay_open() const {
+  const Micros now = current_time();
+  return parts_.watch.backlog_at() <= now && parts_.scheduler.is_busy(now) && parts_.changes.may_sign() &&
+         InterruptPending == 0 && !is_evicted(MyDatabaseId);
+}
+
 void RelayStep::send_early(Transaction& transaction) {
   Micros ends_at = steady_clock() + kLongestOpen;
+  const auto goes_on = [&] {
+    if (others_wait()) ends_at = std::min(ends_at, steady_clock() + kLongestDelayOfOthers);
+    return steady_clock() < ends_at && may_stay_open();
+  };
   for (;;) {
     // The batch's rows are written before its deliveries leave, so a row that cannot be stored is never sent.
     transaction.refresh();
     parts_.deliveries.offer(current_time());
     parts_.dispatcher.dispatch();
     parts_.recorder.record_early(transaction, parts_.deliveries);
-    do {
-      const Micros now = current_time();
-      if (others_wait()) ends_at = std::min(ends_at, steady_clock() + kLongestDelayOfOthers);
-      if (steady_clock() >= ends_at || parts_.deliveries.size() >= kMostDeliveries ||
-          parts_.watch.backlog_at() > now || !parts_.scheduler.is_busy(now) || !parts_.changes.may_sign() ||
-          InterruptPending != 0 || is_evicted(MyDatabaseId)) {
-        return parts_.recorder.record_early(transaction, parts_.deliveries);
-      }
-      if (due_at() <= now) break;
-      parts_.dispatcher.wait(kMillisecond);
-    } while (true);
+    while (goes_on() && due_at() > current_time()) parts_.dispatcher.wait(kMillisecond);
+    // Most of a batch that is taken just before the end would need queue rows.
+    if (!goes_on() || steady_clock() + kLongestOpen / 8 > ends_at ||
+        parts_.deliveries.size() >= kMostDeliveries)
+      break;
     take_batch(transaction);
   }
+  parts_.recorder.record_early(transaction, parts_.deliveries);
 }
 
 }  // namespace webhooks::pg
