@@ -9,7 +9,8 @@ TOP = Path(__file__).resolve().parents[2]
 
 LIBRARY = ["pg/support", "pg/shared", "pg/store", "pg/pipeline", "pg/process", "pg/functions"]
 # What each folder may include, besides itself.
-BELOW: dict[str, list[str]] = {"core": [], "sender": ["core"], **{name: ["core", *LIBRARY[:n]] for n, name in enumerate(LIBRARY)}}
+BELOW: dict[str, list[str]] = {"core": [], "sender": ["core"]}
+BELOW |= {name: ["core", *LIBRARY[:n]] for n, name in enumerate(LIBRARY)}
 
 # Each pattern may appear only in these folders.
 CONFINED = [

@@ -10,10 +10,6 @@
 #include "pg/support/datum.h"
 #include "pg/support/value_error.h"
 
-extern "C" {
-#include "utils/varlena.h"
-}
-
 namespace webhooks::pg {
 
 WEBHOOKS_FUNCTION(install) {
