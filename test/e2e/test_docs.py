@@ -49,3 +49,12 @@ def test_a_replay_says_when_it_will_not_be_sent(db, make_receiver):
     [delivery] = db.wait_deliveries("succeeded")
     assert db.value("SELECT webhooks.replay(%s)", delivery.id) == 1
     assert len(db.notices) == 1
+
+
+@pytest.mark.parametrize("page", ["delivery", "monitoring"])
+def test_the_examples_of_a_page_run_in_order(private_cluster, receiver, page):
+    db = private_cluster.create_database()
+    examples = "".join(blocks(f"docs/{page}.md")).replace("sub_…", db.subscribe(receiver.url).id)
+    paste(db, examples.replace("https://ops.example.com/in", receiver.url))
+    db.publish("after.examples")
+    db.wait("SELECT state = 'succeeded' FROM webhooks.deliveries WHERE event_type = 'after.examples'")
