@@ -37,7 +37,7 @@ struct Hello {
 };
 
 // Where requests may go. PEM travels by value because the sender cannot read the server's files.
-struct Policy {
+struct EgressPolicy {
   std::string name;  // the egress profile; empty for the default policy
   bool allow_loopback = false;
   std::vector<std::uint16_t> ports;
@@ -48,14 +48,14 @@ struct Policy {
   std::string client_key_pem;
   bool allow_http = false;  // to internal addresses among `networks`
 
-  bool operator==(const Policy&) const = default;
+  bool operator==(const EgressPolicy&) const = default;
 };
 
 // Replaces the previous one. Requests in flight finish under the policy they started with.
 struct Configure {
   std::string dns_servers;
   std::uint32_t max_concurrency = 0;
-  std::vector<Policy> policies;
+  std::vector<EgressPolicy> policies;
   std::uint32_t excerpt_size = 0;  // how much of a failed response's body a Result may hold
 
   bool operator==(const Configure&) const = default;
@@ -94,8 +94,9 @@ struct Request {
 // Asks for the requests that still wait in trains. Each comes back as kUnsent.
 struct Recall {};
 
-// From the sender: a system file has changed, and only a new process can read it. This one finishes the
-// requests that it has, and gives back as kUnsent those that would need a lookup. A later Verdict is void.
+// From the sender: a system file has changed, and only a new process can read it. This sender finishes the
+// requests that it has, and gives back as kUnsent those that would need a DNS lookup. Any Verdict that it
+// sends after this must be ignored.
 struct Outdated {};
 
 struct Result {

@@ -23,7 +23,7 @@ class PolicyRefusal : public Refusal {
 class Destination {
  public:
   // Applies every rule that needs no DNS.
-  Destination(Url url, const Policy& policy, std::string_view allowed_networks);
+  Destination(Url url, const EgressPolicy& policy, std::string_view allowed_networks);
 
   [[nodiscard]] const Url& url() const { return url_; }
 

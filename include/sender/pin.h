@@ -21,10 +21,9 @@ class Transfer;
 // One origin under one policy, tied to the addresses that passed it.
 //
 // libcurl picks a connection to reuse by its host name, whatever address or policy it was opened for. So each
-// pin has a made-up name of its own,
-// which libcurl is told to connect to, and which stands for exactly these addresses. Through a proxy
-// the made-up name is the proxy's, and the proxy is given a literal address. Either way no two pins
-// share a connection.
+// pin has a made-up name of its own, which libcurl is told to connect to, and which stands for exactly these
+// addresses. Through a proxy the made-up name is the proxy's, and the proxy is given a literal address.
+// Either way no two pins share a connection.
 class Pin {
  public:
   // The targets are the receiver's addresses. The peers are those that we connect to: the proxy's, or else

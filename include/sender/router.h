@@ -24,7 +24,7 @@ class Router {
   void route(const Request& request, Transfer& transfer);
 
   // Lets go of what has not been used for a while.
-  void sweep();
+  void tidy();
 
  private:
   struct Egress;

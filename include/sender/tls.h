@@ -35,7 +35,7 @@ std::shared_ptr<const Handshake> observe_handshake(SSL_CTX* context);
 class TlsSettings {
  public:
   // Nothing when a PEM text is unusable, or when no authority at all is known.
-  static std::optional<TlsSettings> load(const Policy& policy);
+  static std::optional<TlsSettings> load(const EgressPolicy& policy);
 
   bool apply(SSL_CTX* context) const;
 

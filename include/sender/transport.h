@@ -15,8 +15,8 @@
 
 namespace webhooks::sender {
 
-// Runs transfers. One that can reuse a connection starts at once. A handshake costs as much as many
-// requests, so only a few run at a time, and the pins that need one take turns.
+// Runs transfers. One that can reuse a connection starts at once. A handshake costs as much as many requests,
+// so only a few run at a time, and the pins that need one are served round robin.
 class Transport {
  public:
   Transport(event_base* loop, std::function<void(const Result&)> report);
@@ -33,7 +33,7 @@ class Transport {
   void start_handshakes();
 
   // Lets go of what has not been used for a while.
-  void sweep();
+  void tidy();
 
   [[nodiscard]] bool idle() const { return spare_.size() == transfers_.size(); }
 

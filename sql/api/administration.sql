@@ -64,7 +64,7 @@ BEGIN
                                     'changes', webhooks._differences(to_jsonb(OLD), to_jsonb(NEW),
                                                                      '{proxy,description,schema,example}'))));
     END IF;
-    -- Logical replication brings the publisher's own row of _change.
+    -- A replicated write needs no new row of _change, since the one that was made at its source is replicated too.
     IF TG_ARGV[0] <> '' AND (NOT webhooks._in_logical_worker() OR pg_trigger_depth() > 1) THEN
         PERFORM webhooks._changed(TG_ARGV[0]);
     END IF;

@@ -43,7 +43,7 @@ DECLARE
 BEGIN
     PERFORM webhooks._check_present('replay', replay);
     IF replay THEN
-        PERFORM webhooks._require_control('replay'), webhooks._take_turn(s.tenant);
+        PERFORM webhooks._require_control('replay'), webhooks._lock_for_recovery(s.tenant);
         died_since := webhooks._last_well(s.id);
     END IF;
     UPDATE webhooks._subscription t SET paused_at = NULL, pause_reason = NULL, resumed_at = at, reset_at = at

@@ -22,7 +22,7 @@ BEGIN
     s := webhooks._checked_selector(delivery_id, subscription_id, event_id, tenant, event_type, since, until);
     PERFORM webhooks._check_present('dry_run', dry_run);
     IF NOT dry_run THEN
-        PERFORM webhooks._take_turn(s.tenant);
+        PERFORM webhooks._lock_for_recovery(s.tenant);
     END IF;
 
     OPEN picks FOR
@@ -88,7 +88,7 @@ DECLARE
 BEGIN
     PERFORM webhooks._check_present('dry_run', dry_run);
     IF NOT dry_run THEN
-        PERFORM webhooks._take_turn(s.tenant);
+        PERFORM webhooks._lock_for_recovery(s.tenant);
     END IF;
     IF whole_events THEN
         IF dry_run THEN
@@ -153,7 +153,7 @@ BEGIN
 
     -- A type or a time alone selects among all of the caller's tenants.
     IF s.tenant IS NOT NULL OR num_nonnulls(subject, event_id) = 0 THEN
-        PERFORM webhooks._take_turn(s.tenant);
+        PERFORM webhooks._lock_for_recovery(s.tenant);
         erased := webhooks._withdraw(s, erase => true);
         OPEN picks FOR
             SELECT e.at, NULL::bigint, NULL::text FROM webhooks._selected_events(s) e

@@ -1,6 +1,7 @@
 -- Creating and importing subscriptions.
 
--- A count kept until the transaction ends or any part of it rolls back, so an import counts only once.
+-- These two cache a tenant's number of subscriptions until the transaction ends or any part of it rolls back. So an
+-- import of many subscriptions counts the table only once.
 CREATE FUNCTION webhooks._recall_count(tenant text) RETURNS bigint
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_recall_count';
 CREATE FUNCTION webhooks._keep_count(tenant text, count bigint) RETURNS void
@@ -139,7 +140,8 @@ BEGIN
         RETURN (s.id, webhooks._imported_key(s, given_key_id, made.secret), made.secret);
     END IF;
 
-    -- Only now, so that an import can be repeated after one of its types was archived.
+    -- This check comes after the one for a repeated import, so that an import can be repeated after one of its types
+    -- was archived.
     PERFORM webhooks._require_listed(s.event_types, kept => '{}');
     PERFORM webhooks._count_subscription(s.tenant);
     INSERT INTO webhooks._subscription_name (key, id) VALUES (webhooks._subscription_key(s.id), s.id)

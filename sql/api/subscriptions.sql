@@ -158,7 +158,7 @@ BEGIN
         WHERE q.subscription_key = webhooks._subscription_key(OLD.id) AND q.limited AND q.lane <> 'd';
     END IF;
     PERFORM webhooks._shorten_waits(OLD, NEW);
-    -- A changed value says more than the name of its override does.
+    -- The audit record lists the changed values. It shows `overrides` only if nothing else has changed.
     PERFORM webhooks._acted('update', NEW, NULL, coalesce(nullif(changes - 'overrides', '{}'), changes));
     RETURN NEW;
 END

@@ -1,6 +1,7 @@
 -- Who may act on which tenant.
 
--- The one qual of every public view. A null tenant stands for what is global.
+-- Whether the caller may see this tenant's rows. Every public view filters by it. A null tenant stands for what is
+-- global.
 CREATE FUNCTION webhooks._sees(tenant text) RETURNS boolean
     LANGUAGE c STABLE COST 1 AS 'MODULE_PATHNAME', 'webhooks_sees';
 

@@ -81,7 +81,7 @@ BEGIN
                  array_agg(start + make_interval(secs => coalesce((ordinality - 1) / rate, 0)) ORDER BY event_at) AS dues
           FROM unnest(picks) WITH ORDINALITY GROUP BY 1, 2) grouped;
 
-    -- The deliveries are counted, not added, so that replaying a lost one settles the loss.
+    -- `matched` is recounted rather than raised, so that replaying a lost delivery makes reconcile stop reporting it.
     UPDATE webhooks._event e
     SET matched = greatest(e.matched, (SELECT count(*) FROM webhooks._delivery d
                                        WHERE d.event_at = e.at AND d.state IS NOT NULL))

@@ -8,8 +8,9 @@ CREATE FUNCTION webhooks._cutoff(setting text) RETURNS timestamptz LANGUAGE sql 
 CREATE FUNCTION webhooks._is_replica() RETURNS boolean LANGUAGE sql STABLE
     RETURN EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = 'webhooks._event'::regclass);
 
--- A database sends only where it was activated. One that has never had a subscription, and is no replica, is fresh:
--- it drains its outbox. It leaves rows that are older than the extension, as a restore may still be under way.
+-- A database sends only if it was activated under its present identity. One that has never had a subscription, and is
+-- no replica, is `fresh`, and only drains its outbox. Even then it leaves rows that are older than the extension, as a
+-- restore may still be under way.
 CREATE VIEW webhooks._worker_mode AS
 SELECT a.active, f.fresh, CASE WHEN NOT a.active THEN i.installed_at END AS restored_before,
        'relay' <> ALL (c.off) AS relay, 'fanout' <> ALL (c.off) AS fanout, 'delivery' <> ALL (c.off) AS delivery,

@@ -127,8 +127,9 @@ BEGIN
 END
 $$;
 
--- Naming one of the values in SET would make it an override, so an update of `overrides` is what brings a row up to
--- date. The trigger sees the row's latest version, and so keeps whatever was set on it meanwhile.
+-- Gives a subscription its policy's present values when `overrides` is updated. An UPDATE of the values themselves
+-- would turn them into overrides. The trigger sees the row's latest version, and so keeps whatever was set on it
+-- meanwhile.
 CREATE FUNCTION webhooks._follow_policy() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 BEGIN

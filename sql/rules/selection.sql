@@ -133,9 +133,9 @@ BEGIN
 END
 $$;
 
--- Calls on one tenant take turns, or two could queue one delivery twice or lock rows in opposite
--- orders. A call on all tenants takes one lock and not thousands. The worker takes none of these.
-CREATE FUNCTION webhooks._take_turn(tenant text) RETURNS void
+-- Makes calls for one tenant run one at a time. Otherwise two could queue one delivery twice, or lock rows in opposite
+-- orders. A call for all tenants takes one lock instead of thousands. The worker takes none of these locks.
+CREATE FUNCTION webhooks._lock_for_recovery(tenant text) RETURNS void
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     every_tenant integer := 'webhooks._queue'::regclass::oid::integer;

@@ -15,7 +15,8 @@ SELECT s.*,
        CASE WHEN h.reset_at = s.reset_at THEN h.breaker_opened_at END AS breaker_opened_at,
        CASE WHEN h.reset_at = s.reset_at THEN h.held_until END AS held_until,
        CASE WHEN h.reset_at = s.reset_at THEN h.held_for END AS held_for,
-       -- The worker renews a fault just after it ends.
+       -- A fault that lasts is saved again just after fault_until. The two seconds keep it from disappearing in
+       -- between.
        CASE WHEN h.reset_at = s.reset_at AND h.fault_until > webhooks._now() - interval '2 seconds'
             THEN h.fault END AS fault,
        s.allowed_networks IS NULL AND (SELECT current_setting('webhooks.require_allowlist')::boolean)

@@ -1,6 +1,7 @@
 -- Test events and challenges, which go to one subscription without passing the outbox.
 
--- The checked payload of a test or a preview. Their default stands for the type's example, since a null is refused.
+-- The checked payload of a test or a preview. Their argument's default is a marker that stands for the type's example.
+-- It cannot be null, since a null is refused.
 CREATE FUNCTION webhooks._test_payload(type text, given text) RETURNS json
     LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

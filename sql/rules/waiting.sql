@@ -15,7 +15,8 @@ BEGIN
 END
 $$;
 
--- What holds all of a subscription's deliveries, by kind, and when a hold last ended.
+-- The holds on all of a subscription's deliveries. `barred` is an administrator's and holds tests too, `stopped` is the
+-- state or the breaker, and `slowed` is a rate limit or a Retry-After. `released_at` is when a hold last ended.
 CREATE VIEW webhooks._gate AS
 SELECT s.*,
        CASE WHEN s.lacks_allowlist THEN 'allowlist'
@@ -34,8 +35,9 @@ LEFT JOIN webhooks._tenant_hold h ON h.tenant = s.tenant
 CROSS JOIN LATERAL (
     SELECT CASE WHEN s.held_for IN ('retry_after', 'rate_limit') THEN s.held_until END AS until) pace;
 
--- Why a pending delivery is held, or null. A test passes a stopped or slowed subscription.
--- Costly arguments are used once, which lets the planner inline this.
+-- Why a pending delivery is held, or null. `deferred` means that it is not due yet, and `follows` that an earlier
+-- delivery has its ordering key. A test is sent even if its subscription is stopped or slowed. Costly arguments are
+-- used once, which lets the planner inline this.
 CREATE FUNCTION webhooks._hold(lane "char", deferred boolean, limited boolean, follows boolean, barred text,
                                stopped text, slowed text) RETURNS text LANGUAGE sql IMMUTABLE
     RETURN coalesce(barred,

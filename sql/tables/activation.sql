@@ -1,6 +1,6 @@
 -- What tells this installation from a copy of it.
 
--- Where the data may be sent from. It is dumped, so a copy finds a stamp that is not its own.
+-- The identity of the installation that may send. It is dumped, so a copy finds an identity that is not its own.
 -- Concurrent first calls of subscribe each write a row, so that neither waits for the other.
 CREATE TABLE webhooks._activation (
     identity text,
@@ -8,8 +8,9 @@ CREATE TABLE webhooks._activation (
     PRIMARY KEY (identity, activated_at)
 );
 
--- Where and when the extension was created. Older rows came from elsewhere, even if their stamp has not arrived yet.
--- It is a view so that neither a dump nor logical replication brings another database's answer.
+-- Where and when the extension was created. Rows that are older than that came from a restore, even if the row of
+-- _activation has not arrived yet. It is a view so that neither a dump nor logical replication can replace it with
+-- another database's.
 DO $$
 BEGIN
     EXECUTE format('CREATE VIEW webhooks._installation (identity, installed_at) AS VALUES (%L, timestamptz %L)',

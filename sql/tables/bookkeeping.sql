@@ -36,7 +36,7 @@ CREATE TABLE webhooks._repeat (
     PRIMARY KEY (at, tenant)
 );
 
--- Operational events that wait for their turn, folded by type and subscription. Only the worker writes it.
+-- Operational events that are not published yet, one row for each type and subscription. Only the worker writes it.
 CREATE TABLE webhooks._notice (
     subscription_id text COLLATE "C",
     type text COLLATE "C",

@@ -18,7 +18,7 @@ CREATE TABLE webhooks._queue (
     due timestamptz NOT NULL,  -- of a dead letter: when it died
     lane "char" NOT NULL,  -- f first attempt, r retry, p replay, t test, d dead
     limited boolean NOT NULL DEFAULT false,  -- `due` was set by a rate limit on its event type
-    spent smallint NOT NULL DEFAULT 0,  -- of the retry budget, which a replay renews
+    spent smallint NOT NULL DEFAULT 0,  -- the attempts that count towards max_attempts; a replay resets it
     attempts integer NOT NULL DEFAULT 0,
     order_key bigint,  -- a hash of ordering_key; null when it blocks nothing: scheduled, replayed or dead
     replayed_at timestamptz,  -- tells the result of a request sent before a replay from one sent after it

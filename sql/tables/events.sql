@@ -5,7 +5,7 @@ CREATE TABLE webhooks._event (
     created_at timestamptz NOT NULL,
     deliver_at timestamptz,
     matched integer,  -- deliveries made by fan-out; null for a test or cancelled event, or once history is pruned
-    test boolean NOT NULL DEFAULT false,  -- or a challenge
+    test boolean NOT NULL DEFAULT false,  -- true for a test or a challenge
     id text COLLATE "C" NOT NULL,
     tenant text COLLATE "C" NOT NULL,
     type text COLLATE "C" NOT NULL,
@@ -13,8 +13,8 @@ CREATE TABLE webhooks._event (
     ordering_key text,
     subject text COLLATE "C",
     payload json,  -- null once erased
-    -- by_id or in_bulk, once discard has cancelled it. Then only a replay that names the event makes new deliveries
-    -- of it, and for by_id the same goes for sending the old ones again.
+    -- How discard cancelled the event: by_id or in_bulk. After either, only a replay that names the event makes new
+    -- deliveries of it. After by_id, only such a replay sends its old deliveries again.
     cancelled text,
     channels text[]
 );

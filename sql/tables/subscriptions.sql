@@ -49,18 +49,18 @@ CREATE INDEX _subscription_ordered ON webhooks._subscription (id) WHERE ordered;
 -- The worker's findings about a subscription. Only the worker writes it.
 CREATE TABLE webhooks._health (
     subscription_id text COLLATE "C" PRIMARY KEY,
-    verified_for timestamptz,  -- quotes unverified_at
-    disabled_for timestamptz,  -- quotes resumed_at
+    verified_for timestamptz,  -- the unverified_at that a challenge has settled
+    disabled_for timestamptz,  -- the subscription's resumed_at when it was disabled
     disabled_at timestamptz,
     disabled_reason text,  -- http_<status>, destination_refused or failing
-    reset_at timestamptz,  -- quotes reset_at, for the columns below
+    reset_at timestamptz,  -- the columns below apply only while the subscription's reset_at equals this
     failing_since timestamptz,
     breaker_opened_at timestamptz,
     held_until timestamptz,
     held_for text,  -- breaker, retry_after or rate_limit
     fault_until timestamptz,
     fault text,  -- on our side: master_key or sender
-    gets_all_for timestamptz  -- quotes a created_at that was found in the future, because the clock had gone back
+    gets_all_for timestamptz  -- a created_at that was found in the future, because the clock had gone back
 );
 
 CREATE TABLE webhooks._key (

@@ -28,7 +28,8 @@ BEGIN
     FOR due IN
         SELECT * FROM webhooks._notice n
         WHERE quiet_until < webhooks._now()
-          -- The last word on a breaker must be its state.
+          -- A subscription's breaker events go out in the order in which they happened, so that the last gives its
+          -- state.
           AND NOT EXISTS (SELECT FROM webhooks._notice earlier
                           WHERE earlier.subscription_id = n.subscription_id AND earlier.noted_at < n.noted_at
                             AND earlier.occurrences > 0

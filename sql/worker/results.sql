@@ -1,6 +1,6 @@
 -- What the worker writes about fan-outs, subscriptions and counts.
 
--- Clears away what earlier holders of these subscription ids left behind.
+-- Removes the findings and deliveries that deleted subscriptions with these ids have left behind.
 CREATE FUNCTION webhooks._abandon(ids text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM webhooks._health h

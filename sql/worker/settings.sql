@@ -12,7 +12,7 @@ END;
 -- src/pg/store/subscriptions.cpp reads these columns by name.
 CREATE VIEW webhooks._worker_subscription AS
 SELECT s.id, s.tenant, s.created_at, s.gets_from, s.state = 'active' AND s.barred IS NULL AS active, s.ordered,
-       -- A test passes an inactive subscription, but not what an administrator has barred.
+       -- A test is sent even to an inactive subscription. One that an administrator has barred gets no slots at all.
        CASE WHEN s.barred IS NULL THEN s.max_concurrency ELSE 0 END AS max_concurrency,
        s.rate_limit, webhooks._micros(s.rate_period) AS rate_period, s.rate_scope = 'event_type' AS rate_per_type,
        s.origin, s.event_types, s.filter, s.inactive_since, webhooks._micros(s.timeout) AS timeout, s.max_attempts,
@@ -36,8 +36,9 @@ FROM webhooks._gate s,
               FROM (SELECT key_id, secret, coalesce(expires_at, 'infinity') AS expiry FROM webhooks._key
                     WHERE subscription_id = s.id ORDER BY expires_at IS NULL DESC, created_at DESC) newest) k;
 
--- A replica leaves them until it is activated. Its tables are not in step with each other during the first copy, so
--- acting on a change could discard deliveries whose subscription has yet to arrive.
+-- Returns the rows of _change and deletes them. A logical replica leaves them until it is activated. Its tables are not
+-- in step with each other during the first copy, so acting on a change could discard deliveries whose subscription has
+-- yet to arrive.
 CREATE FUNCTION webhooks._take_changes() RETURNS TABLE (kind text, subscription_id text) LANGUAGE sql
 BEGIN ATOMIC
     WITH taken AS (DELETE FROM webhooks._change

@@ -37,7 +37,7 @@ template <class T, class Message>
 concept Is = std::same_as<std::remove_const_t<T>, Message>;
 
 void fields(auto& io, Is<Hello> auto& m) { io(m.version, m.confinement); }
-void fields(auto& io, Is<Policy> auto& m) {
+void fields(auto& io, Is<EgressPolicy> auto& m) {
   io(m.name, m.allow_loopback, m.ports, m.networks, m.proxy, m.ca_pem, m.client_cert_pem, m.client_key_pem,
      m.allow_http);
 }
@@ -73,7 +73,7 @@ class Writer {
  private:
   void put(const Plain auto& value) { out_.append(reinterpret_cast<const char*>(&value), sizeof value); }
   void put(bool value) { out_.push_back(value ? 1 : 0); }
-  void put(const Policy& policy) { fields(*this, policy); }
+  void put(const EgressPolicy& policy) { fields(*this, policy); }
   void put(std::string_view text) {
     put(static_cast<Length>(text.size()));
     out_.append(text);
@@ -126,7 +126,7 @@ class Reader {
     require(byte <= 1, "a flag is out of range");
     value = byte == 1;
   }
-  void get(Policy& policy) { fields(*this, policy); }
+  void get(EgressPolicy& policy) { fields(*this, policy); }
   void get(std::string_view& text) { text = take(next<Length>()); }
   void get(std::string& text) { text = next<std::string_view>(); }
   template <class T>

@@ -21,7 +21,7 @@ PolicyRefusal out_of_reach(const AddressClass& kind) {
 
 }  // namespace
 
-Destination::Destination(Url url, const Policy& policy, std::string_view allowed_networks)
+Destination::Destination(Url url, const EgressPolicy& policy, std::string_view allowed_networks)
     : url_(std::move(url)),
       allow_loopback_(policy.allow_loopback),
       allow_http_(policy.allow_http),

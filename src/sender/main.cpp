@@ -20,8 +20,8 @@
 namespace webhooks::sender {
 namespace {
 
-constexpr Micros kSweepInterval = 2 * kSecond;
-constexpr unsigned kSweepsPerTrim = 15;
+constexpr Micros kTidyInterval = 2 * kSecond;
+constexpr unsigned kTidiesPerTrim = 15;
 
 // Where PostgreSQL is process 1, it adopts a sender whose parent has ended. If that sender then died by a
 // signal, PostgreSQL would take it for a crashed backend and restart. So the sender exits with 1 instead.
@@ -50,7 +50,7 @@ void set_limits() {
   descriptors.rlim_cur = descriptors.rlim_max;
   setrlimit(RLIMIT_NOFILE, &descriptors);
 #ifdef __GLIBC__
-  // Handing each large body back to the kernel costs more than encrypting it. The sweep trims instead.
+  // Handing each large body back to the kernel costs more than encrypting it. tidy() trims instead.
   mallopt(M_MMAP_THRESHOLD, 8 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   mallopt(M_MXFAST, 0);  // every request takes large buffers, and each would merge the fast bins again
@@ -74,12 +74,12 @@ class Sender {
             [this](const Result& result) { encode(outgoing_, result); }),
         readable_(loop, kSenderSocket, EV_READ, [this] { receive(); }),
         writable_(loop, kSenderSocket, EV_WRITE, [] {}),
-        sweeper_(loop, [this] { sweep(); }) {}
+        tidy_timer_(loop, [this] { tidy(); }) {}
 
   [[noreturn]] void run() {
     encode(outgoing_, Hello{WEBHOOKS_VERSION, confine(SystemFiles::paths())});
     readable_.watch(true);
-    sweeper_.fire_in(kSweepInterval);
+    tidy_timer_.fire_in(kTidyInterval);
     while (true) {
       trains_.advance();
       flush();
@@ -127,7 +127,8 @@ class Sender {
     router_.route(request, transport_.accept(request, std::move(large_buffer)));
   }
 
-  // The first time that it is true, the other end is told, and replaces this process.
+  // Whether a system file has changed. The first time that it has, this tells the other end, which then
+  // replaces this process.
   bool outdated() {
     if (!outdated_ && system_files_.changed()) {
       outdated_ = true;
@@ -144,15 +145,15 @@ class Sender {
     writable_.watch(!outgoing_.empty());
   }
 
-  void sweep() {
-    transport_.sweep();
-    router_.sweep();
-    sweeper_.fire_in(kSweepInterval);
+  void tidy() {
+    transport_.tidy();
+    router_.tidy();
+    tidy_timer_.fire_in(kTidyInterval);
     if (greeted_) outdated();
 #ifdef __GLIBC__
     // Memory is returned under steady load too, or the process would stay as large as at its busiest moment.
     const bool idle = std::exchange(quiet_, true) && transport_.idle();
-    if (idle || ++sweeps_ % kSweepsPerTrim == 0) malloc_trim(0);
+    if (idle || ++tidies_ % kTidiesPerTrim == 0) malloc_trim(0);
 #endif
   }
 
@@ -164,12 +165,12 @@ class Sender {
   Trains trains_;
   Watcher readable_;
   Watcher writable_;
-  Watcher sweeper_;
+  Watcher tidy_timer_;
   SystemFiles system_files_;
-  unsigned sweeps_ = 0;
+  unsigned tidies_ = 0;
   bool greeted_ = false;
   bool outdated_ = false;
-  bool quiet_ = true;  // nothing has come since the last sweep
+  bool quiet_ = true;  // nothing has come since the last tidy()
 };
 
 }  // namespace

@@ -34,7 +34,7 @@ struct Router::Egress {
     return tls != nullptr;
   }
 
-  Policy policy;
+  EgressPolicy policy;
   std::optional<Proxy> proxy;
   std::shared_ptr<const TlsSettings> tls;
 };
@@ -69,7 +69,7 @@ void Router::configure(const Configure& settings) {
   }
   // An unchanged policy keeps its origins, and so its connections.
   const auto previous = std::exchange(egresses_, {});
-  for (const Policy& policy : settings.policies) {
+  for (const EgressPolicy& policy : settings.policies) {
     const auto known = previous.find(policy.name);
     const bool same = known != previous.end() && known->second->policy == policy;
     egresses_[policy.name] = same ? known->second : std::make_shared<Egress>(Egress{policy, {}, {}});
@@ -195,7 +195,7 @@ void Router::forget_origins(Micros expired_before) {
   });
 }
 
-void Router::sweep() {
+void Router::tidy() {
   forget_origins(monotonic_now());
   const Resolver* current = resolvers_.back().get();
   std::erase_if(resolvers_,

@@ -35,8 +35,9 @@ Reuse::Counters Reuse::read_counters() const {
   return {info.tcpi_bytes_acked, info.tcpi_bytes_received};
 }
 
-// An orderly close counts as a byte received. A reset does not, and proves nothing: it acknowledges nothing
-// even when the receiver has read the request.
+// The request was missed if the receiver acknowledged none of it but sent something, where an orderly close
+// counts as one byte. A reset does not count: it carries no acknowledgement even when the receiver has read
+// the request.
 bool Reuse::missed_request() const {
   const Counters now = at_close_ ? *at_close_ : read_counters();
   return now.acknowledged == before_.acknowledged && now.received > before_.received;

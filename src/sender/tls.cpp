@@ -126,7 +126,7 @@ const char* system_ca_file() {
 
 void free_certificates(STACK_OF(X509) * certificates) { sk_X509_pop_free(certificates, X509_free); }
 
-std::optional<TlsSettings> TlsSettings::load(const Policy& policy) {
+std::optional<TlsSettings> TlsSettings::load(const EgressPolicy& policy) {
   TlsSettings settings;
   Certificates extra;
   if (!policy.ca_pem.empty()) {

@@ -53,7 +53,7 @@ struct Transport::Shard {
   std::size_t index;
   Watcher timer;
   std::size_t running = 0;
-  bool used = true;  // since the last sweep
+  bool used = true;  // since the last tidy()
   Micros last_used = 0;
   Owned<CURLM, curl_multi_cleanup> multi{allocated(curl_multi_init())};
 };
@@ -167,7 +167,7 @@ void Transport::release(Transfer& transfer, const Result& result) {
 }
 
 // libcurl closes idle connections only in a multi handle that has traffic, so an unused one is destroyed.
-void Transport::sweep() {
+void Transport::tidy() {
   const Micros now = monotonic_now();
   for (auto& shard : shards_) {
     if (!shard) continue;

@@ -20,7 +20,7 @@ void check_normal_form(const Url& url) {
 }
 
 void try_url(const std::string& text) {
-  Policy policy;
+  EgressPolicy policy;
   policy.ports = {443};
   try {
     const Url url = parse_url(text);

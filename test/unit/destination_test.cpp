@@ -9,8 +9,8 @@ namespace {
 
 using testing::HasSubstr;
 
-Policy policy(std::string networks = "", bool allow_loopback = false) {
-  Policy result;
+EgressPolicy policy(std::string networks = "", bool allow_loopback = false) {
+  EgressPolicy result;
   result.ports = {443, 80};
   result.networks = std::move(networks);
   result.allow_loopback = allow_loopback;
@@ -18,8 +18,8 @@ Policy policy(std::string networks = "", bool allow_loopback = false) {
 }
 
 // The addresses that may be dialled, or the reason why none may.
-std::string judge(const Policy& rules, std::string_view text, std::initializer_list<const char*> answers = {},
-                  std::string_view allowed_networks = "") {
+std::string judge(const EgressPolicy& rules, std::string_view text,
+                  std::initializer_list<const char*> answers = {}, std::string_view allowed_networks = "") {
   try {
     const Url url = parse_url(text);
     std::vector<Address> addresses = fixed_addresses(url.host);
@@ -47,7 +47,7 @@ TEST(Destination, AProfileOpensOnlyItsNetworksAndPorts) {
 }
 
 TEST(Destination, NothingOpensAForbiddenAddress) {
-  const Policy widest = policy("0.0.0.0/0,::/0", true);
+  const EgressPolicy widest = policy("0.0.0.0/0,::/0", true);
   for (const char* answer : {"0.0.0.0", "::", "169.254.1.1", "100.100.100.200", "224.0.0.1", "fe80::1",
                              "fd00:ec2::254", "64:ff9b::169.254.1.1", "64:ff9b::127.0.0.1"}) {
     EXPECT_THAT(judge(widest, "https://a.example", {answer}), HasSubstr("not public")) << answer;
@@ -55,7 +55,7 @@ TEST(Destination, NothingOpensAForbiddenAddress) {
 }
 
 TEST(Destination, AllowLoopbackLoosensNothingElse) {
-  const Policy development = policy("", true);
+  const EgressPolicy development = policy("", true);
   EXPECT_EQ(judge(development, "http://a.example:8080", {"127.0.0.9"}), "127.0.0.9;");
   EXPECT_THAT(judge(development, "http://a.example", {"127.0.0.1", "11.0.0.1"}), HasSubstr("HTTPS required"));
   EXPECT_THAT(judge(development, "https://a.example:8080", {"11.0.0.1"}), HasSubstr("port"));
@@ -67,14 +67,14 @@ TEST(Destination, NetworksAloneAreNoWayToPlainHttp) {
   EXPECT_THAT(judge(policy("10.0.0.0/8", true), "http://10.0.0.1"), HasSubstr("HTTPS required"));
 }
 
-Policy with_http(std::string networks) {
-  Policy result = policy(std::move(networks));
+EgressPolicy with_http(std::string networks) {
+  EgressPolicy result = policy(std::move(networks));
   result.allow_http = true;
   return result;
 }
 
 TEST(Destination, AllowHttpOpensOnlyTheProfilesInternalNetworks) {
-  const Policy internal = with_http("10.1.0.0/16,fd12::/16");
+  const EgressPolicy internal = with_http("10.1.0.0/16,fd12::/16");
   EXPECT_EQ(judge(internal, "http://10.1.0.1"), "10.1.0.1;");
   EXPECT_EQ(judge(internal, "http://a.example", {"10.1.0.1", "fd12::1"}), "10.1.0.1;[fd12::1];");
   EXPECT_EQ(judge(internal, "https://11.0.0.1"), "11.0.0.1;");

@@ -21,7 +21,7 @@ TEST(RateWindow, AllowsNoSecondBurstAtTheEdgeOfAPeriod) {
 TEST(RateWindow, AnAnswerShowsThatItsRequestHasArrived) {
   RateWindow window;
   window.take(kRate, 0, 10);
-  window.answered(kRate, 0, kMillisecond);
+  window.take_result(kRate, 0, kMillisecond);
   const Micros opens = window.opens_at(kRate, kMillisecond);
   EXPECT_EQ(opens, kSecond + kRounding);
   window.take(kRate, opens);

@@ -101,7 +101,7 @@ class RandomDays : public testing::TestWithParam<int> {
         EXPECT_EQ(pending, 0U) << endpoint.id;
       }
       EXPECT_EQ(endpoint.delivered + endpoint.discarded + endpoint.dead.size() + pending, endpoint.posted);
-      EXPECT_EQ(endpoint.subscription->backlog.held(), 0U);
+      EXPECT_EQ(endpoint.subscription->backlog.in_memory(), 0U);
     }
     EXPECT_EQ(sim.scheduler().in_flight(), 0);
     EXPECT_EQ(sim.scheduler().bytes(), 0);

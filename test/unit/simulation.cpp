@@ -43,7 +43,7 @@ void Simulation::set(const std::string& tenant, const TenantLimits& limits) {
 void Simulation::changed(Endpoint& endpoint) {
   if (endpoint.subscription->gone) return;
   const SubscriptionLimits& old = endpoint.subscription->limits;
-  if (endpoint.subscription->route &&
+  if (endpoint.subscription->tenant_host &&
       (old.rate != endpoint.limits.rate || old.rate_per_type != endpoint.limits.rate_per_type)) {
     std::erase_if(meters_, [&](const auto& meter) { return meter.first.starts_with(endpoint.id + " "); });
   }
@@ -293,9 +293,9 @@ void Simulation::send(Endpoint& endpoint, const Flight& flight) {
       result.status = 0;
     }
     endpoint.latest = result;
-    const Answer answer{flight->delivery, result, flight->probe, host != endpoint.host};
-    const Decision decision = decide(answer, endpoint.rules, endpoint.subscription->health, now, random);
-    scheduler_->answered(*flight, result, now);
+    const EndedAttempt ended{flight->delivery, result, flight->probe, host != endpoint.host};
+    const Decision decision = decide(ended, endpoint.rules, endpoint.subscription->health, now, random);
+    scheduler_->take_result(*flight, result, now);
     record(endpoint, flight, decision);
   });
 }

@@ -33,7 +33,7 @@ class TokenCache {
   Micros refused(const TokenPtr& token, bool blames_receiver, Micros now);
   // A request with this token ended in any other way.
   void accepted(const TokenPtr& token);
-  // Whether the latest news is that new tokens do not help.
+  // Whether the receiver has refused even a new token, and accepted none since.
   [[nodiscard]] bool receiver_is_blamed() const { return receiver_is_blamed_; }
 
   // For when the subscription has changed. A fetch under way must still be ended.

@@ -12,7 +12,8 @@ namespace webhooks {
 
 struct Subscription;
 
-// A place in a lane. Lanes are sorted by due time and then event_at; the first lane by event_at alone.
+// A place in a lane. The lane of first attempts is sorted by event_at, and the others by due time and then
+// event_at.
 struct Position {
   Micros due = kLongAgo;
   Micros event_at = kLongAgo;
@@ -26,8 +27,9 @@ class QueueReader {
 
   virtual ~QueueReader() = default;
 
-  // Visits a lane from `from`, and moves that up to the last row seen. For the first lane it visits the
-  // pending rows of every lane. May stop early to bound its work; true when it reached the end.
+  // Visits a lane's rows starting at `from`, and moves `from` up to the last row seen. For the first lane it
+  // visits the pending rows of every lane, so that the oldest row of each ordering key is seen first. It may
+  // stop early to bound its work, and returns true when it has reached the end.
   virtual bool scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) = 0;
   virtual std::optional<Delivery> first_of_key(const std::string& subscription, std::int64_t key,
                                                Micros from) = 0;
@@ -43,22 +45,23 @@ class Backlog {
   // Takes a row into memory; false when there is no room.
   using Admit = std::function<bool(Delivery&)>;
 
-  // When reading the lane may find something.
+  // The earliest time at which reading the lane may find a row.
   [[nodiscard]] Micros next_due(Lane lane) const;
   [[nodiscard]] std::size_t ready(Lane lane) const {
     return rows_ ? rows_->ready[static_cast<std::size_t>(lane)].size() : 0;
   }
-  // Whether a new row would be the next to read.
+  // Whether every stored first attempt has been read, so that a new row would be the next.
   [[nodiscard]] bool at_end() const { return of(Lane::kFirst).next_due == kNever; }
   // How many rows are in memory: ready, in flight, or waiting to be recorded.
-  [[nodiscard]] std::size_t held() const { return rows_ ? rows_->held.size() : 0; }
+  [[nodiscard]] std::size_t in_memory() const { return rows_ ? rows_->in_memory.size() : 0; }
 
   void read(QueueReader& reader, const std::string& subscription, Lane lane, Micros now, const Admit& admit);
   // Takes in a row that has just been stored in the first lane, which spares reading it back.
   void offer(Delivery& delivery, const Admit& admit);
   Delivery take(Lane lane);
 
-  // One of these must follow take(). The row is no longer pending, or now waits in `lane`, or is unchanged.
+  // One of these three must follow take(). They mean that the row is no longer pending, that it now waits in
+  // `lane`, and that it is unchanged.
   void finished(const Delivery& delivery);
   void moved(const Delivery& delivery, Lane lane, Micros due);
   void put_back(const Delivery& delivery);
@@ -80,7 +83,7 @@ class Backlog {
   // Made when the first row is seen, since most subscriptions are idle.
   struct Rows {
     std::array<std::list<Delivery>, kLanes.size()> ready;
-    std::unordered_set<Micros> held;
+    std::unordered_set<Micros> in_memory;
     std::unordered_map<std::int64_t, Micros> heads;  // by ordering key; the scan skips a key's other rows
     std::list<FreedKey> freed;
   };

@@ -28,7 +28,7 @@ struct Delivery {
   Micros due = 0;
   Micros replayed_at = kLongAgo;
   std::optional<std::int64_t> order_key;
-  std::uint64_t serial = 0;  // counts the deliveries that fan-out has made; 0 for one that was read back
+  std::uint64_t serial = 0;  // its number in NewDeliveries; 0 if it was read from the queue
 
   // Set when it is read into memory.
   std::string id;

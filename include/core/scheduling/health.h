@@ -1,6 +1,6 @@
 #pragma once
 
-// What an answer does to its delivery and its subscription.
+// What a result does to its delivery and its subscription.
 
 #include <algorithm>
 #include <random>
@@ -20,8 +20,8 @@ struct RetryRules {
   std::vector<int> disable_on;
   std::vector<int> retry_on;
   std::vector<int> succeed_on;
-  bool retry_refused =
-      false;  // a forbidden destination is tried again, and does not disable the subscription
+  // Whether a forbidden destination is tried again, instead of disabling the subscription.
+  bool retry_refused = false;
 };
 
 // The wait after the given failed attempt, counted from 1: as planned, and with jitter.
@@ -44,8 +44,8 @@ struct Health {
   std::string disabled_reason;
 
   Micros probe_gap = 0;
-  std::vector<Micros>
-      failed_in_a_row;  // the event_at of each different delivery that has failed since a success
+  // The event_at of each different delivery that has failed since the last success.
+  std::vector<Micros> failed_in_a_row;
 
   [[nodiscard]] bool breaker_open() const { return breaker_opened_at != kNever; }
   [[nodiscard]] Micros opens_for_tests_at() const { return std::max(fault_until, awaits_token_until); }
@@ -89,7 +89,7 @@ struct Decision {
   HealthChange change = HealthChange::kNone;  // of the subscription's health
 };
 
-struct Answer {
+struct EndedAttempt {
   const Delivery& delivery;
   const Result& result;
   bool probe;
@@ -98,7 +98,7 @@ struct Answer {
   bool challenge = false;
 };
 
-Decision decide(const Answer& answer, const RetryRules& rules, Health& health, Micros now,
+Decision decide(const EndedAttempt& ended, const RetryRules& rules, Health& health, Micros now,
                 std::mt19937_64& random);
 
 // The row as the decision leaves it.

@@ -12,10 +12,10 @@ namespace webhooks {
 struct Booking {
   std::string limiter;
   Rate rate;
-  Micros lag = 0;  // how much later it may arrive because it must first connect, or fetch a token
+  Micros lag = 0;  // how much later it may arrive, as it must first connect or fetch a token
 
-  // A limit must hold across a restart. Under a long period the booking is stored before the request leaves.
-  // Under a short one, the scheduler instead waits for one period when it starts.
+  // A limit must hold across a restart. So if its period is long, the booking is saved in the database before
+  // the request leaves. If it is short, the scheduler instead waits for one period when it starts.
   [[nodiscard]] bool is_durable() const { return rate.period > 2 * kSecond; }
 };
 
@@ -30,9 +30,10 @@ class RateLimits {
   Micros put_off(const Subscription& subscription, const Delivery& delivery, Micros now);
 
   std::vector<Booking> take(Subscription& subscription, const Delivery& delivery, Micros now);
-  void answered(const std::vector<Booking>& bookings, Micros sent_at, Micros now);
+  void take_result(const std::vector<Booking>& bookings, Micros sent_at, Micros now);
   void cancel(const std::vector<Booking>& bookings, Micros sent_at);
-  // Moves them to now, for a request that leaves late. If a limit has no room, they are only cancelled.
+  // Moves the bookings to `now`, for a request that leaves late. If a limit has no room now, it cancels them
+  // and returns false.
   bool postpone(std::vector<Booking>& bookings, Micros booked_at, Micros now);
   void book(const Booking& booking, Micros sent_at, std::int64_t requests);
   void forget_idle(Micros now);

@@ -19,22 +19,25 @@ struct Rate {
   [[nodiscard]] Micros transit() const;
 };
 
-// A sliding window: no stretch of one period holds more than the limit. It is the receiver that counts,
-// so a request takes its place from when it must have arrived, not from when it left.
+// The bookings of one rate limit over the last period. No stretch of one period holds more than the limit.
+// The limit must hold as the receiver sees it, so a request counts from when it must have arrived, not from
+// when it left.
 class RateWindow {
  public:
   // When the next request may leave.
   Micros opens_at(const Rate& rate, Micros now);
   void take(const Rate& rate, Micros sent_at, std::int64_t requests = 1);
-  void answered(const Rate& rate, Micros sent_at, Micros now);
+  void take_result(const Rate& rate, Micros sent_at, Micros now);
   // Undoes take() for one request that has not left after all.
   void cancel(const Rate& rate, Micros sent_at);
 
-  // When a delivery that has to wait should come back: from `earliest` on, and after those already put off.
-  // Those put off `again` are spaced out separately, so they neither go to the back nor all return at once.
+  // Returns the time at which a delivery that has to wait should be tried: from `earliest` on, and after the
+  // deliveries that were already put off. Those that are put off `again` are spaced out separately, so that
+  // they neither go to the back of the line nor all return at once.
   Micros put_off(const Rate& rate, Micros earliest, bool again, Micros now);
   [[nodiscard]] bool has_waiters(Micros now) const { return last_return_[0] > now; }
-  // Forgets those put off before the subscription changed, since they may have been discarded.
+  // Forgets the deliveries that were put off before the subscription changed, since they may have been
+  // discarded.
   void forget_waiters(Micros changed_at);
 
   [[nodiscard]] bool idle(Micros now) const { return busy_until_ < now && !has_waiters(now); }

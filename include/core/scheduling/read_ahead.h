@@ -8,7 +8,7 @@
 namespace webhooks {
 
 // Decides whose rows are read into memory next, within the byte limit. Subscriptions that are not responsive
-// get only a share of it, because their rows stay for long.
+// get only a share of that limit, because their rows stay in memory for a long time.
 class ReadAhead {
  public:
   void set_limit(std::int64_t bytes);
@@ -54,8 +54,8 @@ class ReadAhead {
   bool shares_changed_ = false;
   SubscriptionList memory_queue_;  // those that found too little memory free
   std::size_t retries_left_ = 0;   // how many of those have not tried again since memory was last released
-  // The subscription that has waited longest for memory, and the size of its row. Others leave that much
-  // free, or a stream of small rows would keep a large one out for ever.
+  // The claim: the subscription that has waited longest for memory, and the size of its row. Others leave
+  // that much free, or a stream of small rows would keep a large one out for ever.
   SubscriptionPtr claimant_;
   std::int64_t claim_ = 0;
 };

@@ -1,18 +1,21 @@
 #pragma once
 
-// The scheduler decides what is sent next. It has no clock and does no I/O. Its invariants:
+// The scheduler decides what is sent next. It has no clock and does no I/O. The glossary in
+// docs/architecture.md explains its words. Its invariants:
 //
 // 1. The stored queue is the truth. Whatever is in memory can be dropped and read again.
-// 2. A delivery is in memory at most once, from when it is read until it is recorded or put back. Of
-//    an ordered subscription, only the oldest pending delivery of each ordering key is.
+// 2. A delivery is in memory at most once, from when it is read until it is recorded or put back. For an
+//    ordered subscription, only the oldest pending delivery of each ordering key is in memory.
 // 3. No request starts that would exceed a rate limit, or the concurrency limit of its subscription, tenant,
-//    host or database. Each slot is counted once, and given back by answered(), free_slots() or put_back().
+//    host or database. Each slot is counted once, and given back by take_result(), free_slots() or
+//    put_back().
 // 4. Slow, untried and unresponsive subscriptions hold only a bounded share of those slots and of the memory,
 //    however many they are (slot_pool.h, read_ahead.h).
 // 5. When slots are short, tenants share slot time by weight, and a tenant's subscriptions go round robin.
-// 6. A subscription with pending deliveries is never forgotten: it has a request in flight, a timer, or a
-//    place in a list or queue that is looked at when what it lacks is released. review() restores this after
-//    every change. Those that wait are not searched, so they do not make other requests dearer.
+// 6. A subscription with pending deliveries is never forgotten. It has a request in flight, a timer, or a
+//    place in a list or queue that is looked at when the thing it waits for is released. review() restores
+//    this after every change.
+// 7. Waiting subscriptions are never searched, so their number does not add to the cost of other requests.
 
 #include <deque>
 #include <map>
@@ -35,11 +38,12 @@ struct Limits {
   std::int64_t max_bytes = 0;
 };
 
-// Deliveries that the sender sends one after the other, so that they need one slot between them.
+// Requests for one host that the sender sends one after the other, so that they need only one slot between
+// them.
 struct Train {
   std::uint64_t id;
-  int room;                                // for more followers
-  std::optional<std::size_t> sender = {};  // the one that has its first delivery
+  int room;                                // how many more deliveries may join it
+  std::optional<std::size_t> sender = {};  // the sender process that was given its first request
 };
 
 // The slots that a request takes in the pools of its tenant, its host and the database.
@@ -48,18 +52,23 @@ struct Admission {
   std::array<SlotKind, 3> kinds{};
 };
 
-// A delivery that is to be sent now. It holds its slots until answered() or put_back().
+// A delivery that is to be sent now. It holds its slots until take_result() or put_back().
 struct Dispatch {
   SubscriptionPtr subscription;
   Delivery delivery;
   Micros at = 0;
   bool probe = false;
   Admission admission;
-  Micros put_off_until = kLongAgo;  // when later than `at`, it must be stored with this time, not sent
-  std::shared_ptr<Route> route;
+  // If this is later than `at`, a rate limit has put the delivery off. It must be stored with this time, not
+  // sent.
+  Micros put_off_until = kLongAgo;
+  std::shared_ptr<TenantHost> tenant_host;
   std::vector<Booking> bookings;
-  std::shared_ptr<Train> train;  // the last to let go of it frees the slot of host, tenant and database
-  std::shared_ptr<void> subscription_slot;  // likewise, among a train's deliveries of one subscription
+  // A train's dispatches share one slot of their tenant, host and database. The last to drop this pointer
+  // frees it.
+  std::shared_ptr<Train> train;
+  // Those that are for one subscription share its slot in the same way.
+  std::shared_ptr<void> subscription_slot;
 };
 
 class Scheduler {
@@ -71,10 +80,11 @@ class Scheduler {
 
   void configure(const Limits& limits);
   void configure(const std::string& tenant, const TenantLimits& limits, Micros now);
-  // This includes reread(). Its tenant must be configured first, and never changes.
+  // Adds or updates a subscription, and calls reread(). Its tenant must be configured first, and never
+  // changes.
   void configure(const SubscriptionPtr& subscription, const std::string& tenant, const std::string& host,
                  const SubscriptionLimits& limits, Micros now);
-  // After a change to its stored rows: forgets those in memory that have not been sent.
+  // Call this after a change to its stored rows. It forgets the deliveries in memory that have not been sent.
   void reread(const SubscriptionPtr& subscription, Micros now);
   void remove(const SubscriptionPtr& subscription, Micros now);
   // Call this after a change to its health.
@@ -82,12 +92,13 @@ class Scheduler {
 
   // A delivery that has just been stored. It is kept if there is room, and read back later if not.
   void offer(const SubscriptionPtr& subscription, Delivery& delivery, Micros now);
-  // Whether any request has been answered in the last few milliseconds.
-  [[nodiscard]] bool is_busy(Micros now) const;
-  // How many of the subscription's new deliveries would keep the senders busy over the next few milliseconds.
-  // Those that wait for a slow receiver would not.
-  [[nodiscard]] std::size_t supply_of(const Subscription& subscription) const;
-  // Whether the tenant has requests out and hears nothing, so that more deliveries would only wait.
+  // Whether any request has ended in the last 50 ms.
+  [[nodiscard]] bool has_recent_result(Micros now) const;
+  // How many of the subscription's ready first attempts are likely to be sent within the next 50 ms. For a
+  // slow receiver that is none, so its deliveries do not make the relay pause.
+  [[nodiscard]] std::size_t sendable_soon(const Subscription& subscription) const;
+  // Whether the tenant has requests in flight and none has ended for a second, so that more deliveries would
+  // only wait.
   [[nodiscard]] bool is_unanswered(const std::string& tenant, Micros now) const;
   [[nodiscard]] bool wants_rows() const { return read_ahead_.has_wants(); }
   void read(QueueReader& reader, Micros now);
@@ -96,15 +107,16 @@ class Scheduler {
   void advance(Micros now);
   [[nodiscard]] Micros next_wakeup() const;
   std::optional<Dispatch> next(Micros now);
-  // One more for the train of `last`. Trains form only at full speed, and last a few milliseconds.
+  // Picks another delivery for the train of `last`, if it has a train with room. Trains form only at full
+  // speed.
   std::optional<Dispatch> follow(const Dispatch& last, Micros now);
 
   // Whether a dispatch that has had to wait may still be sent. If not, the caller puts it back.
   bool confirm(Dispatch& dispatch, Micros now);
   void cancel_bookings(const Dispatch& dispatch) { rates_.cancel(dispatch.bookings, dispatch.at); }
 
-  // Frees the slots. The delivery stays held until it is recorded.
-  void answered(Dispatch& dispatch, const Result& result, Micros now);
+  // Learns from the result and frees the slots. The delivery stays in memory until recorded() is called.
+  void take_result(Dispatch& dispatch, const Result& result, Micros now);
   void free_slots(Dispatch& dispatch, Micros now);
   // There is no decision if the row was discarded or replayed while the request was in flight.
   void recorded(const Dispatch& dispatch, const std::optional<Decision>& decision, Micros now);
@@ -140,10 +152,10 @@ class Scheduler {
 
   // These are in admission.cpp.
   void update_standing(Subscription& subscription, const Result& result, Micros now);
-  std::array<PoolUse, 3> pools_of(const Route& route);
+  std::array<PoolUse, 3> pools_of(const TenantHost& tenant_host);
   std::optional<Admission> admit(const SubscriptionPtr& subscription, bool called, Micros now);
   void take_pool_slots(const Dispatch& dispatch);
-  [[nodiscard]] bool is_busy() const;
+  [[nodiscard]] bool expects_free_slot() const;
   void release_pool_slots(const Dispatch& dispatch, Micros now);
   void note_change(const PoolUse& use);
   void collect_due_pools(Micros now);
@@ -151,32 +163,32 @@ class Scheduler {
 
   TenantPtr& tenant_named(const std::string& name);
   const std::shared_ptr<Host>& host_named(const std::string& name);
-  std::shared_ptr<Route> route_of(const TenantPtr& tenant, const std::shared_ptr<Host>& host);
+  std::shared_ptr<TenantHost> tenant_host_of(const TenantPtr& tenant, const std::shared_ptr<Host>& host);
   Micros opens_at(const Subscription& subscription, Lane lane, Micros now);
   static std::optional<Lane> ready_lane(const Subscription& subscription);
   std::optional<Lane> next_lane(const Subscription& subscription, Micros now);
   void unload(Subscription& subscription, Lane lane);
   void review(const TenantPtr& tenant, Micros now);
-  [[nodiscard]] bool has_host_share(const Route& route) const;
+  [[nodiscard]] bool has_host_share(const TenantHost& tenant_host) const;
   void park(const SubscriptionPtr& subscription);
   void mark_freed(const std::shared_ptr<Host>& host);
   bool unpark(Micros now);
   std::optional<Dispatch> serve(const SubscriptionPtr& subscription, bool called, Micros now);
   [[nodiscard]] bool has_database_share(const Tenant& tenant) const;
-  void note_pace(Route& route, const Result& result, Micros now);
-  void count_slot(Route& route, int change);
+  void note_pace(TenantHost& tenant_host, const Result& result, Micros now);
+  void count_slot(TenantHost& tenant_host, int change);
   Dispatch start(const SubscriptionPtr& subscription, Lane lane, const Dispatch* last, Micros now);
   [[nodiscard]] std::shared_ptr<Train> form_train(const Dispatch& first);
 
   Limits limits_;
   int in_flight_ = 0;
   SlotPool pool_;
-  Micros busy_until_ = kNever;  // kNever unless a steady request has just ended
+  Micros free_slot_by_ = kNever;  // until then, a slot is expected to come free; otherwise kNever
   std::uint64_t arrivals_ = 0;
   double virtual_time_ = 0;
   std::uint64_t last_train_ = 0;
-  Micros answered_at_ = 0;
-  double answer_gap_ = kMillisecond;  // a moving average
+  Micros result_at_ = 0;
+  double result_gap_ = kMillisecond;  // the time between results, as a moving average
   RateLimits rates_;
   ChangedHolds changed_;
   ReadAhead read_ahead_;
@@ -184,7 +196,7 @@ class Scheduler {
 
   std::unordered_map<std::string, TenantPtr> tenants_;
   std::unordered_map<std::string, std::shared_ptr<Host>> hosts_;
-  std::map<std::pair<const Tenant*, const Host*>, std::shared_ptr<Route>> routes_;
+  std::map<std::pair<const Tenant*, const Host*>, std::shared_ptr<TenantHost>> tenant_hosts_;
 
   std::set<std::pair<double, TenantPtr>> runnable_;  // by virtual time
   std::vector<std::shared_ptr<Host>> freed_hosts_;

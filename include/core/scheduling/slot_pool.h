@@ -42,15 +42,18 @@ enum class SlotKind : std::uint8_t { kNone, kRegular, kExpress, kSteady };
 // Regular slots go out in fair order. Each standing has a share of them, which also covers all worse
 // standings, so some are always left for a better one.
 //
-// Express slots are for when thousands of one standing are waiting, and nothing but a request can tell which
-// of them work. They go to whoever came last, and so slowly that they last until the first of them times out.
+// Express slots are for when thousands of subscriptions of one standing are waiting, and nothing but a
+// request can tell which of them work. They go to the subscription that came last, so that a healthy newcomer
+// need not wait for all the others. They are given out so slowly that they do not run out before the first of
+// them times out.
 //
 // A steady subscription, which is answering right now, needs neither kind. But thousands of those could begin
-// to hang at once, so the database's pool counts their requests too, and stops them short of its express
-// slots.
+// to hang at once. So the database's pool counts their requests too, and stops admitting them this way while
+// its express slots are still free.
 class SlotPool {
  public:
-  // The highest is first for an express slot: whether it has a record of answers, then its order of arrival.
+  // The applicant with the highest priority gets the next express slot. One whose latest answers were quick
+  // goes first, and then the one that came last.
   using Priority = std::pair<bool, std::uint64_t>;
 
   struct Applicant {

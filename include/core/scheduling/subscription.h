@@ -19,7 +19,7 @@
 
 namespace webhooks {
 
-struct Route;
+struct TenantHost;
 using SubscriptionList = std::list<SubscriptionPtr>;
 
 struct TenantLimits {
@@ -42,28 +42,29 @@ struct Tenant {
   Micros timer = kNever;
   Micros answered_at = 0;
   SubscriptionList ready;       // those that have something to send, in round-robin order
-  SubscriptionList over_share;  // those that hold too many slots to be given one of the tenant's reserve
+  SubscriptionList over_share;  // those that hold too many slots for the tenant's reserve
   SubscriptionList to_read;     // those that need rows read from the queue
 };
 
 struct Host {
   std::size_t number = 0;  // in order of first use
-  int sender_deaths =
-      0;  // how often a sender has died with a request to it in flight, since it last answered
+  // How often a sender has died with a request to this host in flight, since such a request last got a
+  // result.
+  int sender_deaths = 0;
   int in_flight = 0;
   SlotPool pool;
-  bool freed = false;                     // it may have a slot for one of `waiting`
-  std::multimap<double, Route*> waiting;  // by the virtual time of their tenants
+  bool freed = false;                          // it may have a slot for one of `waiting`
+  std::multimap<double, TenantHost*> waiting;  // by the virtual time of their tenants
 };
 
-// One tenant's use of one host.
-struct Route {
+// One tenant's use of one host. Counting this keeps a busy tenant from filling a host that others share.
+struct TenantHost {
   std::shared_ptr<Tenant> tenant;
   std::shared_ptr<Host> host;
   int in_flight = 0;
   bool waiting = false;  // it is in its host's `waiting`
   Micros latency = kSecond;
-  SubscriptionList parked;  // those that wait because the tenant has its share of the host
+  SubscriptionList parked;  // subscriptions that wait because the tenant has used up its share of the host
 };
 
 struct SubscriptionLimits {
@@ -118,13 +119,13 @@ struct Subscription : SubscriptionSettings {
   Micros limited_until = kLongAgo;  // the end of its wait for its rate limit, as last reported to the store
 
   std::string host;
-  // Its host is null until there is something to send, since most subscriptions are idle.
-  std::shared_ptr<Route> route;
+  // Its `host` is null until there is something to send, since most subscriptions are idle.
+  std::shared_ptr<TenantHost> tenant_host;
   int in_flight = 0;
   std::int64_t bytes = 0;
   double window = kFirstWindow;  // how many requests it may have in flight; answers raise it
   bool was_overloaded = false;   // its window has been cut before, so it now grows slowly
-  bool stalled = false;          // its last request timed out
+  bool timed_out = false;        // its last request timed out
   Micros latency = 10 * kMillisecond;
   Standing standing = Standing::kUntried;
   int quick_answers = 0;  // in a row
@@ -135,12 +136,15 @@ struct Subscription : SubscriptionSettings {
   Micros booked_at = 0;
   Micros timer = kNever;
 
-  // While it could send, it waits either in one list of its tenant or route, or in the queue of one pool.
+  // While it could send, it waits either in one list of its tenant or its TenantHost, or in the queue of one
+  // pool.
   SubscriptionList* list = nullptr;
   SubscriptionList::iterator list_place;
   SlotPool* pool = nullptr;
   SlotPool::Place pool_place;
-  std::uint64_t arrival = 0;  // its number among all that have asked the pools for a slot; 0 once it has one
+  // Numbers the subscriptions in the order in which they asked the pools for a slot. It is 0 once this one
+  // has its slot.
+  std::uint64_t arrival = 0;
 
   // These belong to ReadAhead.
   bool wants_rows = false;         // it is in its tenant's `to_read`, or waits for memory
@@ -148,7 +152,7 @@ struct Subscription : SubscriptionSettings {
   std::optional<SubscriptionList::iterator> share_place;  // while it waits for its standing's share of memory
   bool share_granted = false;                             // that wait has just ended
 
-  [[nodiscard]] Tenant& tenant() const { return *route->tenant; }
+  [[nodiscard]] Tenant& tenant() const { return *tenant_host->tenant; }
   // What one request adds to its tenant's virtual time. Below 10 ms, differences in latency are noise.
   [[nodiscard]] double cost() const {
     return static_cast<double>(std::max(latency, 10 * kMillisecond)) / tenant().limits.weight;

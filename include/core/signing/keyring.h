@@ -7,7 +7,8 @@
 
 namespace webhooks {
 
-// The master keys. The first seals, all open.
+// The master keys. The first one seals (encrypts) secrets, and any of them can open (decrypt) what it has
+// sealed.
 class Keyring {
  public:
   // One base64 32-byte key a line; blank lines and # comments are skipped. Throws Refusal.

@@ -15,7 +15,7 @@ struct Demand {
 Node* bare(Node* node);
 
 // Looks for `expression = value` or `expression = ANY (value)`, on text, among the ANDed conditions of the
-// query being planned. It raises the server's kind of error.
+// query being planned. It may ereport, so its callers must own nothing with a destructor.
 Demand demand_on(PlannerInfo* root, const std::function<bool(Node*)>& is_expression);
 
 }  // namespace webhooks::pg

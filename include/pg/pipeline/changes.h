@@ -19,15 +19,16 @@ class Changes {
   // Whether memory reflects every change whose COMMIT has returned, and the latest settings.
   [[nodiscard]] bool is_current() const { return seen_ == counters_.changes && !reloaded_; }
   [[nodiscard]] bool may_sign() const { return mode_.delivery && is_current() && ConfigReloadPending == 0; }
-  // For a transaction that is about to relay: whether its snapshot shows a change that memory lacks, such as
-  // a subscription that must get the events of that snapshot.
+  // Whether the snapshot shows a change that the worker has not read. The relay must then wait, or a new
+  // subscription could miss events of that snapshot.
   bool is_behind_snapshot();
 
   [[nodiscard]] Micros due_at() const { return is_current() ? kNever : not_before_; }
-  // Commits.
+  // Reads the changes, and commits the transaction.
   void apply(Transaction& transaction);
   void settings_reloaded() { reloaded_ = true; }
-  // A restore tells nobody of what it brings, so a database that is not active is looked at now and then.
+  // A restore writes its rows without signalling a change. So while the database is not active, the worker
+  // reads its mode again each time that this is called.
   void look_for_restore();
 
   // The stored mode, less what webhooks.enabled and a missing activation forbid.

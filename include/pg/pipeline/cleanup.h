@@ -13,7 +13,7 @@ class Cleanup {
   [[nodiscard]] const char* activity() const { return task_.activity; }
   [[nodiscard]] Micros due_at() const { return due_at_; }
   void hurry() { due_at_ = kLongAgo; }
-  // Commits.
+  // Does one part of a pass, and commits the transaction.
   void run(Transaction& transaction);
 
  private:

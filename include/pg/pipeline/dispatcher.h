@@ -7,8 +7,8 @@
 
 namespace webhooks::pg {
 
-// Signs and sends what the scheduler picks, and decides what each answer means. Only the two calls for
-// bookings touch the database, so the rest can run in the middle of any transaction.
+// Signs and sends what the scheduler picks, and decides what each result means. Only save_bookings() and
+// restore_bookings() touch the database, so the rest can run in the middle of any transaction.
 class Dispatcher {
  public:
   // `may_sign` is asked before each request.
@@ -16,27 +16,27 @@ class Dispatcher {
 
   Senders& senders() { return senders_; }
 
-  // Takes in answers, and sends what may be sent.
+  // Takes in results, and sends what may be sent.
   void dispatch();
-  // The same, unless it has just been done. It is cheap enough to call between any two rows.
+  // Calls dispatch(), unless that has just run. It is cheap enough to call between any two rows.
   void keep_sending();
-  // Sleeps until an answer comes, the latch is set or the time is up, and then dispatches.
+  // Sleeps until a result comes, the latch is set or the time is up, and then dispatches.
   void wait(Micros timeout);
-  // Gives back what was picked but has not left yet.
+  // Gives the scheduler back the deliveries that it has picked but that have not been sent yet.
   void recall();
 
-  // Requests under a rate limit with a long period wait until they are booked in the database.
-  [[nodiscard]] bool needs_booking() const { return !unbooked_.empty(); }
-  void book(Transaction& transaction);
+  // Requests under a rate limit with a long period wait until their bookings are saved in the database.
+  [[nodiscard]] bool has_unsaved_bookings() const { return !bookings_unsaved_.empty(); }
+  void save_bookings(Transaction& transaction);
   void restore_bookings();
 
  private:
   const Dispatch* place(Dispatch dispatch);
-  const Dispatch* book_or_send(AttemptPtr attempt);
+  const Dispatch* save_or_send(AttemptPtr attempt);
   const Dispatch* send(AttemptPtr attempt);
   Signer* signer_if_ready(Attempt& attempt);
   void hand_over(AttemptPtr attempt, std::string_view url, std::string_view headers, std::string_view body);
-  void answered(AttemptPtr attempt, bool sender_lost);
+  void take_result(AttemptPtr attempt, bool sender_lost);
   void settle_unsent(AttemptPtr attempt, Decision decision);
   void hold(Attempt& attempt, Fault fault, Micros delay);
   void report(AttemptPtr attempt);
@@ -57,8 +57,8 @@ class Dispatcher {
   Senders senders_;
   std::mt19937_64 random_{std::random_device()()};
   std::deque<AttemptPtr> authorized_;  // those that have just fetched their token
-  std::deque<AttemptPtr> unbooked_;
-  std::deque<AttemptPtr> booked_;
+  std::deque<AttemptPtr> bookings_unsaved_;
+  std::deque<AttemptPtr> bookings_saved_;
   std::string headers_;
 
   // When dispatch() last began, by each clock, and when it ended by the steady one.

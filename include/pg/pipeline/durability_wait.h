@@ -4,7 +4,8 @@
 
 namespace webhooks::pg {
 
-// Nothing may be sent on the strength of a commit that a crash or a failover could still take back.
+// Waits until commits are durable. Nothing may be sent because of a commit that a crash or a failover could
+// still undo.
 class DurabilityWait {
  public:
   explicit DurabilityWait(Dispatcher& dispatcher) : dispatcher_(dispatcher) {}

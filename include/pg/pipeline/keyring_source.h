@@ -24,8 +24,8 @@ class KeyringReading {
   std::string text_;
 };
 
-// For a backend. A file is read on each call; a command's keys serve for a minute or until a reload,
-// unless `fresh` ones are needed. Throws Error.
+// The master keys, for a backend. A file is read on each call. A command's keys are kept for a minute or
+// until a reload, unless `fresh` is true. Throws Error.
 Keyring current_keyring(bool fresh = false);
 
 }  // namespace webhooks::pg

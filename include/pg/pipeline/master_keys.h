@@ -10,14 +10,14 @@ namespace webhooks::pg {
 class MasterKeys {
  public:
   void read_again() { read_at_ = kLongAgo; }
-  // True when the keys have changed.
+  // Starts or continues a reading, if one is due. Returns true when the keys have changed.
   bool tend(Micros now);
   [[nodiscard]] Micros next_wakeup() const { return read_at_; }
   [[nodiscard]] const std::string& problem() const { return problem_; }
 
-  // Null if one of its secrets does not open.
+  // Null if one of the subscription's secrets cannot be decrypted with these keys.
   Signer* signer_of(Subscription& subscription, Micros now);
-  // Of a subscription that has a signer.
+  // Call this only after signer_of() has succeeded, which shows that the credentials can be decrypted.
   [[nodiscard]] OAuthClient oauth_client_of(const Subscription& subscription) const;
 
  private:

@@ -14,20 +14,21 @@ class NewDeliveries {
   void add(SubscriptionPtr subscription, Delivery delivery);
   [[nodiscard]] std::size_t size() const { return made_.size(); }
 
-  // Gives the scheduler those that it has not had yet.
+  // Offers the scheduler the deliveries that it has not been offered yet.
   void offer(Micros now);
-  // Leaves out the queue row of a delivery that has succeeded. False unless it is one of these.
+  // Notes that a delivery has succeeded and needs no queue row. False if it was made by an earlier
+  // transaction, and so has one.
   bool spare(const Delivery& delivery);
   void queue(Transaction& transaction);
 
   void committed(Micros now);
-  // Takes back from the scheduler what it has not sent. True if it had been given any.
+  // Takes back from the scheduler the deliveries that it has not sent. True if it had been offered any.
   bool rolled_back(Micros now);
 
-  // How many of the deliveries that were offered lately still wait to be sent.
+  // How many of the deliveries that were offered lately are still in memory and likely to be sent soon.
   std::size_t waiting(Micros now);
-  // Whether the tenant is working fast through deliveries that had to be read back. Any more that were made
-  // now would have to be read back too.
+  // Whether a fast subscription of the tenant has more deliveries than fit in memory, and is reading them
+  // back from the queue. Any more that were made now would have to be read back too.
   bool is_catching_up(const std::string& tenant, Micros now);
 
  private:
@@ -44,9 +45,9 @@ class NewDeliveries {
   std::vector<Made> made_;
   std::size_t offered_ = 0;
   std::uint64_t first_serial_ = 1;
-  std::unordered_map<SubscriptionPtr, Micros> supplied_at_;
-  std::unordered_map<std::string, std::pair<SubscriptionPtr, Micros>>
-      overflowed_;  // by tenant: which one, and when
+  std::unordered_map<SubscriptionPtr, Micros> offered_at_;
+  // For each tenant, the subscription whose new delivery last did not fit in memory, and when that was.
+  std::unordered_map<std::string, std::pair<SubscriptionPtr, Micros>> overflowed_;
 };
 
 }  // namespace webhooks::pg

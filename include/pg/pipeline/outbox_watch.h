@@ -7,16 +7,16 @@ namespace webhooks::pg {
 
 // Knows which tenants have rows in the outbox, and from where, so that no scan wades through deleted rows.
 //
-// Rows do not commit in the order of their positions, so a position alone would miss some. Each publisher
-// leaves a note with its tenant and earliest row, which counts once its transaction has ended. A sweep finds
-// whatever no note told of.
+// Rows do not commit in the order of their positions, so reading on from a position would miss some. Each
+// publisher leaves a note with its tenant and earliest row, which is used once its transaction has ended. A
+// sweep finds the rows for which there was no note.
 class OutboxWatch {
  public:
-  // A tenant's turn at the relay.
+  // One tenant's part of a batch of the relay.
   struct Turn {
     std::string tenant;
     OutboxPosition from;
-    int priority = 0;  // how much more of its work goes ahead of the tenants that have a backlog
+    int priority = 0;  // how many more deliveries it may make ahead of tenants that have a backlog
   };
 
   explicit OutboxWatch(Slot& slot) : slot_(slot) {}
@@ -29,13 +29,14 @@ class OutboxWatch {
   // failover.
   bool catch_up(Snapshot snapshot, Micros now);
 
-  // When catch_up() may learn something or a turn with priority comes, and when any other turn does.
+  // urgent_at() is when catch_up() may learn something, or a turn with priority is due. backlog_at() is when
+  // any other turn is due.
   [[nodiscard]] Micros urgent_at() const;
   [[nodiscard]] Micros backlog_at() const { return first_of(backlog_); }
-  // Up to `most` turns of one kind that have come, the longest waiting first.
+  // Up to `most` turns that are due, with priority or without. The one that has waited longest is first.
   [[nodiscard]] std::vector<Turn> turns(bool with_priority, Micros now, std::size_t most) const;
 
-  // The tenant has rows from there on, which need a turn by that time.
+  // Notes that the tenant has rows from `turn.from` on, and needs a turn by the time `at`.
   void wake(Turn turn, Micros at);
   // Says where a turn ended, and when the next one comes; kNever when the tenant has no more rows.
   void end_turn(const Turn& turn, Micros next_at);
@@ -71,7 +72,7 @@ class OutboxWatch {
   Waiting priority_;
   Waiting backlog_;
   std::string swept_tenant_;
-  std::optional<OutboxPosition> swept_to_;  // nothing once that tenant is done
+  std::optional<OutboxPosition> swept_to_;  // empty once that tenant has been swept
 };
 
 }  // namespace webhooks::pg

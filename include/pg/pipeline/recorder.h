@@ -14,13 +14,13 @@ class Recorder {
       : scheduler_(scheduler), results_(results), stats_(stats) {}
 
   [[nodiscard]] Micros due_at() const;
-  // Whether sending is held up for want of run().
+  // Whether some delivery cannot be sent until run() has been called.
   [[nodiscard]] bool is_awaited() const { return results_.awaited || results_.is_full(); }
   // Records one batch, and commits.
   void run(Transaction& transaction);
 
-  // In the transaction that has made these deliveries: records those that have succeeded already, in place of
-  // their queue rows. One of the two calls below follows.
+  // Call this in the transaction that has made these deliveries. It records those that have already
+  // succeeded, so that they need no queue row. One of the two calls below must follow.
   void record_early(Transaction& transaction, NewDeliveries& deliveries);
   void committed_early();
   void rolled_back_early();

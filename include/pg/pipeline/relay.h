@@ -3,14 +3,13 @@
 // The relay moves events out of the outbox and fans them out. Its invariants:
 //
 // - An event leaves the outbox in the transaction that stores it, and only once its own commit is durable.
-// - Tenants take short turns, so neither a bulk insert nor a huge fan-out sits in front of another tenant's
-// event.
+// - Tenants take short turns, so neither a bulk insert nor a huge fan-out delays another tenant's event.
 // - Within a tenant, events get rising keys and are fanned out in that order. The scheduler reads the queue
-// from a
-//   position, and would miss a delivery that appeared behind it.
-// - A row that is locked or cannot be stored is passed over, with the later rows of its ordering key and no
-// others.
-// - What it remembers after a rollback is what it remembered before the transaction.
+//   onwards from a position, and would miss a delivery that appeared behind it.
+// - A row that is locked or cannot be stored is passed over and tried again later. Only the later rows of its
+//   ordering key wait with it.
+// - A rollback loses nothing: the tenants' positions go back to where they were before the transaction.
+//   Deliveries that were sent early are made again under the same ids (relay_step.h).
 
 #include "pg/pipeline/fanout.h"
 #include "pg/pipeline/outbox_watch.h"
@@ -38,15 +37,16 @@ class Relay {
   // Needs a transaction.
   void configure(const Rules& rules, Micros now);
 
-  // Puts off the next turns of tenants that have enough to send for now.
-  void skip_supplied(Micros now);
+  // Postpones the turns of tenants that are still working through deliveries in the queue.
+  void postpone_catching_up(Micros now);
 
-  // Takes one batch, `scale` times the usual size. Without `backlog` it serves only the turns with priority.
-  // True if the batch is full. A transaction may take several, and ends with one of the two calls below.
+  // Takes one batch, `scale` times the usual size. Unless `backlog` is true, only tenants with priority get a
+  // turn. Returns true if more is waiting. A transaction may take several batches, and ends with one of the
+  // two calls below.
   bool take_batch(Transaction& transaction, int scale, bool backlog, Micros now);
   void committed();
-  // After an error other than a lock, batches narrow until the row at fault is found, which is then passed
-  // over.
+  // After an error other than a lock, batches take one row each until the row at fault is found. That row is
+  // then passed over.
   void rolled_back(bool by_error, Micros now);
 
  private:

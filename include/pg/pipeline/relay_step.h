@@ -8,11 +8,12 @@ namespace webhooks::pg {
 // Decides when the relay runs and how long its transaction stays open.
 //
 // Usually it takes one batch and commits, and only then are the deliveries sent. Under a backlog it does two
-// things to spare the database. It takes a batch only when the last one has nearly all been sent, so that no
-// delivery must be read back. And it sends early: the transaction stays open over several batches while their
-// deliveries go out, so that those which succeed meanwhile need no queue row. That is safe because the events
-// were durable in the outbox before, and a rollback puts them back there, to be sent again under the same
-// ids.
+// things to spare the database:
+// - Pacing. It takes a batch only when the last one has nearly all been sent, so that the new deliveries fit
+//   in memory and need not be read back from the queue.
+// - Early sending. The transaction stays open over several batches while their deliveries go out, so that
+//   those which succeed meanwhile need no queue row. That is safe because the events were already durable in
+//   the outbox. A rollback puts them back there, to be sent again under the same ids.
 class RelayStep {
  public:
   struct Parts {
@@ -28,15 +29,15 @@ class RelayStep {
   explicit RelayStep(const Parts& parts) : parts_(parts) {}
 
   Micros due_at();
-  // Until then it will not run whatever is published, so publishers need not wake the worker.
+  // Until this time the relay will not run, whatever is published, so publishers need not wake the worker.
   [[nodiscard]] Micros rests_until() const { return rests_until_; }
 
-  // Commits.
+  // Commits the transaction.
   void run(Transaction& transaction);
   void rolled_back(bool by_error);
 
  private:
-  bool is_supplied(Micros now);
+  bool has_enough_to_send(Micros now);
   bool take_batch(Transaction& transaction);
   bool may_send_early(Transaction& transaction) const;
   void send_early(Transaction& transaction);

@@ -7,14 +7,15 @@
 
 namespace webhooks::pg {
 
-// The worker's sender processes, among which hosts are split. A host that is served at full speed is shared
-// among them, and a lone sender gets a second for as long as that lasts.
+// The worker's sender processes. Each host normally belongs to one of them. At full speed a busy host is
+// shared among them, and a lone sender gets a second one for as long as that lasts.
 //
-// One that dies is replaced. A host that was in flight at two deaths is a suspect: suspects go one at a time
-// through a sender of their own, so that a third death has one culprit and no bystander.
+// A sender that dies is replaced. A host that had a request in flight at two deaths is a suspect. Suspects go
+// one at a time through a sender of their own, so that a third death can be blamed on that host alone.
 class Senders {
  public:
-  // Gets each attempt back, and whether its sender was lost. A bystander's failure is kLocal.
+  // Called with each attempt that has ended, and whether its sender was lost. Unless its host is to blame for
+  // that, its failure is kLocal, which uses no attempt.
   using Done = std::function<void(AttemptPtr, bool)>;
 
   explicit Senders(Done done) : done_(std::move(done)) {}

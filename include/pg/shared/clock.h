@@ -15,7 +15,8 @@ Micros statement_time();
 // The current time, but unique and rising across the cluster, so that it orders events.
 Micros stamp();
 
-// Shared memory forgets the time in a restart. This goes on from a stored stamp, if that is a little ahead.
+// The clock is kept in shared memory, so a restart resets it. This moves it on to a stored stamp, if that is
+// at most an hour ahead.
 void resume_clock_from(Micros stored);
 
 }  // namespace webhooks::pg

@@ -8,7 +8,7 @@
 
 namespace webhooks::pg {
 
-void install_signal_hooks();
+void install_commit_hooks();
 
 void note_published(std::string_view tenant, Micros due);
 void note_changed();

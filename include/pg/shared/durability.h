@@ -9,7 +9,7 @@ XLogRecPtr flush_wal();
 
 bool has_synchronous_standby();
 
-// True without a synchronous standby.
+// Whether the synchronous standby has flushed the WAL up to `end`. Always true if there is no such standby.
 bool standby_has(XLogRecPtr end);
 
 }  // namespace webhooks::pg

@@ -27,7 +27,7 @@ struct StoredChanges {
   std::vector<std::string> subscriptions;
 };
 
-// Returns them and deletes them.
+// Reads the rows of _change, and deletes them.
 StoredChanges take_changes();
 bool has_changes();
 

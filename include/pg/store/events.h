@@ -8,7 +8,8 @@
 
 namespace webhooks::pg {
 
-// Its texts and its payload borrow from the row that it was read from.
+// An event as it is read from the outbox or from the stored events. Its texts and its payload point into that
+// row.
 struct Event {
   Micros at = 0;  // when it was relayed; this is its key
   Micros created_at = 0;
@@ -27,7 +28,7 @@ struct Event {
   [[nodiscard]] std::shared_ptr<const Envelope> envelope() const;
 };
 
-// It lasts until its transaction is refreshed.
+// The stored events. Do not use the object after its transaction has been refreshed or committed.
 class EventStore {
  public:
   explicit EventStore(Transaction& transaction);
@@ -41,19 +42,20 @@ class EventStore {
     kTaken,
     kContested,  // by a discard or an erase that has not committed, for which an insert would have to wait
   };
-  // Of the event's id within its tenant. It does not know of this object's own inserts.
+  // Whether the event's id is in use within its tenant. It does not see the events that this object has
+  // inserted.
   IdUse use_of_id(const Event& event);
 
  private:
   Table& table_;
-  // No stored event has an id from the first of these up to the second, or up to the end if that is nothing.
+  // A range of ids in which no event is stored. An empty optional as its end means that it has no end.
   std::string free_from_;
   std::optional<std::string> free_to_{""};
 };
 
 // The `at` of the event that was relayed last.
 Micros newest_event();
-// Of events, attempts, administrative acts and rows in the outbox.
+// The latest stored times of events, attempts, administrative acts and rows in the outbox.
 std::vector<Micros> latest_stamps();
 void count_repeats(const std::string& tenant, int events);
 
@@ -63,14 +65,15 @@ struct UnfinishedFanOut {
   std::string after_subscription;
 };
 
-// These look only at events from `since` on. The second locks what it returns, and skips what is locked.
+// These three look only at events from `since` on. unfinished_fan_outs() locks the rows that it returns, and
+// skips those that are locked.
 std::vector<std::string> tenants_with_unfinished_fan_out(Micros since);
 std::vector<UnfinishedFanOut> unfinished_fan_outs(const std::string& tenant, Micros since, int most);
 bool has_unfinished_fan_out(const std::string& tenant, Micros since);
 
 void postpone_fan_out(const std::string& tenant, const UnfinishedFanOut& rest);
-// Notes another part of one, which is the last without `resume_after`. True if it has ended with no delivery
-// at all.
+// Notes that another part of a fan-out is done; without `resume_after`, it was the last. True if the fan-out
+// has ended with no delivery at all.
 bool advance_fan_out(const std::string& tenant, Micros event_at, int queued,
                      const std::optional<std::string>& resume_after);
 

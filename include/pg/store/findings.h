@@ -10,7 +10,7 @@ namespace webhooks::pg {
 std::string_view hold_name(Hold hold);
 
 void save_health(const Subscription& subscription, Micros now);
-// Forgets the faults of an earlier worker. One that still stands shows again by itself.
+// Forgets the faults that an earlier worker saved. If one still exists, the next request will find it again.
 void forget_faults();
 void save_hold(const Tenant& tenant);
 void save_verified(const Subscription& subscription, Micros challenged_at);

@@ -5,7 +5,8 @@
 
 namespace webhooks::pg {
 
-// Attempts, and the ends of deliveries. It lasts until its transaction is refreshed.
+// Attempts, and the ends of deliveries. Do not use the object after its transaction has been refreshed or
+// committed.
 class History {
  public:
   explicit History(Transaction& transaction);

@@ -14,7 +14,7 @@ struct Layout {
   };
 
   const char* table;
-  std::span<const Column> columns;    // the code calls each by its place in this list
+  std::span<const Column> columns;    // the code refers to each by its index in this list
   const char* check = nullptr;        // a CHECK constraint without which the rows cannot be trusted
   const char* own_trigger = nullptr;  // one of the extension's, which the library's own writes never fire
 };
@@ -34,14 +34,14 @@ using ColumnNumbers = std::array<AttrNumber, kMaxColumns>;
 
 inline constexpr const char* kOutboxName = "outbox";
 
-// A table or an index of the extension. It raises the server's kind of error.
+// Finds a table or an index of the extension. It uses ereport, so call it inside call().
 Oid relation_named(const char* name);
 
 // Each throws an Error that names the remedy, unless the relation is as its layout says.
 ColumnNumbers check_table(Relation table, const Layout& layout);
 void check_index(Relation index, const IndexLayout& layout, Relation table, const ColumnNumbers& numbers);
 
-// Whether a write owes the table no more than a heap tuple and index entries. Otherwise somebody has added a
+// Whether a write needs no more than a heap tuple and its index entries. If not, somebody has added a
 // trigger, a rule, a constraint or a column, as pg_repack does while it runs.
 bool is_plain(Relation table, const Layout& layout);
 

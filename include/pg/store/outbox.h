@@ -12,7 +12,7 @@ struct OutboxPosition {
   auto operator<=>(const OutboxPosition&) const = default;
 };
 
-// Walks one tenant's places in order. Some hold rows that are deleted or not committed yet.
+// Walks one tenant's index entries in order. Some belong to rows that are deleted or not committed yet.
 class OutboxCursor {
  public:
   OutboxCursor(Transaction& transaction, const std::string& tenant, OutboxPosition from);
@@ -22,7 +22,7 @@ class OutboxCursor {
   // The event at this place, if the snapshot sees one. A column that is null reads as empty.
   std::optional<Event> event();
 
-  // Each acts on that event, and is false if another transaction has it.
+  // Each acts on the row that event() returned, and is false if another transaction has locked or changed it.
   bool remove();
   bool postpone(Micros relay_at);
 
@@ -32,7 +32,8 @@ class OutboxCursor {
   std::optional<Tuple> row_;
 };
 
-// The next tenant, in the order of their names, that has any place in the outbox.
+// The next tenant, in the order of their names, that has an index entry in the outbox. Its row may be
+// deleted.
 std::optional<std::string> outbox_tenant_after(Transaction& transaction, const std::string& tenant);
 
 }  // namespace webhooks::pg

@@ -8,15 +8,15 @@
 
 namespace webhooks::pg {
 
-// It lasts until its transaction is refreshed.
+// Do not use the object after its transaction has been refreshed or committed.
 class Queue : public QueueReader {
  public:
   explicit Queue(Transaction& transaction);
 
   // With an error, the delivery is a dead letter from the start.
   void insert(const Subscription& subscription, const Delivery& delivery, std::string_view error = {});
-  // Removes the attempt's delivery or sets its next attempt, as it was judged. kGone also stands for a
-  // delivery that a user has replayed, or that has expired, since it was read.
+  // Applies the attempt's decision: removes its delivery, marks it dead, or sets the time of its next
+  // attempt. It also returns kGone if the delivery has been replayed or has expired since it was read.
   Write settle(const Attempt& attempt);
 
   bool scan(const std::string& subscription, Lane lane, Position& from, const Visit& visit) override;

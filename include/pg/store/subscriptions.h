@@ -30,8 +30,8 @@ void read_subscriptions(const std::vector<std::string>& ids,
                         const std::function<void(StoredSubscription&)>& visit);
 std::vector<StoredTenant> read_tenants(const std::vector<std::string_view>& names);
 
-// Discards what was queued for earlier holders of these ids. A fan-out may have overlapped with their
-// unsubscribe.
+// Discards deliveries that were queued for deleted subscriptions with these ids. A fan-out that ran at the
+// same time as the unsubscribe can leave such rows behind.
 void abandon_deliveries(const std::vector<std::string>& subscription_ids);
 // Lets subscriptions that were made before the clock went back get new events.
 void note_clock_went_back();

@@ -81,14 +81,16 @@ class Table {
   bool has_even_uncommitted(const IndexLayout& index, Values keys);
   void each_row(const std::function<void(const Tuple&)>& visit);
 
-  // The server compresses only what would not fit in a page. With lz4, less to write pays for the work.
+  // Compresses the value if the column uses lz4. The server itself compresses only what would not fit in a
+  // page, but lz4 is so fast that writing less pays for it on smaller values too.
   [[nodiscard]] Value compressed(int column, Value value) const;
 
   // Rows are written by flush(), which calls `between_rows` as it goes.
   void insert(Values columns);
   void flush(const std::function<void()>& between_rows);
 
-  // Neither waits for a row lock. That is what SKIP LOCKED does, less one WAL record a row.
+  // Neither of these waits for a row lock. That has the effect of FOR UPDATE SKIP LOCKED, without its extra
+  // WAL record for each row.
   Write remove(const Tuple& row);
   Write update(const Tuple& row, Changes changes);
 

@@ -4,12 +4,13 @@
 //
 // - An event is in the outbox or among the stored events, never both: one transaction moves it.
 // - A stored event has a delivery for each subscription that gets it, or else its fan-out is marked
-// unfinished.
+//   unfinished.
 // - A delivery is either in the queue, or has exactly one row in the history that gives its final state.
-// - A table is checked against its layout each time it is opened, so an altered one stops a step and never
-// the server.
+//   Retention removes it in the end.
+// - A table is checked against its layout each time it is opened, so an altered table stops a step of the
+//   worker and cannot crash the server.
 // - A table with a trigger or any other addition is written through SQL, so that the addition takes effect.
-// - Nothing here waits for a row lock, and a table lock is given up after a few milliseconds.
+// - The worker skips rows that users have locked. It gives up on any other lock after 10 ms, and tries again.
 
 #include "pg/store/layout.h"
 
@@ -24,8 +25,8 @@ class Transaction {
   Transaction(const char* activity, std::function<void()> keep_sending);
   ~Transaction();
 
-  // For the store. The table stays open until refresh() or commit(), which write the rows that it has
-  // collected.
+  // Only the store calls this. The table stays open until refresh() or commit(), which write the rows that
+  // were inserted into it.
   Table& table(const Layout& layout);
 
   // Long loops call this between rows, so that no receiver waits for a batch.

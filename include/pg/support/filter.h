@@ -5,14 +5,13 @@
 namespace webhooks::pg {
 
 // Tests one payload against filters, parsing it once and only if asked.
-class FilterSubject {
+class FilterInput {
  public:
-  explicit FilterSubject(Payload payload) : payload_(payload) {}
+  explicit FilterInput(Payload payload) : payload_(payload) {}
 
-  // Whether the payload contains the filter, which is the bytes of a jsonb value, as @> would say. A value
-  // that jsonb cannot hold, such as
-  // "\u0000" or 1e999999, equals nothing. No answer if the filter itself asks for too many comparisons or too
-  // deep ones.
+  // Whether the payload contains the filter, as @> would say. The filter is the bytes of a jsonb value. A
+  // value in the payload that jsonb cannot hold, such as "\u0000" or 1e999999, equals nothing. The result is
+  // empty if the filter needs too many comparisons or too deep ones.
   std::optional<bool> matches(std::string_view filter);
 
  private:

@@ -1,6 +1,7 @@
 #pragma once
 
-// The two borders between the server's longjmp errors and C++ exceptions.
+// PostgreSQL reports errors with longjmp, which skips destructors, and cannot handle C++ exceptions. call()
+// turns its errors into exceptions, and guard() turns exceptions into its errors.
 
 #include <type_traits>
 
@@ -8,7 +9,8 @@
 
 namespace webhooks::pg {
 
-// Ours, or one of the server's on its way through C++ frames. Whoever catches it rolls back.
+// An error that the extension raises, or one of the server's on its way through C++ frames. Whoever catches
+// it must roll the transaction back.
 class Error : public std::runtime_error {
  public:
   Error(int sqlstate, const std::string& message, std::string hint)

@@ -24,7 +24,8 @@
 #include <variant>
 #include <vector>
 
-// The library hides its own symbols, and before version 16 the server does not mark the ones it needs.
+// The library is built with hidden symbols, and before version 16 the server's macros do not export those
+// that it must find.
 #pragma GCC visibility push(default)
 #define PGDLLEXPORT __attribute__((visibility("default")))
 extern "C" {

@@ -47,7 +47,8 @@ Micros TokenCache::refused(const TokenPtr& token, bool blames_receiver, Micros n
 }
 
 void TokenCache::accepted(const TokenPtr& token) {
-  // That an old token still works is no reason to press a token server whose last answer was a failure.
+  // Only a success with the latest token shortens the gap, and only if the last fetch succeeded. Otherwise a
+  // token server that is failing would be asked again too soon.
   if (token != token_ || fetched_at_ == kLongAgo) return;
   receiver_is_blamed_ = false;
   gap_ = kShortestGap;

@@ -17,7 +17,8 @@ bool is_steady(const Subscription& subscription, Micros now) {
   return subscription.quick_answers >= kSteadyAnswers && now - subscription.answered_at < kResponsiveWithin;
 }
 
-// A receiver that has begun to hang must not go on taking slots until its first timeout.
+// A subscription whose requests have had no answer for a second counts as slow at once. Otherwise a receiver
+// that has begun to hang could go on taking slots until its first timeout.
 Standing current_standing(const Subscription& subscription, Micros now) {
   const Micros silence = now - std::max(subscription.answered_at, subscription.busy_since);
   const bool overdue = subscription.in_flight > 0 && silence >= kResponsiveWithin;
@@ -37,14 +38,15 @@ void Scheduler::update_standing(Subscription& subscription, const Result& result
   if (answered) subscription.answered_at = now;
 }
 
-std::array<Scheduler::PoolUse, 3> Scheduler::pools_of(const Route& route) {
-  return {{{&route.tenant->pool, &route.tenant->limits.max_concurrency},
-           {&route.host->pool, &limits_.max_host_concurrency},
+std::array<Scheduler::PoolUse, 3> Scheduler::pools_of(const TenantHost& tenant_host) {
+  return {{{&tenant_host.tenant->pool, &tenant_host.tenant->limits.max_concurrency},
+           {&tenant_host.host->pool, &limits_.max_host_concurrency},
            {&pool_, &limits_.max_concurrency}}};
 }
 
-// Finds the subscription a slot in each pool, or else puts it in the queue of the first that has none.
-// One that is not `called` from a queue may not overtake those that wait.
+// Finds the subscription a slot in each pool, or else puts it in the queue of the first pool that has none.
+// `called` says that it has just been taken from a pool's queue. If not, it may not overtake those that wait
+// there.
 std::optional<Admission> Scheduler::admit(const SubscriptionPtr& subscription, bool called, Micros now) {
   if (is_steady(*subscription, now) && !pool_.is_filled_by_steady(limits_.max_concurrency))
     return Admission{.kinds = {SlotKind::kNone, SlotKind::kNone, SlotKind::kSteady}};
@@ -52,9 +54,9 @@ std::optional<Admission> Scheduler::admit(const SubscriptionPtr& subscription, b
   const Standing standing = current_standing(*subscription, now);
   const SlotPool::Priority priority{subscription->quick_answers >= kSteadyAnswers, subscription->arrival};
   Admission admission{standing};
-  const auto pools = pools_of(*subscription->route);
+  const auto pools = pools_of(*subscription->tenant_host);
   // The subscription competes for its tenant's slots, and the tenant for those of the host and the database.
-  const std::array held{subscription->in_flight, subscription->route->in_flight,
+  const std::array held{subscription->in_flight, subscription->tenant_host->in_flight,
                         subscription->tenant().in_flight};
   for (std::size_t i = 0; i < pools.size(); ++i) {
     const PoolUse& use = pools[i];
@@ -85,27 +87,28 @@ bool Scheduler::confirm(Dispatch& dispatch, Micros now) {
 
 void Scheduler::take_pool_slots(const Dispatch& dispatch) {
   const auto* kind = dispatch.admission.kinds.begin();
-  for (const PoolUse& use : pools_of(*dispatch.route))
+  for (const PoolUse& use : pools_of(*dispatch.tenant_host))
     use.pool->take(dispatch.admission.standing, *kind++, *use.limit, dispatch.subscription->timeout,
                    dispatch.at);
 }
 
-// While the database is merely busy, a slot is about to be freed. Moving everyone through its pool's queue
-// would then gain nothing, and would add about half to the scheduler's time for each request.
-bool Scheduler::is_busy() const {
-  return busy_until_ != kNever && pool_.is_filled_by_steady(limits_.max_concurrency);
+// True when steady requests fill the database's pool and one has just ended, so that another slot is about to
+// come free. Moving every subscription through the pool's queue would then gain nothing, and would add about
+// half to the scheduler's time for each request.
+bool Scheduler::expects_free_slot() const {
+  return free_slot_by_ != kNever && pool_.is_filled_by_steady(limits_.max_concurrency);
 }
 
 void Scheduler::release_pool_slots(const Dispatch& dispatch, Micros now) {
-  if (dispatch.admission.kinds.back() == SlotKind::kSteady) busy_until_ = now + 10 * kMillisecond;
+  if (dispatch.admission.kinds.back() == SlotKind::kSteady) free_slot_by_ = now + 10 * kMillisecond;
   const auto* kind = dispatch.admission.kinds.begin();
-  for (const PoolUse& use : pools_of(*dispatch.route)) {
+  for (const PoolUse& use : pools_of(*dispatch.tenant_host)) {
     use.pool->release(dispatch.admission.standing, *kind++, now - dispatch.at);
     note_change(use);
   }
 }
 
-// Has next() look at the pool's queues.
+// Makes next() look at the pool's queues, since the pool may now have a slot for someone there.
 void Scheduler::note_change(const PoolUse& use) {
   if (use.pool->timer == kLongAgo || !use.pool->has_queue()) return;
   pool_timers_.erase({std::exchange(use.pool->timer, kLongAgo), use.pool});

@@ -51,9 +51,9 @@ bool Backlog::consider(Delivery& row, Lane lane, const Admit& admit) {
   if (ordered_ && row.order_key) {
     if (rows().heads.try_emplace(*row.order_key, row.event_at).first->second != row.event_at) return true;
   }
-  if (row.lane != lane || rows().held.contains(row.event_at)) return true;
+  if (row.lane != lane || rows().in_memory.contains(row.event_at)) return true;
   if (!admit(row)) return false;
-  rows().held.insert(row.event_at);
+  rows().in_memory.insert(row.event_at);
   ready_in(lane).push_back(std::move(row));
   return true;
 }
@@ -84,19 +84,19 @@ bool Backlog::heads_key(const Delivery& delivery) const {
 }
 
 void Backlog::finished(const Delivery& delivery) {
-  rows().held.erase(delivery.event_at);
+  rows().in_memory.erase(delivery.event_at);
   if (heads_key(delivery)) rows().freed.push_back({delivery.order_key.value_or(0), delivery.event_at + 1});
 }
 
 void Backlog::moved(const Delivery& delivery, Lane lane, Micros due) {
-  rows().held.erase(delivery.event_at);
+  rows().in_memory.erase(delivery.event_at);
   rewind(lane, due, delivery.event_at);
 }
 
 void Backlog::put_back(const Delivery& delivery) {
   if (delivery.lane == Lane::kFirst && heads_key(delivery)) {
     // Looking up this one key is cheaper than rewinding, which would scan the waiting rows of all keys again.
-    rows().held.erase(delivery.event_at);
+    rows().in_memory.erase(delivery.event_at);
     rows().freed.push_back({delivery.order_key.value_or(0), delivery.event_at});
   } else {
     moved(delivery, delivery.lane, delivery.due);
@@ -119,7 +119,7 @@ void Backlog::rescan(bool ordered) {
   if (!rows_) return;
   rows().freed.clear();
   std::erase_if(rows().heads,
-                [&](const auto& head) { return !ordered || !rows().held.contains(head.second); });
+                [&](const auto& head) { return !ordered || !rows().in_memory.contains(head.second); });
 }
 
 }  // namespace webhooks

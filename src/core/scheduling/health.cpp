@@ -19,10 +19,10 @@ Match match(const std::vector<int>& list, int status) {
   return std::ranges::find(list, status / 100) != list.end() ? Match::kClass : Match::kNone;
 }
 
-bool is_success(const Answer& answer, const RetryRules& rules) {
-  const int status = answer.result.status;
+bool is_success(const EndedAttempt& ended, const RetryRules& rules) {
+  const int status = ended.result.status;
   // If a subscriber could choose which answer passes a challenge, it could verify anybody's URL.
-  if (answer.challenge) return status / 100 == 2;
+  if (ended.challenge) return status / 100 == 2;
   if (status == 0 || match(rules.disable_on, status) != Match::kNone) return false;
   Match success = match(rules.succeed_on, status);
   // A list such as {409} adds to 2xx. Only one that names a 2xx status leaves the others out.
@@ -56,7 +56,7 @@ void schedule_probe(Health& health, const RetryRules& rules, Micros after) {
   health.hold(Hold::kBreaker, after + health.probe_gap);
 }
 
-// Any result but a success starts the five days after which a subscription is disabled.
+// Any failure starts the five days after which a subscription is disabled.
 HealthChange note_failure(Health& health, Micros now) {
   if (health.failing_since == kNever) {
     health.failing_since = now;
@@ -80,10 +80,10 @@ HealthChange fail(Health& health, const RetryRules& rules, const Delivery& deliv
   return HealthChange::kBreakerOpened;
 }
 
-Decision retry(const Answer& answer, const RetryRules& rules, Micros earliest, Micros now,
+Decision retry(const EndedAttempt& ended, const RetryRules& rules, Micros earliest, Micros now,
                std::mt19937_64& random) {
-  const int attempt = answer.delivery.spent + 1;
-  if (answer.probe) return {Outcome::kProbeFailed, earliest};
+  const int attempt = ended.delivery.spent + 1;
+  if (ended.probe) return {Outcome::kProbeFailed, earliest};
   if (attempt >= rules.max_attempts) return {Outcome::kExhausted, now};
   return {Outcome::kRetry, std::max(earliest, now + backoff(rules, attempt, random))};
 }
@@ -107,13 +107,13 @@ void Health::hold(Hold reason, Micros until) {
   held_for = reason;
 }
 
-Decision decide(const Answer& answer, const RetryRules& rules, Health& health, Micros now,
+Decision decide(const EndedAttempt& ended, const RetryRules& rules, Health& health, Micros now,
                 std::mt19937_64& random) {
-  const Result& result = answer.result;
-  const bool success = is_success(answer, rules);
-  if (answer.delivery.lane == Lane::kTest) return {success ? Outcome::kSucceeded : Outcome::kTerminal, now};
-  if (success) return {Outcome::kSucceeded, now, answer.outdated ? HealthChange::kNone : succeed(health)};
-  if (answer.outdated) return retry(answer, rules, now, now, random);
+  const Result& result = ended.result;
+  const bool success = is_success(ended, rules);
+  if (ended.delivery.lane == Lane::kTest) return {success ? Outcome::kSucceeded : Outcome::kTerminal, now};
+  if (success) return {Outcome::kSucceeded, now, ended.outdated ? HealthChange::kNone : succeed(health)};
+  if (ended.outdated) return retry(ended, rules, now, now, random);
 
   if (result.failure == Failure::kRefused && !rules.retry_refused)
     return {Outcome::kTerminal, now, disable(health, "destination_refused")};
@@ -122,12 +122,12 @@ Decision decide(const Answer& answer, const RetryRules& rules, Health& health, M
   }
 
   const Micros held_until = health.held_until;
-  if (answer.probe && health.breaker_open()) schedule_probe(health, rules, now - result.duration_us);
+  if (ended.probe && health.breaker_open()) schedule_probe(health, rules, now - result.duration_us);
   Decision decision{Outcome::kTerminal, now};
   if (is_retryable(result, rules)) {
     const Micros asked = std::min(result.retry_after_s * kSecond, kHour);
-    decision = retry(answer, rules, now + asked, now, random);
-    decision.change = fail(health, rules, answer.delivery, now);
+    decision = retry(ended, rules, now + asked, now, random);
+    decision.change = fail(health, rules, ended.delivery, now);
     if (asked > 0) {
       health.hold(Hold::kRetryAfter, now + asked);
     } else if (result.status == 429) {

@@ -70,9 +70,9 @@ std::vector<Booking> RateLimits::take(Subscription& subscription, const Delivery
   return bookings;
 }
 
-void RateLimits::answered(const std::vector<Booking>& bookings, Micros sent_at, Micros now) {
+void RateLimits::take_result(const std::vector<Booking>& bookings, Micros sent_at, Micros now) {
   for (const Booking& booking : bookings) {
-    windows_[booking.limiter].answered(booking.rate, sent_at + booking.lag, now);
+    windows_[booking.limiter].take_result(booking.rate, sent_at + booking.lag, now);
   }
 }
 

@@ -35,7 +35,7 @@ void RateWindow::take(const Rate& rate, Micros sent_at, std::int64_t requests) {
   busy_until_ = std::max(busy_until_, arrival + rate.period);
 }
 
-void RateWindow::answered(const Rate& rate, Micros sent_at, Micros now) {
+void RateWindow::take_result(const Rate& rate, Micros sent_at, Micros now) {
   const auto assumed = arrivals_.find(rounded(rate, sent_at + rate.transit()));
   if (assumed == arrivals_.end() || assumed->first <= rounded(rate, now)) return;
   if (--assumed->second == 0) arrivals_.erase(assumed);

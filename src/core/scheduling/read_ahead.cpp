@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::int64_t kOverhead = 512;                      // of a delivery in memory, beside its payload
 constexpr std::int64_t kStepBytes = std::int64_t{96} << 10;  // read at a time, so that sending goes on
-constexpr std::size_t kMaxHeld = 8192;                       // reached only when results cannot be recorded
+constexpr std::size_t kMostInMemory = 8192;                  // reached only when results cannot be recorded
 constexpr std::size_t kLeastKept = 1024;
 
 }  // namespace
@@ -23,7 +23,7 @@ void ReadAhead::set_limit(std::int64_t bytes) {
 // How many rows of a lane to keep ready: enough to fill its slots and, while memory is plentiful, to keep
 // them full for 40 ms.
 std::size_t ReadAhead::depth(const Subscription& subscription) const {
-  if (subscription.backlog.held() >= kMaxHeld) return 0;
+  if (subscription.backlog.in_memory() >= kMostInMemory) return 0;
   const Micros slots = subscription.concurrency();
   if (used_ > limit_ / 8 && subscription.standing >= Standing::kUntried) return 1;
   if (used_ > limit_ / 4 || subscription.health.breaker_open())
@@ -45,11 +45,13 @@ bool ReadAhead::fits(const Subscription& subscription, std::int64_t bytes) const
   const std::int64_t free = limit_ - used_;
   const std::int64_t reserve = limit_ / 4;
   const bool huge = claimant_ && claim_ > limit_ / 2;
-  // This keeps a tenant's small deliveries moving beside its own large, stuck ones.
+  // A subscription with nothing in memory may always read one small row. This keeps a tenant's small
+  // deliveries moving beside its own large, stuck ones.
   if ((huge ? held : subscription.bytes) == 0 && bytes * 64 <= free - reserve / 2) return true;
   if (claims(subscription, bytes)) return used_ <= limit_ / 16 || has_share(held, bytes, free, reserve);
-  // A claim binds only its own tenant and those that hold more, unless it needs over half the memory.
-  // Otherwise a tenant that already holds much could keep the rest from everyone.
+  // Only the claimant's own tenant, and tenants that hold more than it does, must leave the claimed bytes
+  // free. Otherwise a tenant that already holds much could keep the rest of the memory from everyone. A claim
+  // for over half the memory could never be met that way, so it applies to all.
   if (claimant_ &&
       (huge || &claimant_->tenant() == &subscription.tenant() || held > claimant_->tenant().bytes)) {
     return has_share(held, bytes, free - claim_, reserve);
@@ -72,7 +74,8 @@ bool ReadAhead::fits_share(const Subscription& subscription, std::int64_t bytes,
   });
 }
 
-// Nobody overtakes those that wait for the share, except among the untried, where the newest goes first.
+// A subscription may not overtake others that wait for their standing's share. The untried are the exception:
+// the newest goes first, so that a healthy newcomer does not wait behind thousands that hang.
 bool ReadAhead::may_use_share(const Subscription& subscription, std::int64_t bytes) const {
   const Standing standing = subscription.standing;
   if (standing == Standing::kResponsive) return true;
@@ -135,7 +138,7 @@ void ReadAhead::offer(Subscription& subscription, Delivery& delivery, bool open)
 
 void ReadAhead::want(const SubscriptionPtr& subscription) {
   if (std::exchange(subscription->wants_rows, true)) return;
-  if (subscription->tenant().to_read.empty()) to_read_.push_back(subscription->route->tenant);
+  if (subscription->tenant().to_read.empty()) to_read_.push_back(subscription->tenant_host->tenant);
   subscription->tenant().to_read.push_back(subscription);
 }
 
@@ -211,7 +214,8 @@ void ReadAhead::read(QueueReader& reader, Micros now, const std::function<bool(S
       if (subscription->backlog.next_due(lane) <= now && is_open(*subscription, lane))
         spent += read_lane(reader, *subscription, lane, now);
     }
-    // To learn the size of a template's body, the payload has been read even if there was no room for it.
+    // With a template, a refused row costs time too, since its payload had to be read to learn the size of
+    // the body.
     if (subscription->target.body_template) spent += subscription->refused_bytes;
     // A read can throw. The subscription leaves the list only here, so that it is then read again.
     to_read_.pop_front();

@@ -51,15 +51,15 @@ void report_limited(std::vector<Party>& reports, const Party& party, Micros unti
 // A subscription earns concurrency with answers, and loses it when the receiver hangs or pushes back.
 void adjust_window(Subscription& subscription, const Result& result) {
   subscription.latency += (result.duration_us - subscription.latency) / 4;
-  subscription.stalled = result.failure == Failure::kTimeout;
-  if (subscription.stalled || result.status == 429 || result.retry_after_s > 0 ||
+  subscription.timed_out = result.failure == Failure::kTimeout;
+  if (subscription.timed_out || result.status == 429 || result.retry_after_s > 0 ||
       subscription.health.breaker_open()) {
     subscription.window = std::max(subscription.health.breaker_open() ? 0 : subscription.window / 2,
                                    Subscription::kLeastWindow);
     subscription.was_overloaded = true;
   } else if (result.failure == Failure::kNone && subscription.window < subscription.limits.max_concurrency) {
     // Answers to a trickle of requests do not show that the receiver can take more of them at once.
-    if (subscription.backlog.held() * 2 >= static_cast<std::size_t>(subscription.window))
+    if (subscription.backlog.in_memory() * 2 >= static_cast<std::size_t>(subscription.window))
       subscription.window += subscription.was_overloaded ? 0.25 : 1;
   }
 }
@@ -68,7 +68,7 @@ void adjust_window(Subscription& subscription, const Result& result) {
 
 // A waiting subscription and its tenant or host own each other, so these cycles must be broken.
 Scheduler::~Scheduler() {
-  for (auto& [key, route] : routes_) route->parked.clear();
+  for (auto& [key, tenant_host] : tenant_hosts_) tenant_host->parked.clear();
   for (auto& [name, host] : hosts_) host->pool.clear();
   for (auto& [name, tenant] : tenants_) {
     for (SubscriptionList* list : {&tenant->ready, &tenant->over_share, &tenant->to_read}) list->clear();
@@ -104,14 +104,15 @@ const std::shared_ptr<Host>& Scheduler::host_named(const std::string& name) {
   return host;
 }
 
-std::shared_ptr<Route> Scheduler::route_of(const TenantPtr& tenant, const std::shared_ptr<Host>& host) {
-  auto& route = routes_[{tenant.get(), host.get()}];
-  if (!route) {
-    route = std::make_shared<Route>();
-    route->tenant = tenant;
-    route->host = host;
+std::shared_ptr<TenantHost> Scheduler::tenant_host_of(const TenantPtr& tenant,
+                                                      const std::shared_ptr<Host>& host) {
+  auto& tenant_host = tenant_hosts_[{tenant.get(), host.get()}];
+  if (!tenant_host) {
+    tenant_host = std::make_shared<TenantHost>();
+    tenant_host->tenant = tenant;
+    tenant_host->host = host;
   }
-  return route;
+  return tenant_host;
 }
 
 void Scheduler::configure(const std::string& name, const TenantLimits& limits, Micros now) {
@@ -127,18 +128,18 @@ void Scheduler::configure(const std::string& name, const TenantLimits& limits, M
 void Scheduler::configure(const SubscriptionPtr& subscription, const std::string& tenant_name,
                           const std::string& host_name, const SubscriptionLimits& limits, Micros now) {
   subscription->stop_waiting();
-  if (!subscription->route && subscription->has_answered) {
+  if (!subscription->tenant_host && subscription->has_answered) {
     subscription->standing =
         subscription->answered_in < kResponsiveWithin ? Standing::kResponsive : Standing::kSlow;
-  } else if (!subscription->route && subscription->health.failing_since != kNever) {
+  } else if (!subscription->tenant_host && subscription->health.failing_since != kNever) {
     subscription->standing = Standing::kUnresponsive;
-  } else if (subscription->route && subscription->host != host_name) {
+  } else if (subscription->tenant_host && subscription->host != host_name) {
     read_ahead_.set_standing(*subscription, Standing::kUntried);
     subscription->quick_answers = 0;
   }
-  if (!subscription->route || subscription->host != host_name) {
+  if (!subscription->tenant_host || subscription->host != host_name) {
     subscription->host = host_name;
-    subscription->route = route_of(tenant_named(tenant_name), nullptr);
+    subscription->tenant_host = tenant_host_of(tenant_named(tenant_name), nullptr);
     subscription->window = Subscription::kFirstWindow;
   }
   const bool same_rate =
@@ -165,7 +166,7 @@ void Scheduler::remove(const SubscriptionPtr& subscription, Micros now) {
 
 void Scheduler::forget_idle(Micros now) {
   const auto unused = [](const auto& entry) { return entry.second.use_count() == 1; };
-  std::erase_if(routes_, [&](const auto& entry) { return unused(entry) && !entry.second->waiting; });
+  std::erase_if(tenant_hosts_, [&](const auto& entry) { return unused(entry) && !entry.second->waiting; });
   const auto idle = [&](const auto& entry) { return unused(entry) && entry.second->pool.timer == kNever; };
   std::erase_if(hosts_, idle);
   std::erase_if(tenants_, idle);
@@ -230,11 +231,12 @@ void Scheduler::review(const SubscriptionPtr& subscription, Micros now) {
     subscription->stop_waiting();
     subscription->arrival = 0;
   } else if (subscription->list == nullptr && subscription->pool == nullptr) {
-    if (!subscription->route->host)
-      subscription->route = route_of(subscription->route->tenant, host_named(subscription->host));
+    if (!subscription->tenant_host->host)
+      subscription->tenant_host =
+          tenant_host_of(subscription->tenant_host->tenant, host_named(subscription->host));
     wait_in(subscription, subscription->tenant().ready, subscription->tenant().ready.end());
   }
-  review(subscription->route->tenant, now);
+  review(subscription->tenant_host->tenant, now);
 }
 
 void Scheduler::review(const TenantPtr& tenant, Micros now) {
@@ -248,7 +250,8 @@ void Scheduler::review(const TenantPtr& tenant, Micros now) {
   }
   if (runnable == std::exchange(tenant->runnable, runnable)) return;
   if (runnable) {
-    // A tenant that was idle must not catch up at the expense of the others.
+    // A tenant that was idle has fallen behind in virtual time. Without this it would get every slot until it
+    // had caught up.
     tenant->virtual_time = std::max(tenant->virtual_time, virtual_time_);
     runnable_.emplace(tenant->virtual_time, tenant);
   } else {
@@ -276,7 +279,7 @@ void Scheduler::advance(Micros now) {
     review(TenantPtr(tenant_timers_.begin()->second), now);
   }
   collect_due_pools(now);
-  if (busy_until_ <= now) busy_until_ = kNever;
+  if (free_slot_by_ <= now) free_slot_by_ = kNever;
   if (read_ahead_.has_memory_retries() && memory_retry_at_ <= now) {
     read_ahead_.retry_for_memory();
     memory_retry_at_ = now + 10 * kMillisecond;
@@ -287,26 +290,28 @@ Micros Scheduler::next_wakeup() const {
   return std::min({subscription_timers_.empty() ? kNever : subscription_timers_.begin()->first,
                    tenant_timers_.empty() ? kNever : tenant_timers_.begin()->first,
                    pool_timers_.empty() ? kNever : pool_timers_.begin()->first.first,
-                   is_busy() ? busy_until_ : kNever,
+                   expects_free_slot() ? free_slot_by_ : kNever,
                    read_ahead_.has_memory_retries() ? memory_retry_at_ : kNever});
 }
 
-bool Scheduler::has_host_share(const Route& route) const {
+bool Scheduler::has_host_share(const TenantHost& tenant_host) const {
   const int limit = limits_.max_host_concurrency;
-  return has_share(route.in_flight, 1, limit - route.host->in_flight, (limit + 2) / 4);
+  return has_share(tenant_host.in_flight, 1, limit - tenant_host.host->in_flight, (limit + 2) / 4);
 }
 
 void Scheduler::park(const SubscriptionPtr& subscription) {
-  Route& route = *subscription->route;
-  wait_in(subscription, route.parked, route.parked.end());
-  if (!std::exchange(route.waiting, true)) route.host->waiting.emplace(route.tenant->virtual_time, &route);
+  TenantHost& tenant_host = *subscription->tenant_host;
+  wait_in(subscription, tenant_host.parked, tenant_host.parked.end());
+  if (!std::exchange(tenant_host.waiting, true))
+    tenant_host.host->waiting.emplace(tenant_host.tenant->virtual_time, &tenant_host);
 }
 
 void Scheduler::mark_freed(const std::shared_ptr<Host>& host) {
   if (!host->waiting.empty() && !std::exchange(host->freed, true)) freed_hosts_.push_back(host);
 }
 
-// Gives each host that has room to one waiting subscription, of the tenant with the lowest virtual time.
+// For each host that has room again, lets one parked subscription try again. It takes that from the tenant
+// with the lowest virtual time.
 bool Scheduler::unpark(Micros now) {
   bool any = false;
   std::erase_if(freed_hosts_, [&](const std::shared_ptr<Host>& host) {
@@ -318,14 +323,15 @@ bool Scheduler::unpark(Micros now) {
     host->freed = first != host->waiting.end();
     if (!host->freed) return true;
     any = true;
-    Route& route = *first->second;
+    TenantHost& tenant_host = *first->second;
     host->waiting.erase(first);
-    if (!route.parked.empty()) {
-      wait_in(SubscriptionPtr(route.parked.front()), route.tenant->ready, route.tenant->ready.begin());
-      review(route.tenant, now);
+    if (!tenant_host.parked.empty()) {
+      wait_in(SubscriptionPtr(tenant_host.parked.front()), tenant_host.tenant->ready,
+              tenant_host.tenant->ready.begin());
+      review(tenant_host.tenant, now);
     }
-    route.waiting = !route.parked.empty();
-    if (route.waiting) host->waiting.emplace(route.tenant->virtual_time + 1, &route);
+    tenant_host.waiting = !tenant_host.parked.empty();
+    if (tenant_host.waiting) host->waiting.emplace(tenant_host.tenant->virtual_time + 1, &tenant_host);
     return false;
   });
   return any;
@@ -343,15 +349,16 @@ std::optional<Dispatch> Scheduler::next(Micros now) {
       if (tenant.in_flight >= tenant.limits.max_concurrency || rates_.opens_at(tenant, now) > now ||
           !has_database_share(tenant)) {
         wait_in(called, tenant.ready, tenant.ready.begin());
-        review(called->route->tenant, now);
+        review(called->tenant_host->tenant, now);
       } else if (auto dispatch = serve(called, true, now)) {
         return dispatch;
       }
       continue;
     }
-    if (is_busy()) break;
+    if (expects_free_slot()) break;
     const bool unparked = unpark(now);
-    // This passes over only tenants that have requests in flight, so never more than there are slots.
+    // This search skips only tenants that have requests in flight, so it is never longer than the number of
+    // slots.
     const auto first =
         std::ranges::find_if(runnable_, [&](const auto& entry) { return has_database_share(*entry.second); });
     if (first != runnable_.end()) {
@@ -375,7 +382,7 @@ std::optional<Dispatch> Scheduler::serve(const SubscriptionPtr& subscription, bo
     subscription->stop_waiting();
   } else if (!has_unreserved_slot(tenant) && !has_share(subscription->in_flight, 1, free, free)) {
     wait_in(subscription, tenant.over_share, tenant.over_share.end());
-  } else if (!has_host_share(*subscription->route)) {
+  } else if (!has_host_share(*subscription->tenant_host)) {
     park(subscription);
   } else if (const auto admission = admit(subscription, called, now)) {
     Dispatch dispatch = start(subscription, *lane, nullptr, now);
@@ -393,7 +400,7 @@ Dispatch Scheduler::start(const SubscriptionPtr& subscription, Lane lane, const 
   dispatch.delivery = subscription->backlog.take(lane);
   dispatch.at = now;
   dispatch.probe = subscription->health.breaker_open() && lane != Lane::kTest;
-  dispatch.route = subscription->route;
+  dispatch.tenant_host = subscription->tenant_host;
   if (dispatch.delivery.envelope) {
     dispatch.put_off_until = rates_.put_off(*subscription, dispatch.delivery, now);
     if (dispatch.put_off_until <= now) dispatch.bookings = rates_.take(*subscription, dispatch.delivery, now);
@@ -403,14 +410,14 @@ Dispatch Scheduler::start(const SubscriptionPtr& subscription, Lane lane, const 
   subscription->arrival = 0;
   if (subscription->in_flight == 0) subscription->busy_since = now;
   dispatch.train = last != nullptr ? last->train : form_train(dispatch);
-  if (last == nullptr) count_slot(*subscription->route, 1);
+  if (last == nullptr) count_slot(*subscription->tenant_host, 1);
   if (last != nullptr && last->subscription == subscription) {
     dispatch.subscription_slot = last->subscription_slot;
   } else {
     if (dispatch.train) dispatch.subscription_slot = std::make_shared<bool>();
     ++subscription->in_flight;
   }
-  auto entry = runnable_.extract({tenant.virtual_time, subscription->route->tenant});
+  auto entry = runnable_.extract({tenant.virtual_time, subscription->tenant_host->tenant});
   virtual_time_ = std::max(virtual_time_, tenant.virtual_time);
   tenant.virtual_time += subscription->cost();
   if (entry) entry.value().first = tenant.virtual_time;
@@ -422,33 +429,35 @@ Dispatch Scheduler::start(const SubscriptionPtr& subscription, Lane lane, const 
   return dispatch;
 }
 
-void Scheduler::count_slot(Route& route, int change) {
-  for (int* count : {&in_flight_, &route.tenant->in_flight, &route.in_flight, &route.host->in_flight})
+void Scheduler::count_slot(TenantHost& tenant_host, int change) {
+  for (int* count :
+       {&in_flight_, &tenant_host.tenant->in_flight, &tenant_host.in_flight, &tenant_host.host->in_flight})
     *count += change;
 }
 
-void Scheduler::answered(Dispatch& dispatch, const Result& result, Micros now) {
+void Scheduler::take_result(Dispatch& dispatch, const Result& result, Micros now) {
   adjust_window(*dispatch.subscription, result);
   update_standing(*dispatch.subscription, result, now);
-  note_pace(*dispatch.route, result, now);
-  rates_.answered(dispatch.bookings, dispatch.at, now);
+  note_pace(*dispatch.tenant_host, result, now);
+  rates_.take_result(dispatch.bookings, dispatch.at, now);
   free_slots(dispatch, now);
 }
 
 void Scheduler::free_slots(Dispatch& dispatch, Micros now) {
   Subscription& subscription = *dispatch.subscription;
-  Route& route = *dispatch.route;
+  TenantHost& tenant_host = *dispatch.tenant_host;
   release_pool_slots(dispatch, now);
   if (std::exchange(dispatch.subscription_slot, nullptr).use_count() <= 1) --subscription.in_flight;
-  if (std::exchange(dispatch.train, nullptr).use_count() <= 1) count_slot(route, -1);
+  if (std::exchange(dispatch.train, nullptr).use_count() <= 1) count_slot(tenant_host, -1);
   read_ahead_.release(subscription, dispatch.delivery);
   memory_retry_at_ = now;
-  mark_freed(route.host);
-  // It holds less now, and its standing may have changed, so the reason for its wait may be gone.
+  mark_freed(tenant_host.host);
+  // The subscription holds fewer slots now, and its standing may have changed, so the reason for its wait may
+  // be gone.
   const bool regraded =
       subscription.pool != nullptr &&
       (subscription.in_flight == 0 || subscription.pool_place.applicant.standing != subscription.standing);
-  if (regraded || subscription.list == &route.tenant->over_share) subscription.stop_waiting();
+  if (regraded || subscription.list == &tenant_host.tenant->over_share) subscription.stop_waiting();
   review(dispatch.subscription, now);
 }
 
@@ -457,7 +466,8 @@ void Scheduler::recorded(const Dispatch& dispatch, const std::optional<Decision>
   Backlog& backlog = dispatch.subscription->backlog;
   if (!decision) {
     backlog.finished(delivery);
-    // If it was replayed, reading skipped the new row while this one was in memory. So read that lane again.
+    // If a user replayed the delivery, reading skipped its new row while the old one was in memory. So read
+    // that lane again.
     backlog.moved(delivery, Lane::kReplay, kLongAgo);
   } else if (is_final(decision->outcome)) {
     backlog.finished(delivery);
@@ -470,7 +480,7 @@ void Scheduler::recorded(const Dispatch& dispatch, const std::optional<Decision>
 void Scheduler::put_back(Dispatch& dispatch, Micros now) {
   Backlog& backlog = dispatch.subscription->backlog;
   backlog.put_back(dispatch.delivery);
-  // If it was replayed meanwhile, reading skipped the new row. So read that lane again.
+  // If a user replayed the delivery meanwhile, reading skipped its new row. So read that lane again.
   if (dispatch.subscription->configured_at >= dispatch.at)
     backlog.moved(dispatch.delivery, Lane::kReplay, kLongAgo);
   free_slots(dispatch, now);

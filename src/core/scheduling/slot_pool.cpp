@@ -11,8 +11,8 @@ int express_slots(Standing standing, int limit) {
   return slots.of(standing);
 }
 
-// For this standing and all worse ones together. The rounding leaves a responsive subscription a slot under
-// any limit above one. The last 32nd is left for subscriptions that are answering right now.
+// The number of regular slots for this standing and all worse ones together. The rounding leaves a slot for a
+// responsive subscription under any limit above one. A 32nd of the limit is kept for steady subscriptions.
 int regular_slots(Standing standing, int limit) {
   if (standing == Standing::kResponsive) {
     int slots = limit - limit / 32;
@@ -64,7 +64,8 @@ void SlotPool::take(Standing standing, SlotKind kind, int limit, Micros timeout,
 
 void SlotPool::release(Standing standing, SlotKind kind, Micros held_for) {
   count(standing, kind, -1);
-  // The pause after taking an express slot assumed that it would be held until the timeout.
+  // take() delayed the next express slot in case this one would be held until its timeout. It came back
+  // quickly, so the delay ends.
   if (kind == SlotKind::kExpress && held_for < kResponsiveWithin) express_from_.of(standing) = 0;
 }
 

@@ -14,13 +14,14 @@
 namespace webhooks {
 namespace {
 
-// A keyed context saves hashing the key for every message, but takes about a kilobyte, which is too
-// much for each of 100,000 keys. They share these, and a busy key stays in its own.
-struct MacSlot {
+// An HMAC context that already has its key saves hashing the key for every message. But it takes about a
+// kilobyte, which is too much for each of 100,000 keys. So keys share a fixed number of contexts, and a busy
+// key usually finds its context still set up.
+struct MacContext {
   EVP_MAC_CTX* context;
   std::uint64_t serial;
 };
-std::array<MacSlot, 1024> mac_slots;
+std::array<MacContext, 1024> mac_contexts;
 std::uint64_t last_mac_serial = 0;
 
 template <typename T>
@@ -76,25 +77,26 @@ MacKey::MacKey(std::string key) : key_(std::move(key)), serial_(++last_mac_seria
 
 MacKey::~MacKey() {
   OPENSSL_cleanse(key_.data(), key_.size());
-  MacSlot& slot = mac_slots[serial_ % mac_slots.size()];
-  if (slot.serial == serial_) EVP_MAC_CTX_free(std::exchange(slot, {}).context);
+  MacContext& cached = mac_contexts[serial_ % mac_contexts.size()];
+  if (cached.serial == serial_) EVP_MAC_CTX_free(std::exchange(cached, {}).context);
 }
 
 Digest MacKey::sign(Pieces message) const {
-  MacSlot& slot = mac_slots[serial_ % mac_slots.size()];
-  if (slot.context == nullptr) slot.context = new_mac_context();
-  // The slot is nobody's until this succeeds.
-  const bool keyed = std::exchange(slot.serial, 0) == serial_;
+  MacContext& cached = mac_contexts[serial_ % mac_contexts.size()];
+  if (cached.context == nullptr) cached.context = new_mac_context();
+  // The context belongs to no key until this has succeeded, so that a failure cannot leave it under the wrong
+  // one.
+  const bool keyed = std::exchange(cached.serial, 0) == serial_;
   check_openssl(
-      EVP_MAC_init(slot.context, keyed ? nullptr : octets(key_), keyed ? 0 : key_.size(), nullptr) == 1);
-  slot.serial = serial_;
+      EVP_MAC_init(cached.context, keyed ? nullptr : octets(key_), keyed ? 0 : key_.size(), nullptr) == 1);
+  cached.serial = serial_;
 
   for (const std::string_view piece : message) {
-    check_openssl(EVP_MAC_update(slot.context, octets(piece), piece.size()) == 1);
+    check_openssl(EVP_MAC_update(cached.context, octets(piece), piece.size()) == 1);
   }
   Digest digest;
   std::size_t size = 0;
-  check_openssl(EVP_MAC_final(slot.context, octets(digest.data()), &size, digest.size()) == 1);
+  check_openssl(EVP_MAC_final(cached.context, octets(digest.data()), &size, digest.size()) == 1);
   return digest;
 }
 

@@ -70,7 +70,8 @@ struct Signer::State {
   std::string custom_headers;
   std::vector<Key> keys;
 
-  // A name such as Acme-Id is a fair custom header until the prefix becomes Acme. Then ours stands alone.
+  // Whether a custom header has the name of one of ours. Acme-Id is a valid custom header until the prefix
+  // becomes Acme. From then on it is left out.
   [[nodiscard]] bool shadows(std::string_view line) const {
     const std::string name = lower_case(line.substr(0, line.find(':')));
     const std::string stem = lower_case(prefix);
@@ -150,7 +151,8 @@ Signer::~Signer() = default;
 std::string Signer::sign(std::string& headers, const Signable& message, Micros now) {
   std::vector<Key>& keys = state_->keys;
   const auto is_live = [now](const Key& key) { return now < key.expires_at; };
-  // The first key that signs. For one signature that is the oldest, which leaves no other to follow it.
+  // Every live key from `first` on signs. If the scheme has room for one signature only, that must be the
+  // oldest live key, which the receiver is sure to have.
   const auto first = signs_once(state_->scheme) ? std::find_if(keys.rbegin(), keys.rend(), is_live).base() - 1
                                                 : keys.begin();
   const std::string time = std::to_string(unix_seconds(now));

@@ -59,7 +59,8 @@ RoleName* parse_role(const char* text) {
 }  // namespace
 
 bool may_copy_rows() {
-  // The outer role counts because capture and definer functions take a superuser's rights for anyone.
+  // superuser() alone is not enough, because capture and SECURITY DEFINER functions run with a superuser's
+  // rights whoever calls them.
   return call([] { return superuser() && (superuser_arg(GetOuterUserId()) || IsLogicalWorker()); });
 }
 

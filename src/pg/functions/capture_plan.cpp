@@ -167,7 +167,8 @@ class Columns {
     return columns;
   }
 
-  // Inside a string, people leave the quotes off "createdAt". That is clear if one column fits.
+  // In a trigger's argument, people leave the double quotes off a name such as "createdAt". That is accepted
+  // if it fits only one column.
   [[nodiscard]] AttrNumber named(const std::string& name) const {
     auto found = where([&](AttrNumber column) { return name_of(column) == name; });
     if (found.empty()) found = where([&](AttrNumber column) { return lower_case(name_of(column)) == name; });
@@ -263,7 +264,8 @@ CapturePlan make_plan(const TriggerData& data) {
   const Trigger& trigger = *data.tg_trigger;
   const Oid root = hypertable_of(table_created_on(trigger.tgoid), trigger.tgname);
   const Columns columns(data.tg_relation, root, trigger.tgname);
-  // Earlier than that, another trigger could still change the row or skip it.
+  // It must be an AFTER trigger for each row. Before that point, another trigger could still change the row
+  // or skip it.
   if (!TRIGGER_FIRED_AFTER(data.tg_event) || !TRIGGER_FIRED_FOR_ROW(data.tg_event)) {
     throw columns.misuse(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED, "must fire AFTER, FOR EACH ROW",
                          "Create it as AFTER INSERT OR UPDATE OR DELETE ON the table FOR EACH ROW.");

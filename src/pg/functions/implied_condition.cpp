@@ -22,7 +22,8 @@ bool is_array_of(Node* node, Node* element) {
   return list_length(elements) == 1 && equal(bare(static_cast<Node*>(linitial(elements))), element);
 }
 
-// One of several values can stand only for ARRAY[source].
+// Puts the query's value in place of the source. For `source = ANY (array)` there is no single value, so the
+// array can replace only ARRAY[source].
 Node* substitute(Node* node, void* context) {
   auto& substitution = *static_cast<Substitution*>(context);
   if (node == nullptr) return nullptr;
@@ -64,7 +65,7 @@ List* copy_bounds(PlannerInfo* root, Node* condition, Node* from, Node* to, List
     const RegProcedure estimator = get_oprrest(castNode(OpExpr, condition)->opno);
     const bool is_bound = estimator == F_SCALARLTSEL || estimator == F_SCALARLESEL ||
                           estimator == F_SCALARGTSEL || estimator == F_SCALARGESEL;
-    // The copy is tested on other tenants' events too, so it must be unable to tell of them.
+    // The copy is also evaluated on other tenants' events, so its operator must be leakproof.
     if (!is_bound || !get_func_leakproof(get_opcode(castNode(OpExpr, condition)->opno)) ||
         !is_pseudo_constant_clause(value) || contain_subplans(value)) {
       continue;

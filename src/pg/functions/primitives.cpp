@@ -78,7 +78,7 @@ WEBHOOKS_FUNCTION(why_not_for) {
       argument<std::vector<std::string>>(fcinfo, 0), PG_ARGISNULL(1) ? kLongAgo : PG_GETARG_TIMESTAMPTZ(1),
       PG_ARGISNULL(5) ? "" : argument<std::string>(fcinfo, 2), argument<std::vector<std::string>>(fcinfo, 6)};
   std::ranges::sort(interest.channels);
-  FilterSubject payload{Payload(argument<Datum>(fcinfo, 5))};
+  FilterInput payload{Payload(argument<Datum>(fcinfo, 5))};
   const auto why_not =
       why_not_for(interest, text_at(fcinfo, 3), argument<std::vector<std::string_view>>(fcinfo, 7),
                   argument<Micros>(fcinfo, 4), payload);

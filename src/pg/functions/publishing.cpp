@@ -37,7 +37,8 @@ enum Column {
 
 constexpr int kMaxChannels = 100;  // of an event
 
-// The default of a column that only the default may fill.
+// Remembers the stamp that a column's default has just produced, so that _admit can tell it from a time that
+// the publisher supplied.
 class DefaultStamp {
  public:
   Micros draw() {
@@ -64,7 +65,7 @@ void require(const Field& field, bool null) {
                    "An event needs a type and a payload. Leave out any other column to get its default."));
 }
 
-// What the worker cannot turn into UTF-8 must not get in.
+// Refuses text that cannot be converted to UTF-8, since the worker could never send it.
 void check_encoding(Datum text) {
   if (GetDatabaseEncoding() != PG_UTF8) to_utf8(bytes_of(text));
 }
@@ -99,7 +100,7 @@ void check_channels(Datum channels) {
   if (has_null) throw Error(ERRCODE_NULL_VALUE_NOT_ALLOWED, "channels must not contain a null", "Remove it.");
   for (const std::string_view channel : from_datum<std::vector<std::string_view>>(channels)) {
     check_text("a name in channels", channel);
-    // A subscription's channels are trimmed, so this one would match none.
+    // A subscription's channels are trimmed, so a channel with space around it could never match one.
     if (trimmed(channel) != channel)
       throw Refusal("a name in channels starts or ends with a space", "Remove the space.");
   }

@@ -42,7 +42,8 @@ class Tally {
     group->oldest_due = std::min(group->oldest_due, row.due);
   }
 
-  // Rows come in no order, so the earliest of each key is kept back until the end.
+  // Every row of an ordering key but the earliest waits for another. Rows come in no order, so the earliest
+  // seen so far is not counted until finish().
   void add(Owed row, int64 order_key) {
     auto [head, first] = heads_.try_emplace(order_key, row);
     if (first) return;

@@ -14,7 +14,8 @@ bool is_first_column(const Node* node, int relation) {
   return static_cast<int>(column->varno) == relation && column->varattno == 1 && column->varlevelsup == 0;
 }
 
-// The query's number for the function, if it reads this call alone and unnumbered, or else 0.
+// The function's index in the query's range table, if its FROM has only this call, without WITH ORDINALITY.
+// Otherwise 0.
 int sole_relation(const ::Query* query, const FuncExpr* function) {
   const List* from = query->jointree->fromlist;
   if (query->hasTargetSRFs || list_length(from) != 1 || !IsA(linitial(from), RangeTblRef)) return 0;

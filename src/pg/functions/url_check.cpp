@@ -42,7 +42,7 @@ class Checker {
  private:
   void configure() {
     std::string unreadable_file;  // matters only to a send
-    Configure current = load_policies(unreadable_file);
+    Configure current = load_egress_policies(unreadable_file);
     if (current != configuration_) link_.send(current);
     configuration_ = std::move(current);
     configured_for_ = GetCurrentStatementStartTimestamp();
@@ -102,7 +102,7 @@ WEBHOOKS_FUNCTION(profiles_changed) {
   // A logical subscriber need not have the files, and must apply the row whatever happens here.
   if (IsLogicalWorker()) return PointerGetDatum(nullptr);
   std::string unreadable_file;
-  load_policies(unreadable_file);
+  load_egress_policies(unreadable_file);
   if (!unreadable_file.empty())
     report(WARNING, unreadable_file, "Deliveries that need the file wait for it.");
   return PointerGetDatum(nullptr);

@@ -50,7 +50,8 @@ void Changes::apply(Transaction& transaction) {
   required_allowlist_ = settings.require_allowlist;
   reloaded_ = false;
 
-  // A test, a replay or a new key may have committed asynchronously. Until it is safe, nothing is signed.
+  // A test, a replay or a new key may have committed asynchronously. Nothing is signed until that commit is
+  // durable.
   if (changes.any) seen_.reset();
   if (seen_ || durability_.wait()) {
     seen_ = counted;
@@ -63,7 +64,7 @@ void Changes::configure_sending(const StoredMode& mode) {
   scheduler_.configure(
       {settings.max_concurrency, settings.max_host_concurrency, settings.max_inflight_bytes});
   dispatcher_.senders().configure(mode.active || mode.fresh ? settings.senders : 0,
-                                  load_policies(policy_problem_));
+                                  load_egress_policies(policy_problem_));
 }
 
 void Changes::load_subscriptions(StoredChanges& changes, const StoredMode& mode, Micros now) {

@@ -11,8 +11,9 @@ void Cleanup::run(Transaction& transaction) {
   transaction.commit();
   if (!wrote) looking_ += steady_clock() - started;
   position_ = next.value_or(kLongAgo);
-  // A pass may have to look at much that it must keep, and then the next one waits all the longer. Time spent
-  // on removing does not count, or the task would fall behind.
+  // A pass may have to look at many rows that it must keep. The next pass then waits twenty times as long as
+  // that took, which bounds the waste. Time spent on removing rows does not count, or the task would fall
+  // behind.
   due_at_ = current_time() + (next ? 0 : std::clamp(20 * std::exchange(looking_, 0), task_.gap, kHour));
 }
 

@@ -13,7 +13,8 @@ Dispatcher::Dispatcher(Scheduler& scheduler, MasterKeys& keys, Results& results,
       keys_(keys),
       results_(results),
       may_sign_(std::move(may_sign)),
-      senders_([this](AttemptPtr attempt, bool sender_lost) { answered(std::move(attempt), sender_lost); }) {}
+      senders_(
+          [this](AttemptPtr attempt, bool sender_lost) { take_result(std::move(attempt), sender_lost); }) {}
 
 void Dispatcher::dispatch() {
   now_ = current_time();
@@ -24,7 +25,8 @@ void Dispatcher::dispatch() {
   const auto may_send = [&] { return senders_.ready() && may_sign_(); };
   for (; !authorized_.empty() && may_send(); authorized_.pop_front())
     send_authorized(std::move(authorized_.front()));
-  for (; !booked_.empty() && may_send(); booked_.pop_front()) send(std::move(booked_.front()));
+  for (; !bookings_saved_.empty() && may_send(); bookings_saved_.pop_front())
+    send(std::move(bookings_saved_.front()));
   for (const Dispatch* last = nullptr; may_send() && !results_.is_full();) {
     auto dispatch = last != nullptr ? scheduler_.follow(*last, now_) : std::nullopt;
     if (!dispatch) dispatch = scheduler_.next(now_);
@@ -45,7 +47,8 @@ void Dispatcher::wait(Micros timeout) {
   dispatch();
 }
 
-// Each returns the dispatch if it is now with a sender.
+// This function, save_or_send() and send() return the dispatch if it is now with a sender, so that a train
+// can follow it.
 const Dispatch* Dispatcher::place(Dispatch dispatch) {
   auto attempt = std::make_unique<Attempt>();
   attempt->dispatch = std::move(dispatch);
@@ -59,17 +62,17 @@ const Dispatch* Dispatcher::place(Dispatch dispatch) {
   } else if (picked.put_off_until > now_) {
     settle_unsent(std::move(attempt), {Outcome::kPutOff, picked.put_off_until});
   } else if (attempt->subscription().target.sealed_oauth.empty() || authorize(attempt)) {
-    return book_or_send(std::move(attempt));
+    return save_or_send(std::move(attempt));
   }
   return nullptr;
 }
 
-const Dispatch* Dispatcher::book_or_send(AttemptPtr attempt) {
+const Dispatch* Dispatcher::save_or_send(AttemptPtr attempt) {
   if (std::ranges::none_of(attempt->dispatch.bookings, &Booking::is_durable) ||
       keys_.signer_of(attempt->subscription(), now_) == nullptr) {
     return send(std::move(attempt));
   }
-  unbooked_.push_back(std::move(attempt));
+  bookings_unsaved_.push_back(std::move(attempt));
   return nullptr;
 }
 
@@ -130,7 +133,7 @@ void Dispatcher::hand_over(AttemptPtr attempt, std::string_view url, std::string
   senders_.send(std::move(attempt), request);
 }
 
-void Dispatcher::answered(AttemptPtr attempt, bool sender_lost) {
+void Dispatcher::take_result(AttemptPtr attempt, bool sender_lost) {
   if (attempt->fetches_token && !take_token(attempt)) return;
   Dispatch& dispatch = attempt->dispatch;
   if (attempt->result.failure == Failure::kUnsent) return scheduler_.put_back(dispatch, now_);
@@ -138,14 +141,14 @@ void Dispatcher::answered(AttemptPtr attempt, bool sender_lost) {
     return sender_lost ? scheduler_.put_back(dispatch, now_) : hold(*attempt, Fault::kSender, kSecond);
   }
   Subscription& subscription = attempt->subscription();
-  const Answer answer{dispatch.delivery, attempt->result, dispatch.probe,
-                      attempt->revision != subscription.revision, !attempt->challenged_url.empty()};
+  const EndedAttempt ended{dispatch.delivery, attempt->result, dispatch.probe,
+                           attempt->revision != subscription.revision, !attempt->challenged_url.empty()};
   const auto second_try = attempt->token ? judge_token(*attempt) : std::nullopt;
   attempt->decision =
-      second_try ? *second_try : decide(answer, subscription.rules, subscription.health, now_, random_);
+      second_try ? *second_try : decide(ended, subscription.rules, subscription.health, now_, random_);
   // The scheduler goes by how long the slot was held, so a slow token server counts as a slow receiver does.
   attempt->result.duration_us += attempt->token_wait_us;
-  scheduler_.answered(dispatch, attempt->result, now_);
+  scheduler_.take_result(dispatch, attempt->result, now_);
   attempt->result.duration_us -= attempt->token_wait_us;
   report(std::move(attempt));
 }
@@ -167,7 +170,7 @@ void Dispatcher::report(AttemptPtr attempt) {
   ++results_.unrecorded;
 }
 
-// A fault on our side uses no attempt.
+// Puts the delivery back and stops its subscription for a while. A fault on our side uses no attempt.
 void Dispatcher::hold(Attempt& attempt, Fault fault, Micros delay) {
   Health& health = attempt.subscription().health;
   health.fault_until = now_ + delay;
@@ -176,10 +179,10 @@ void Dispatcher::hold(Attempt& attempt, Fault fault, Micros delay) {
   scheduler_.put_back(attempt.dispatch, now_);
 }
 
-void Dispatcher::book(Transaction& transaction) {
+void Dispatcher::save_bookings(Transaction& transaction) {
   const Micros now = current_time();
   std::map<std::string_view, StoredBooking> by_limiter;
-  for (const AttemptPtr& attempt : unbooked_) {
+  for (const AttemptPtr& attempt : bookings_unsaved_) {
     for (const Booking& booking : attempt->dispatch.bookings) {
       if (!booking.is_durable()) continue;
       const StoredBooking none{booking.limiter, now, 0, booking.rate.period};
@@ -189,7 +192,7 @@ void Dispatcher::book(Transaction& transaction) {
   for (const auto& [limiter, booking] : by_limiter) save_booking(booking);
   transaction.commit();
   flush_wal();
-  std::ranges::move(std::exchange(unbooked_, {}), std::back_inserter(booked_));
+  std::ranges::move(std::exchange(bookings_unsaved_, {}), std::back_inserter(bookings_saved_));
 }
 
 void Dispatcher::restore_bookings() {
@@ -200,7 +203,7 @@ void Dispatcher::restore_bookings() {
 
 void Dispatcher::recall() {
   senders_.recall();
-  for (auto* picked : {&authorized_, &unbooked_, &booked_}) {
+  for (auto* picked : {&authorized_, &bookings_unsaved_, &bookings_saved_}) {
     for (const AttemptPtr& attempt : std::exchange(*picked, {})) scheduler_.put_back(attempt->dispatch, now_);
   }
 }

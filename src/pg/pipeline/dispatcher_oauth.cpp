@@ -13,7 +13,8 @@ constexpr int kUnauthorized = 401;
 
 }  // namespace
 
-// Gives the attempt a token, or else takes the attempt over and returns false.
+// Gives the attempt a token and returns true. If there is none, it takes ownership of the attempt, to fetch a
+// token or to put the delivery back.
 bool Dispatcher::authorize(AttemptPtr& attempt) {
   Subscription& subscription = attempt->subscription();
   if (!subscription.tokens) subscription.tokens = std::make_unique<TokenCache>();
@@ -50,7 +51,8 @@ void Dispatcher::give_back(Dispatch& dispatch) {
   scheduler_.put_back(dispatch, now_);
 }
 
-// Ends a token request. Takes the attempt over and returns false, unless the attempt fails with this result.
+// Handles the result of a token request. True means that the attempt has failed with this result. Otherwise
+// this has taken ownership of the attempt, to send it or to put the delivery back.
 bool Dispatcher::take_token(AttemptPtr& attempt) {
   Subscription& subscription = attempt->subscription();
   TokenCache& tokens = *subscription.tokens;
@@ -89,10 +91,11 @@ void Dispatcher::send_authorized(AttemptPtr attempt) {
   if (!scheduler_.confirm(dispatch, now_)) return scheduler_.put_back(dispatch, now_);
   if (dispatch.train)
     dispatch.train->sender.reset();  // it was the last of its train, whose sender may be gone
-  book_or_send(std::move(attempt));
+  save_or_send(std::move(attempt));
 }
 
-// Tells the token cache of the receiver's answer. A 401 that does not count yet is decided here.
+// Tells the token cache of the receiver's answer. A delivery's first 401 uses no attempt, since a new token
+// may help, and its decision is returned here.
 std::optional<Decision> Dispatcher::judge_token(Attempt& attempt) {
   Subscription& subscription = attempt.subscription();
   TokenCache& tokens = *subscription.tokens;
@@ -106,7 +109,8 @@ std::optional<Decision> Dispatcher::judge_token(Attempt& attempt) {
   }
 
   const bool counts = attempt.delivery().token_refused;
-  // A probe that does not count schedules no next probe, so the wait for a new token must pace them.
+  // A probe whose 401 uses no attempt does not schedule the next probe. So it must not blame the receiver:
+  // only the wait for a new token then keeps the probes apart.
   const bool blames_receiver = (counts || tokens.receiver_is_blamed()) && !attempt.dispatch.probe;
   const Micros replaced_at = tokens.refused(attempt.token, blames_receiver, now_);
   await_token(attempt.dispatch.subscription);

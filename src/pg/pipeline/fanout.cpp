@@ -17,7 +17,8 @@ constexpr std::int64_t kLargestKept = std::int64_t{32} << 10;
 constexpr Micros kFilterTime = 2 * kMillisecond;  // in one call
 constexpr Micros kFilterTimePerDelivery = 10;
 
-// A scheduled event keeps no order. Keys that share a hash merely wait for each other.
+// A scheduled event is not ordered, so it gets no key. If two ordering keys have the same hash, their events
+// only wait for each other.
 std::optional<std::int64_t> order_key_of(const Event& event) {
   const std::string_view key = event.ordering_key.value_or("");
   if (key.empty() || event.due() > event.created_at) return std::nullopt;
@@ -52,7 +53,7 @@ FanOut::Progress FanOut::run(const std::string& tenant, const Event& event, std:
   model.published_at = event.due();
   model.order_key = order_key_of(event);
   model.bytes = event.payload.size();
-  FilterSubject payload(event.payload);
+  FilterInput payload(event.payload);
   Micros filtering = 0;
   Micros first_filter = 0;  // includes parsing the payload, which the next call must repeat
   for (const SubscriptionPtr& subscription : candidates) {

@@ -6,7 +6,7 @@ namespace webhooks::pg {
 
 std::optional<WhyNot> why_not_for(const Interest& interest, std::string_view type,
                                   std::span<const std::string_view> channels, Micros due,
-                                  FilterSubject& payload) {
+                                  FilterInput& payload) {
   const auto takes_type = [&](const std::string& pattern) { return pattern_matches(pattern, type); };
   if (std::ranges::none_of(interest.event_types, takes_type)) return WhyNot::kOtherType;
   const auto takes_channel = [&](std::string_view channel) {

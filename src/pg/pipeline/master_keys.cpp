@@ -8,7 +8,7 @@ namespace webhooks::pg {
 
 namespace {
 
-// A command may be a paid call to a key service.
+// A command is retried less often than a file, since each run may be a paid call to a key service.
 Micros retry_gap() { return settings.keyring_command[0] != '\0' ? 10 * kSecond : kSecond; }
 
 }  // namespace
@@ -25,7 +25,8 @@ bool MasterKeys::tend(Micros now) {
   } catch (const std::runtime_error& error) {
     if (std::exchange(problem_, error.what()) != problem_) report(LOG, "webhooks: " + problem_);
     read_at_ = now + retry_gap();
-    // An outage of the key service must not stop delivery. A file that is gone was taken away.
+    // If the command fails, the old keys stay, so that an outage of the key service does not stop delivery.
+    // If the file is gone, somebody meant to withdraw the keys, so they are dropped.
     if (settings.keyring_command[0] != '\0') keyring = keyring_;
   }
   reading_.reset();
@@ -34,8 +35,8 @@ bool MasterKeys::tend(Micros now) {
 }
 
 Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
-  // Keys end by our own clock, so that a step back of the wall clock neither lengthens an overlap nor revives
-  // one.
+  // Keys expire by the worker's clock, so that a step back of the wall clock neither lengthens an overlap nor
+  // revives an expired key.
   if (std::erase_if(subscription.target.keys, [&](const auto& key) { return key.expires_at <= now; }) > 0)
     subscription.signer.reset();
   if (subscription.signer) return subscription.signer.get();

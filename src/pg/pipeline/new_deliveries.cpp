@@ -6,7 +6,8 @@ namespace webhooks::pg {
 
 namespace {
 
-// What has waited longer than this waits for its receiver, and must not hold back the events of others.
+// A delivery that has been in memory for longer than this is waiting for its receiver. It must not make the
+// relay pause, which would delay other events.
 constexpr Micros kLately = 250 * kMillisecond;
 
 }  // namespace
@@ -24,7 +25,7 @@ void NewDeliveries::offer(Micros now) {
     scheduler_.offer(subscription, delivery, now);
     delivery.envelope.reset();
     if (subscription->backlog.ready(Lane::kFirst) > ready) {
-      supplied_at_[subscription] = now;
+      offered_at_[subscription] = now;
     } else if (is_fast_with_backlog(*subscription)) {
       overflowed_[subscription->tenant().name] = {subscription, now};
     }
@@ -51,11 +52,11 @@ void NewDeliveries::committed(Micros now) {
 }
 
 bool NewDeliveries::rolled_back(Micros now) {
-  std::unordered_set<SubscriptionPtr> supplied;
-  for (const Made& made : std::span(made_).first(offered_)) supplied.insert(made.subscription);
-  for (const SubscriptionPtr& subscription : supplied) scheduler_.reread(subscription, now);
+  std::unordered_set<SubscriptionPtr> offered_to;
+  for (const Made& made : std::span(made_).first(offered_)) offered_to.insert(made.subscription);
+  for (const SubscriptionPtr& subscription : offered_to) scheduler_.reread(subscription, now);
   clear();
-  return !supplied.empty();
+  return !offered_to.empty();
 }
 
 void NewDeliveries::clear() {
@@ -65,11 +66,11 @@ void NewDeliveries::clear() {
 }
 
 bool NewDeliveries::is_fast_with_backlog(const Subscription& subscription) const {
-  return !subscription.backlog.at_end() && scheduler_.supply_of(subscription) >= 128;
+  return !subscription.backlog.at_end() && scheduler_.sendable_soon(subscription) >= 128;
 }
 
 bool NewDeliveries::is_catching_up(const std::string& tenant, Micros now) {
-  // The tenant's other subscriptions wait too, so it gets a turn now and then all the same.
+  // Pausing a tenant also delays its other subscriptions, so it still gets a turn after this long.
   constexpr Micros kLongestWait = 100 * kMillisecond;
   std::erase_if(overflowed_, [&](const auto& entry) { return entry.second.second + kLongestWait <= now; });
   const auto known = overflowed_.find(tenant);
@@ -78,10 +79,10 @@ bool NewDeliveries::is_catching_up(const std::string& tenant, Micros now) {
 
 std::size_t NewDeliveries::waiting(Micros now) {
   std::size_t count = 0;
-  std::erase_if(supplied_at_, [&](const auto& entry) {
-    const auto& [subscription, supplied_at] = entry;
-    const bool counts = supplied_at + kLately > now && subscription->backlog.ready(Lane::kFirst) > 0;
-    count += counts ? scheduler_.supply_of(*subscription) : 0;
+  std::erase_if(offered_at_, [&](const auto& entry) {
+    const auto& [subscription, offered_at] = entry;
+    const bool counts = offered_at + kLately > now && subscription->backlog.ready(Lane::kFirst) > 0;
+    count += counts ? scheduler_.sendable_soon(*subscription) : 0;
     return !counts;
   });
   return count;

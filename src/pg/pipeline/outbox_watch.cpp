@@ -5,8 +5,8 @@ namespace webhooks::pg {
 namespace {
 
 constexpr int kSweepStep = 2000;  // index entries
-// A tenant that had nothing waiting goes first with this many deliveries, unless its transaction published
-// for many.
+// A tenant that had nothing waiting goes ahead of those with a backlog, for this many deliveries. That does
+// not apply if the transaction published for more than kFewTenants, which is bulk work.
 constexpr int kPriorityWork = 1024;
 constexpr int kFewTenants = 16;
 constexpr std::size_t kNotCounted = SIZE_MAX;
@@ -73,7 +73,8 @@ bool OutboxWatch::catch_up(Snapshot snapshot, Micros now) {
 Micros OutboxWatch::urgent_at() const {
   if (!slot_.listening) return first_of(priority_);
   if (slot_.endings != endings_seen_ || unnoted_ == kNotCounted) return kLongAgo;
-  // Nothing tells of the end of a transaction that began before anyone listened, or whose backend has died.
+  // The worker is not woken when a transaction ends that began before it listened, or whose backend has died.
+  // So it polls while any transaction is outstanding.
   const bool awaits_others = !notes_.empty() || unnoted_ > 0;
   return std::min(first_of(priority_), awaits_others ? caught_up_at_ + 250 * kMillisecond : kNever);
 }

@@ -7,13 +7,14 @@
 
 namespace webhooks::pg {
 
-Configure load_policies(std::string& problem) {
+Configure load_egress_policies(std::string& problem) {
   problem.clear();
   const auto pem = [&](const char* setting, const std::string& path, FileKind kind) -> std::string {
     try {
       if (path.empty()) return "";
       std::string text = read_file(setting, path, kind);
-      // Joined to another file's certificates, this one would pass for a comment.
+      // A file that is not PEM must be refused here. Once joined to another file's certificates, it would be
+      // skipped as a comment.
       const std::size_t start = text.find("-----BEGIN ");
       if (start == std::string::npos) {
         throw Error(ERRCODE_CONFIG_FILE_ERROR, "\"" + path + "\", " + setting + ", is not in PEM format", "");
@@ -26,7 +27,7 @@ Configure load_policies(std::string& problem) {
     }
   };
 
-  Policy base;
+  EgressPolicy base;
   base.allow_loopback = settings.allow_loopback;
   base.ports = allowed_ports();
   base.proxy = settings.proxy;
@@ -35,7 +36,7 @@ Configure load_policies(std::string& problem) {
   configure.excerpt_size = settings.response_excerpt_size;
 
   for (const StoredProfile& profile : read_profiles()) {
-    Policy& policy = configure.policies.emplace_back(base);
+    EgressPolicy& policy = configure.policies.emplace_back(base);
     policy.name = profile.name;
     if (!profile.ports.empty()) policy.ports = profile.ports;
     policy.networks = profile.networks;

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t kBatch = 512;
 constexpr Micros kGap = 10 * kMillisecond;  // between small batches
 
-// Verification, and the operational events.
+// Saves what else follows from an attempt: a passed challenge, and operational events.
 void save_consequences(const Attempt& attempt, bool died) {
   const Subscription& subscription = attempt.subscription();
   const auto tell = [&](const char* type, std::string_view reason = {}) {
@@ -144,7 +144,7 @@ void Recorder::finish(const Attempt& attempt, Stored stored, Micros now) {
 }
 
 void Recorder::count(const Attempt& attempt, Stored stored) {
-  const std::string& tenant = attempt.dispatch.route->tenant->name;
+  const std::string& tenant = attempt.dispatch.tenant_host->tenant->name;
   if (stored == Stored::kAsDecided && attempt.makes_dead_letter()) stats_.add(tenant, Count::kDead);
   if (!attempt.sent) return;
   const Outcome outcome = attempt.decision.outcome;

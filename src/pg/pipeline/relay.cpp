@@ -7,7 +7,8 @@ namespace webhooks::pg {
 
 namespace {
 
-// Work is counted in deliveries. A payload adds one for each 8 kB, and a deleted row an eighth.
+// The size of a batch or a turn is counted in deliveries. Each 8 kB of a payload counts as one more, and a
+// row that is passed over as an eighth.
 constexpr int kBatch = 512;
 constexpr int kLeastTurn = 32;
 constexpr int kLeastFanOut = 128;  // an event with fewer subscribers than this is never split over turns
@@ -48,7 +49,7 @@ void Relay::configure(const Rules& rules, Micros now) {
   rules_ = rules;
 }
 
-void Relay::skip_supplied(Micros now) {
+void Relay::postpone_catching_up(Micros now) {
   for (const OutboxWatch::Turn& turn : watch_.turns(false, now, kBatch / kLeastTurn)) {
     if (deliveries_.is_catching_up(turn.tenant, now)) watch_.end_turn(turn, now + 2 * kMillisecond);
   }
@@ -93,9 +94,10 @@ void Relay::take_turn(Batch& batch, OutboxWatch::Turn& turn) {
   Micros next_at = kNever;
   if (awaits_fan_out(tenant)) resume_fan_outs(batch, tenant);
   if (rules_.relay && !awaits_fan_out(tenant)) next_at = take_events(batch, turn);
-  // A turn that could do nothing has met locked rows.
+  // If the turn got nothing done, the rows of its fan-outs are locked, so the next turn waits a little.
   if (awaits_fan_out(tenant)) next_at = batch.now + (batch.turn_left == granted ? 100 * kMillisecond : 0);
-  // A backlog for receivers that hang is not worth a whole core and the disk.
+  // While the tenant's receivers hang, its deliveries would only wait in the queue. So its backlog is relayed
+  // slowly, which spares the processor and the disk.
   if (batch.turn_left <= 0 && scheduler_.is_unanswered(tenant, batch.now)) {
     next_at = std::max(next_at, batch.now + 10 * kMillisecond);
   }
@@ -139,7 +141,8 @@ Micros Relay::take_events(Batch& batch, OutboxWatch::Turn& turn) {
   int passed = 0;
   for (OutboxCursor cursor(batch.transaction, tenant, start); cursor.next();) {
     turn.from = cursor.position();
-    // The first position may hold a deleted row, and a turn that stopped there would never get on.
+    // A turn always gets past its first position. That may hold a deleted row, and turns that stopped there
+    // would never make progress.
     const bool spent = batch.turn_left <= 0 && turn.from > start;
     if (turn.from.relay_at > batch.now || spent || awaits_fan_out(tenant)) {
       next = std::min(next, turn.from);
@@ -149,7 +152,9 @@ Micros Relay::take_events(Batch& batch, OutboxWatch::Turn& turn) {
     const std::string_view key = event ? event->ordering_key.value_or("") : "";
     if (event && narrow_batches_ > 0) suspect_ = {turn, std::string(key)};
     if (const Micros early_by = event ? event->deliver_at.value_or(0) - batch.wall_time : 0; early_by > 0) {
-      // After a step back our clock is ahead of the wall clock, by an amount that may shrink at any time.
+      // The event is scheduled for later. relay_at is on the worker's clock, which after a step back is ahead
+      // of the wall clock by a shrinking amount. Waiting at least half of the remaining time keeps the row
+      // from coming up again at once.
       const OutboxPosition later{std::max(*event->deliver_at, batch.now + early_by / 2), event->created_at};
       if (cursor.postpone(later.relay_at)) next = std::min(next, later);
       --batch.turn_left;
@@ -165,7 +170,7 @@ Micros Relay::take_events(Batch& batch, OutboxWatch::Turn& turn) {
   return next.relay_at;
 }
 
-// False if another transaction has the row or its id.
+// False if another transaction has locked the row, or is storing an event with its id.
 bool Relay::take_event(Batch& batch, OutboxCursor& cursor, const std::string& tenant, Event& event) {
   check(event);
   const EventStore::IdUse use = batch.events.use_of_id(event);
@@ -211,7 +216,8 @@ void Relay::rolled_back(bool by_error, Micros now) {
     narrow_batches_ = 2 * kBatch;
     return;
   }
-  // The sweep brings the row back, so it is tried again and again, but holds up only its ordering key.
+  // The row at fault is found, so step over it. The sweep will bring it back to be tried again, and meanwhile
+  // it holds up only its ordering key.
   OutboxWatch::Turn& turn = suspect_->turn;
   pass_over(turn, suspect_->ordering_key, now);
   ++turn.from.created_at;
@@ -231,7 +237,8 @@ bool Relay::is_passed_over(const std::string& tenant, std::string_view key) cons
   return detour != detours_.end() && detour->second.keys.contains(key);
 }
 
-// While any of a detour's rows is left, the sweep makes sure that the relay runs and gets here.
+// Makes each tenant whose detour has ended be read again from the first row that was passed over. This needs
+// no timer: while such a row is left, the sweep makes the relay run.
 void Relay::end_detours(Micros now) {
   std::erase_if(detours_, [&](const auto& entry) {
     const auto& [tenant, detour] = entry;

@@ -10,7 +10,8 @@ namespace webhooks::pg {
 
 namespace {
 
-constexpr Micros kGap = 2 * kMillisecond;  // under a stream of small commits, so that batches grow
+// Under a stream of small commits the relay runs about this often, so that its batches grow.
+constexpr Micros kGap = 2 * kMillisecond;
 constexpr std::size_t kEnoughWaiting = 256;
 
 // These bound a transaction that sends early, and with it the repeats after a crash and the wait of a user's
@@ -19,21 +20,22 @@ constexpr Micros kLongestOpen = 250 * kMillisecond;
 constexpr std::size_t kMostDeliveries = 6144;
 constexpr Micros kLongestDelayOfOthers = 20 * kMillisecond;
 
-// A fault that keeps failing the relay would otherwise have the same events sent again at every try.
+// After a failure, nothing is sent early for this long. Otherwise an error that keeps rolling the relay back
+// would have the same events sent again at every try.
 constexpr Micros kCautionAfterFailure = kMinute;
 
 }  // namespace
 
-bool RelayStep::is_supplied(Micros now) {
-  return parts_.deliveries.waiting(now) >= kEnoughWaiting && parts_.scheduler.is_busy(now);
+bool RelayStep::has_enough_to_send(Micros now) {
+  return parts_.deliveries.waiting(now) >= kEnoughWaiting && parts_.scheduler.has_recent_result(now);
 }
 
 Micros RelayStep::due_at() {
   if (!parts_.changes.is_current()) return kNever;
   const Micros now = current_time();
-  const bool supplied = parts_.watch.backlog_at() <= now && is_supplied(now);
-  if (!supplied) parts_.relay.skip_supplied(now);
-  const Micros backlog_at = supplied ? now + kMillisecond : parts_.watch.backlog_at();
+  const bool paused = parts_.watch.backlog_at() <= now && has_enough_to_send(now);
+  if (!paused) parts_.relay.postpone_catching_up(now);
+  const Micros backlog_at = paused ? now + kMillisecond : parts_.watch.backlog_at();
   return std::max(rests_until_, std::min(parts_.watch.urgent_at(), backlog_at));
 }
 
@@ -74,16 +76,16 @@ bool RelayStep::take_batch(Transaction& transaction) {
     return false;
   }
   undurable_ = false;
-  // The longer a standby takes, the more each wait for it must cover.
+  // Each batch costs one wait for the synchronous standby, so a slow standby gets larger batches.
   const Micros waited = has_synchronous_standby() ? steady_clock() - started : 0;
   const int scale = static_cast<int>(std::min<Micros>(1 + waited / (8 * kMillisecond), 16));
   const Micros now = stamp();
-  return parts_.relay.take_batch(transaction, scale, !is_supplied(now), now);
+  return parts_.relay.take_batch(transaction, scale, !has_enough_to_send(now), now);
 }
 
 bool RelayStep::may_send_early(Transaction& transaction) const {
   if (failed_at_ + kCautionAfterFailure > steady_clock() || parts_.deliveries.size() == 0 ||
-      !parts_.scheduler.is_busy(current_time())) {
+      !parts_.scheduler.has_recent_result(current_time())) {
     return false;
   }
   // Opening the tables now means that a user's lock on one fails the transaction before anything has been
@@ -94,14 +96,14 @@ bool RelayStep::may_send_early(Transaction& transaction) const {
 }
 
 bool RelayStep::others_wait() const {
-  return parts_.scheduler.wants_rows() || parts_.dispatcher.needs_booking() || parts_.recorder.is_awaited() ||
-         parts_.watch.needs_sweep();
+  return parts_.scheduler.wants_rows() || parts_.dispatcher.has_unsaved_bookings() ||
+         parts_.recorder.is_awaited() || parts_.watch.needs_sweep();
 }
 
 bool RelayStep::may_stay_open() const {
   const Micros now = current_time();
-  return parts_.watch.backlog_at() <= now && parts_.scheduler.is_busy(now) && parts_.changes.may_sign() &&
-         InterruptPending == 0 && !is_evicted(MyDatabaseId);
+  return parts_.watch.backlog_at() <= now && parts_.scheduler.has_recent_result(now) &&
+         parts_.changes.may_sign() && InterruptPending == 0 && !is_evicted(MyDatabaseId);
 }
 
 void RelayStep::send_early(Transaction& transaction) {
@@ -117,7 +119,8 @@ void RelayStep::send_early(Transaction& transaction) {
     parts_.dispatcher.dispatch();
     parts_.recorder.record_early(transaction, parts_.deliveries);
     while (goes_on() && due_at() > current_time()) parts_.dispatcher.wait(kMillisecond);
-    // Most of a batch that is taken just before the end would need queue rows.
+    // No batch is taken just before the commit. Most of its deliveries would not be sent in time, and so
+    // would need queue rows.
     if (!goes_on() || steady_clock() + kLongestOpen / 8 > ends_at ||
         parts_.deliveries.size() >= kMostDeliveries)
       break;

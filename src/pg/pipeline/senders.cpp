@@ -7,11 +7,15 @@ namespace webhooks::pg {
 namespace {
 
 constexpr int kSuspectAfter = 2;
-constexpr int kWorthSharing = 16;  // slots of one host; with fewer, a second set of connections does not pay
-constexpr Micros kReliefStay = kMinute;  // as long as its idle connections last
+// A host is shared among senders from this many slots on. With fewer, a second set of connections does not
+// pay.
+constexpr int kWorthSharing = 16;
+// The second sender stays for this long after it was last needed, which is how long its idle connections
+// last.
+constexpr Micros kSecondSenderStay = kMinute;
 constexpr Micros kGrace = 10 * kSecond;  // past a request's own deadline, its sender is taken to hang
 
-Host& host_of(const Attempt& attempt) { return *attempt.dispatch.route->host; }
+Host& host_of(const Attempt& attempt) { return *attempt.dispatch.tenant_host->host; }
 
 }  // namespace
 
@@ -98,7 +102,7 @@ bool Senders::admits(const Attempt& attempt) {
 }
 
 std::size_t Senders::in_service(Micros now) const {
-  return count_ == 1 && now < shared_at_ + kReliefStay ? 2 : count_;
+  return count_ == 1 && now < shared_at_ + kSecondSenderStay ? 2 : count_;
 }
 
 Senders::Process& Senders::choose(const Attempt& attempt) {

@@ -51,7 +51,8 @@ void SubscriptionCache::load_tenants(Micros now) {
   std::vector<std::string> switched;
   for (const StoredTenant& tenant : read_tenants(names)) {
     apply(tenant, now);
-    // Reading its subscriptions is what sets `enabled`, so a failure here is made good by the next call.
+    // index.enabled changes only when the tenant's subscriptions are read. So if that fails, the next call
+    // sees the difference again and retries.
     const TenantIndex& index = tenants_[tenant.name];
     if (tenant.enabled == index.enabled) continue;
     for (const auto& [pattern, subscriptions] : index.by_pattern) {

@@ -41,8 +41,9 @@ void check_read(Oid relation, Oid reader) {
               "RETURNING id.");
 }
 
-// Our triggers on tables fire ALWAYS. Those on views cannot, and ENABLE TRIGGER ALL undoes it for a table.
-// A write that would pass one of them by is refused, unless it is a superuser's restore.
+// Under session_replication_role = replica, only triggers that are enabled ALWAYS fire. Those on our tables
+// are, but triggers on views cannot be, and ENABLE TRIGGER ALL undoes it for a table. So a write that would
+// skip one of our triggers is refused, unless it is a superuser's restore.
 void check_replica_write(Oid relation, AclMode rights) {
   if (!is_our_schema(call([&] { return get_rel_namespace(relation); }))) return;
   const bool skips_trigger = call([&] {
@@ -128,9 +129,9 @@ Oid just_written(Oid catalog, Oid object, AttrNumber column) {
   });
 }
 
-// A trigger on one of our tables would run with the owner's rights, and so would a function or a domain in
-// our schema that fits one of our own calls better. So the rights that come with a careless GRANT ALL are not
-// enough.
+// A trigger on one of our tables would run with the owner's rights. So would a function or a domain in our
+// schema that matches one of our calls better than the intended one. Only a superuser may therefore create
+// these, even if a careless GRANT ALL has given others the right.
 void check_definition(Oid catalog, Oid object) {
   if (call([] { return superuser(); })) return;
   const bool trigger = catalog == TriggerRelationId;
@@ -153,8 +154,8 @@ void on_access(ObjectAccessType access, Oid catalog, Oid object, int part, void*
   }
 }
 
-// A grant finds its role by OID or by name. A rename ends the name and a drop the OID, so the other one must
-// be up to date first.
+// A tenant grant finds its role by OID or by name. Renaming the role makes the stored name useless, and
+// dropping it the OID. So both are brought up to date before either happens.
 void on_utility(PlannedStmt* plan, const char* text, bool read_only, ProcessUtilityContext context,
                 ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
                 QueryCompletion* completion) {

@@ -15,7 +15,7 @@ PGDLLEXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier): the serv
   // Loaded any later, as pg_upgrade does, it must not fail; the functions that need more say so.
   if (!process_shared_preload_libraries_in_progress) return;
   webhooks::pg::request_shared_memory();
-  webhooks::pg::install_signal_hooks();
+  webhooks::pg::install_commit_hooks();
   webhooks::pg::install_access_hooks();
   webhooks::pg::install_estimate_hook();
   if (!IsBinaryUpgrade) webhooks::pg::register_launcher();

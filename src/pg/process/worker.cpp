@@ -33,8 +33,8 @@ std::vector<Step> Worker::make_steps() {
        [this](bool by_error) { relay_step_.rolled_back(by_error); }});
   add({"reading the queue", [this] { return now_if(changes_.may_sign() && scheduler_.wants_rows()); },
        [this](Transaction& t) { read_queue(t); }});
-  add({"booking rate limits", [this] { return now_if(dispatcher_.needs_booking()); },
-       [this](Transaction& t) { dispatcher_.book(t); }});
+  add({"booking rate limits", [this] { return now_if(dispatcher_.has_unsaved_bookings()); },
+       [this](Transaction& t) { dispatcher_.save_bookings(t); }});
   add({"recording", [this] { return recorder_.due_at(); }, [this](Transaction& t) { recorder_.run(t); }});
   add({"counting", [this] { return stats_.empty() ? kNever : store_stats_at_; },
        [this](Transaction& t) { store_stats(t); }});
@@ -65,7 +65,8 @@ void Worker::run() {
                   gate.tend(!changes_.is_current() && !durability_.standby_lags(), now)}));
     serve_signals();
   }
-  // What has been answered need not be sent again.
+  // When the worker steps aside for a command, it first records the results that it has, so that those
+  // deliveries are not sent again.
   if (!is_evicted(MyDatabaseId)) return;
   Step last({"recording", {}, [this](Transaction& t) {
                save_stats(std::exchange(stats_, {}));
@@ -75,7 +76,8 @@ void Worker::run() {
 }
 
 void Worker::run_step(Step& step) {
-  // The SQL of another version, or of another installation, may mean anything.
+  // If the extension has been updated or recreated, its SQL may no longer be what this library expects, so
+  // the worker leaves.
   step.run([this] { dispatcher_.keep_sending(); },
            [this] {
              const bool same = Installation::read() == installation_;

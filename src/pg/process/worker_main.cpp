@@ -51,7 +51,7 @@ Installation look(bool first) {
   return installation;
 }
 
-// The SQL of another version may mean anything, so none of it is run.
+// The SQL of another version may not be what this library expects, so the worker runs none of it and waits.
 void wait_for_update(Slot& slot, const Installation& installation) {
   const std::string problem =
       "the library is version " WEBHOOKS_VERSION " but the extension is version " + installation.version +

@@ -6,10 +6,13 @@ namespace webhooks::pg {
 
 namespace {
 
-constexpr Micros kShare = 10 * kMillisecond;  // for the changes, and then for delivery
+// The worker closes the gate once it has been behind for this long, and keeps it closed for as long after it
+// has caught up. So changes and delivery each get a share of the time.
+constexpr Micros kShare = 10 * kMillisecond;
 constexpr Micros kLongestClosed = 100 * kMillisecond;
 
-// An advisory lock outlasts the worker's rollbacks. SQL can name only those whose last field is 1 or 2.
+// The gate is a session-level advisory lock, so it outlasts the worker's rollbacks. Users cannot take it,
+// because SQL can name only advisory locks whose last field is 1 or 2.
 LOCKTAG gate_tag() {
   LOCKTAG tag;
   SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, 0x7768);

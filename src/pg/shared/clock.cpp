@@ -9,7 +9,8 @@ namespace {
 // A stamp that is further ahead is taken for a mistake, which must not set the clock of every database.
 constexpr Micros kLargestStepBack = kHour;
 
-// The shared floor is a distance from this, so it rises with time even though nobody writes it.
+// The least time that the clock may show is stored as an offset from this value. So that floor keeps rising,
+// at seven eighths of the speed, without anybody writing it.
 Micros slowed_steady_clock() { return steady_clock() * 7 / 8; }
 
 // Returns the new value.

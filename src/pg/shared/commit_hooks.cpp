@@ -97,7 +97,7 @@ void on_utility(PlannedStmt* plan, const char* text, bool read_only, ProcessUtil
 
 }  // namespace
 
-void install_signal_hooks() {
+void install_commit_hooks() {
   published = new std::map<std::string, Micros, std::less<>>;
   RegisterXactCallback(on_transaction, nullptr);
   previous_utility = std::exchange(ProcessUtility_hook, on_utility);

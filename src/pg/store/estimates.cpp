@@ -1,6 +1,6 @@
-// The planner multiplies a table's pages by the rows that a page held at the last vacuum. Our tables turn
-// over completely, so that is often none, and then any backlog counts as one row until the next ANALYZE. A
-// view that joins two such tables would read all of one for each row of the other.
+// The planner multiplies a table's pages by the rows that a page held at the last vacuum. Our tables are
+// often empty at that moment, and then any later backlog counts as one row until the next ANALYZE. A view
+// that joins two such tables would read all of one for each row of the other.
 
 #include "pg/store/estimates.h"
 

@@ -84,7 +84,8 @@ void EventStore::insert(const Event& event, int matched) {
 }
 
 EventStore::IdUse EventStore::use_of_id(const Event& event) {
-  // Ids mostly rise, so one look at the index clears all that fall before its next entry.
+  // New ids mostly come in rising order. One look at the index shows that all ids up to its next entry are
+  // free, which spares a look for each event.
   if (event.id >= free_from_ && (!free_to_ || event.id < *free_to_)) return IdUse::kFree;
   const Value id = to_value(event.id);
   Scan next = table_.scan(kById, {}, {id});

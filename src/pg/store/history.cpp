@@ -96,7 +96,8 @@ void History::insert(const Attempt& attempt, bool ends_delivery) {
                 to_value(outcome == Outcome::kProbeFailed || outcome == Outcome::kTokenRefused),
                 to_value(false), text(ends_delivery ? attempt.final_state() : ""), text(attempt.error()),
                 text(attempt.detail()), text(failed ? result.location : ""),
-                // A body may repeat the payload, and erase() may be what took the delivery from this attempt.
+                // A response may repeat the payload. If the queue row was already gone, erase() may have
+                // removed it, so the response is not kept.
                 failed && ends_delivery ? response_value(result.response) : kNull, kNull});
 }
 

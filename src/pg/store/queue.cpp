@@ -66,8 +66,9 @@ std::optional<Delivery> read_delivery(const Tuple& row) {
   return delivery;
 }
 
-// A delivery counts for the largest of its payload, its template and its body, though it keeps only the body.
-// That also bounds the time spent on rendering before another tenant's rows are read.
+// Towards the memory limit, a delivery counts as the largest of its payload, its template and its body,
+// though only the body is kept. That also bounds the time spent on rendering before another tenant's rows are
+// read.
 bool render(const Template& body_template, const Event& event, Delivery& delivery,
             const std::function<bool(std::int64_t)>& fits) {
   delivery.bytes = std::max(event.payload.size(), std::ssize(body_template.source()));
@@ -100,7 +101,8 @@ Write Queue::settle(const Attempt& attempt) {
   const auto row =
       table_.scan(kByEvent, {to_value(delivery.event_at), to_value(attempt.subscription().key)}).next_row();
   if (!row || row->get(kReplayedAt, kLongAgo) != delivery.replayed_at) return Write::kGone;
-  // It can expire in flight, and then only a success is news.
+  // A delivery can expire while its request is in flight. A success still ends it, but a failure must not
+  // bring it back.
   if (row->get<char>(kLane) == kDeadLane && attempt.decision.outcome != Outcome::kSucceeded)
     return Write::kGone;
   if (!attempt.final_state().empty()) return table_.remove(*row);

@@ -66,7 +66,8 @@ Health read_health(Row& row) {
   health.failing_since = row.get("failing_since", kNever);
   health.breaker_opened_at = row.get("breaker_opened_at", kNever);
   const Micros held_until = row.get("held_until", kLongAgo);
-  // A hold for a rate limit is left out, as the limit brings it back by itself.
+  // A stored hold for a rate limit is not restored. If the limit still applies, the scheduler finds that by
+  // itself.
   const auto held_for = row.get<std::string_view>("held_for");
   for (const Hold hold : {Hold::kBreaker, Hold::kRetryAfter}) {
     if (held_for == hold_name(hold)) health.hold(hold, held_until);

@@ -29,7 +29,8 @@ void kill_all(int /*code*/, Datum /*arg*/) {
   std::ranges::for_each(std::exchange(to_kill, {}), kill_and_reap);
 }
 
-// A reaper stays for as long as a process that it cannot kill, so a later call may have to reap it.
+// webhooks_reaper does not exit while it has a child that it cannot kill. So this waits only briefly, and
+// leaves the rest to a later call.
 void reap_soon(pid_t pid) {
   static std::vector<pid_t> lingering;
   const auto reaped = [](pid_t child) { return waitpid(child, nullptr, WNOHANG) != 0; };

@@ -22,7 +22,7 @@ std::string read_file(const char* setting, const std::string& path, FileKind kin
   if (!S_ISREG(facts.st_mode) || facts.st_size > kMaxSize) {
     throw fail("it is not a regular file of at most 4 MB", "Check the path.");
   }
-  // The rule of ssl_key_file.
+  // These are the permissions that PostgreSQL demands of ssl_key_file.
   const bool closed = (facts.st_uid == geteuid() && (facts.st_mode & (S_IRWXG | S_IRWXO)) == 0) ||
                       (facts.st_uid == 0 && (facts.st_mode & (S_IWGRP | S_IXGRP | S_IRWXO)) == 0);
   if (kind == FileKind::kSecret && !closed) {

@@ -52,7 +52,8 @@ void for_each_path(Jsonb* root, uint64 root_path, const std::function<void(uint6
   }
 }
 
-// Only values on the same path are compared, and each takes at least four bytes.
+// Bounds the comparisons that @> would make. It compares only values on the same path, and a jsonb value
+// takes at least four bytes, which gives a quick first bound.
 bool is_too_costly(Jsonb* filter, Jsonb* subject) {
   const std::int64_t values = VARSIZE(subject) / 4;
   if (values * (VARSIZE(filter) / 4) <= kMaxComparisons) return false;
@@ -69,7 +70,7 @@ bool is_too_costly(Jsonb* filter, Jsonb* subject) {
 
 }  // namespace
 
-std::optional<bool> FilterSubject::matches(std::string_view filter) {
+std::optional<bool> FilterInput::matches(std::string_view filter) {
   auto* root = reinterpret_cast<Jsonb*>(DatumGetPointer(to_value(filter).datum));
   if (!parsed_) parsed_ = parse(std::string(payload_.text()));
   Datum subject = *parsed_;
