@@ -4,6 +4,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,7 +42,11 @@ def cpu_seconds(pids: Sequence[int]) -> float:
 
 
 def _private_megabytes(pids: Sequence[int]) -> float:
-    return sum(map(memory, pids)) / 1e6
+    total = 0
+    for pid in pids:
+        with suppress(FileNotFoundError, ProcessLookupError, IndexError):  # a second sender ends when it is idle
+            total += memory(pid)
+    return total / 1e6
 
 
 def _cpu_by_process(stage: Stage, contender: Contender) -> dict[str, float]:
