@@ -36,9 +36,9 @@ EXTRA_CLEAN = $(PROGRAMS) unit_tests $(SENDER_OBJS) $(REAPER_OBJS) $(UNIT_OBJS) 
 
 override with_llvm = no
 override PG_CPPFLAGS += -I$(TOP)/include -isystem $(shell $(PG_CONFIG) --includedir-server) \
-	-idirafter $(TOP)/include/compat -DWEBHOOKS_VERSION='"$(EXTVERSION)"'
+	-idirafter $(shell $(PG_CONFIG) --includedir) -idirafter $(TOP)/include/compat -DWEBHOOKS_VERSION='"$(EXTVERSION)"'
 override PG_CXXFLAGS += -std=c++20 -Wextra -fPIC -fvisibility=hidden -MMD -MP
-SHLIB_LINK += $(shell $(PKG_CONFIG) --libs libcrypto)
+SHLIB_LINK += $(shell $(PKG_CONFIG) --libs libcrypto) -lpq
 
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)

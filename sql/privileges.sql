@@ -28,7 +28,8 @@ GRANT EXECUTE ON FUNCTION webhooks._default_tenant TO webhooks_publisher, webhoo
 
 -- Publishing. Some ORMs name every column and send DEFAULT; _admit refuses any other value for created_at and
 -- relay_at. SELECT is for RETURNING, and the library keeps a confined role from reading the table with it.
-GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at, relay_at, channels),
+GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at, relay_at, channels,
+              published_at),
       SELECT (id)
     ON webhooks.outbox TO webhooks_publisher;
 GRANT EXECUTE ON FUNCTION webhooks._new_id, webhooks._stamp, webhooks._relay_stamp, webhooks._admit
@@ -69,8 +70,10 @@ GRANT EXECUTE ON FUNCTION webhooks.replay, webhooks.discard, webhooks.erase, web
 GRANT SELECT ON webhooks.queue_health, webhooks.tenant_health, webhooks.subscription_health, webhooks.stats
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT EXECUTE ON FUNCTION webhooks._backlog, webhooks._health_by_tenant, webhooks._subscription_backlog,
-    webhooks._hold, webhooks._age
+    webhooks._hold, webhooks._age, webhooks._age_at_sources
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
+GRANT SELECT ON webhooks.sources TO webhooks_operator, webhooks_monitor;
+GRANT EXECUTE ON FUNCTION webhooks._source_states TO webhooks_operator, webhooks_monitor;
 GRANT SELECT ON webhooks.alerts, webhooks.controls, webhooks.workers, webhooks.metric_samples
     TO webhooks_operator, webhooks_monitor;
 GRANT EXECUTE ON FUNCTION webhooks.reconcile, webhooks.readiness, webhooks.liveness, webhooks.metrics,

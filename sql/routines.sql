@@ -8,6 +8,7 @@
 \ir rules/policies.sql
 \ir rules/deliveries.sql
 \ir rules/waiting.sql
+\ir rules/sources.sql
 \ir rules/selection.sql
 \ir rules/batches.sql
 \ir rules/tests.sql
@@ -29,6 +30,7 @@
 \ir api/explain.sql
 \ir api/controls.sql
 \ir api/capture.sql
+\ir api/sources.sql
 
 \ir monitoring/health.sql
 \ir monitoring/alerts.sql

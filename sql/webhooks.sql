@@ -15,6 +15,7 @@
 \ir tables/settings.sql
 \ir tables/policies.sql
 \ir tables/event_types.sql
+\ir tables/sources.sql
 \ir tables/role_name.sql
 \ir tables/grants.sql
 \ir tables/bookkeeping.sql

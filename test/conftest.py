@@ -7,6 +7,7 @@ import pytest
 
 from harness import Authority, Cluster, Receiver, Verifiers, free_port, wait_until
 from harness.neighbours import FakeClock
+from harness.sources import Source, source_server
 
 pytest.register_assert_rewrite("harness.specimen")
 
@@ -79,6 +80,35 @@ def make_cluster(cleanup, logged_clusters):
 @pytest.fixture
 def private_cluster(make_cluster):
     return make_cluster()
+
+
+@pytest.fixture(scope="session")
+def shared_source_server():
+    with source_server() as server:
+        yield server
+
+
+@pytest.fixture
+def make_source(shared_source_server, db):
+    """A database without the extension, on a shared server unless one is given. Nothing collects from it yet."""
+    def make(server=shared_source_server, options=""):
+        return Source(server, db.value("SELECT webhooks.source_sql()"), options)
+    yield make
+    shared_source_server.reset()
+
+
+@pytest.fixture
+def source(make_source):
+    return make_source()
+
+
+@pytest.fixture
+def make_source_server(cleanup, logged_clusters):
+    """Takes Cluster's arguments, for a source's server that the test may stop."""
+    def make(*arguments, **options):
+        logged_clusters.append(cleanup.enter_context(source_server(*arguments, **options)))
+        return logged_clusters[-1]
+    return make
 
 
 @pytest.fixture

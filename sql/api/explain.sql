@@ -54,7 +54,8 @@ BEGIN
             SELECT s.id, coalesce(nullif(reason, 'untestable'), 'missing') AS why
             FROM webhooks._subscription_state s,
                  webhooks._why_not_for(s.event_types, s.gets_from, s.filter, e.type,
-                                       greatest(e.created_at, e.deliver_at), e.payload, s.channels, e.channels) reason
+                                       greatest(coalesce(e.published_at, e.created_at), e.deliver_at),
+                                       e.payload, s.channels, e.channels) reason
             WHERE s.tenant = e.tenant AND reason IS DISTINCT FROM 'other_type'
                   AND webhooks._subscription_key(s.id) NOT IN (SELECT d.subscription_key FROM webhooks._delivery d
                                                                WHERE d.event_at = e.at)
@@ -97,7 +98,8 @@ BEGIN
     IF NOT FOUND THEN
         outcome := 'unknown';
         detail := format('tenant "%s" has no such event: it was not committed, is in another tenant, '
-                         'or is past retention', owner);
+                         'or is past retention', owner)
+                  || CASE WHEN EXISTS (SELECT FROM webhooks._source) THEN '; it may also still be at a source' ELSE '' END;
     END IF;
     RETURN NEXT;
 END
@@ -110,7 +112,7 @@ CREATE FUNCTION webhooks._accounts(since timestamptz)
                    matched integer, deliveries bigint)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT e.at, e.created_at, e.tenant, e.id, f.event_at IS NOT NULL, e.matched,
+    SELECT e.at, coalesce(e.published_at, e.created_at), e.tenant, e.id, f.event_at IS NOT NULL, e.matched,
            coalesce(d.deliveries, 0)
     FROM webhooks._event e
     LEFT JOIN webhooks._fanout f ON f.tenant = e.tenant AND f.event_at = e.at
@@ -148,7 +150,8 @@ BEGIN
                       ELSE 'cancelled' END
           FROM webhooks._accounts(since) a
           UNION ALL
-          SELECT o.tenant, o.created_at, 'outbox' FROM webhooks.outbox o) events (tenant, created_at, fate)
+          SELECT o.tenant, coalesce(o.published_at, o.created_at), 'outbox' FROM webhooks.outbox o
+         ) events (tenant, created_at, fate)
     WHERE created_at >= since AND webhooks._sees(tenant);
 
     SELECT coalesce(sum(r.events), 0) INTO repeats FROM webhooks._repeat r

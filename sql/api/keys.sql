@@ -23,6 +23,9 @@ CREATE FUNCTION webhooks._seal_headers(subscription_id text, names text[], heade
 CREATE FUNCTION webhooks._reseal(sealed bytea, subscription_id text, key_id text) RETURNS bytea
     LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_reseal';
 
+CREATE FUNCTION webhooks._reseal_conninfo(source text, sealed bytea) RETURNS bytea
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'webhooks_reseal_conninfo';
+
 CREATE FUNCTION webhooks._master_key_id(sealed bytea) RETURNS text
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_master_key_id';
 
@@ -135,20 +138,30 @@ BEGIN
     )
     SELECT changed || ARRAY(TABLE done) INTO changed;
     PERFORM webhooks._changed('subscription', id) FROM (SELECT DISTINCT unnest(changed)) u (id);
+    WITH done AS (
+        UPDATE webhooks._source s SET conninfo = webhooks._reseal_conninfo(s.name, s.conninfo)
+        WHERE webhooks._master_key_id(s.conninfo) <> first_key
+              AND webhooks._reseal_conninfo(s.name, s.conninfo) IS NOT NULL
+        RETURNING s.name
+    )
+    SELECT changed || ARRAY(TABLE done) INTO changed;
+    PERFORM webhooks._changed('sources') WHERE EXISTS (SELECT FROM webhooks._source);
 
     lost := (SELECT count(*) FROM webhooks._subscription s WHERE webhooks._master_key_id(s.headers) <> first_key)
           + (SELECT count(*) FROM webhooks._subscription s WHERE webhooks._master_key_id(s.oauth) <> first_key)
+          + (SELECT count(*) FROM webhooks._source s WHERE webhooks._master_key_id(s.conninfo) <> first_key)
           + (SELECT count(*) FROM webhooks._key k
              WHERE webhooks._master_key_id(k.secret) <> first_key
                    AND coalesce(k.expires_at > clock_timestamp(), true));
     IF lost > 0 THEN
-        RAISE WARNING '% keys, header sets or OAuth2 credentials remain under another master key', lost
+        RAISE WARNING '% keys, header sets, OAuth2 credentials or sources remain under another master key', lost
             USING HINT = 'Put that master key back in the keyring and call rewrap again, or replace them with '
-                         'rotate(overlap => ''0''), set_headers and set_oauth.';
+                         'rotate(overlap => ''0''), set_headers, set_oauth and add_source.';
     END IF;
     PERFORM webhooks._audit('rewrap', NULL, NULL, NULL, jsonb_build_object(
         'master_key_id', first_key, 'rewrapped', cardinality(changed), 'left', lost));
     RETURN cardinality(changed);
 END
 $$;
-COMMENT ON FUNCTION webhooks.rewrap IS 'Re-encrypts keys, headers and OAuth2 credentials under the first master key';
+COMMENT ON FUNCTION webhooks.rewrap IS
+    'Re-encrypts keys, headers, OAuth2 credentials and connection strings under the first master key';

@@ -46,7 +46,8 @@ BEGIN
               AND CASE WHEN e.cancelled IS NULL THEN e.matched IS NOT NULL ELSE s.event_id IS NOT NULL END
               -- A replay since a time also reaches back to before the subscription.
               AND webhooks._why_not_for(x.event_types, CASE WHEN s.since IS NULL THEN x.gets_from END, x.filter, e.type,
-                                        greatest(e.created_at, e.deliver_at), e.payload, x.channels, e.channels) IS NULL
+                                        greatest(coalesce(e.published_at, e.created_at), e.deliver_at),
+                                        e.payload, x.channels, e.channels) IS NULL
               AND NOT EXISTS (SELECT FROM webhooks._fanout f WHERE f.tenant = e.tenant AND f.event_at = e.at)
               AND NOT EXISTS (SELECT FROM webhooks._delivery d
                               WHERE d.event_at = e.at AND d.subscription_key = webhooks._subscription_key(x.id))
@@ -91,9 +92,10 @@ BEGIN
         PERFORM webhooks._lock_for_recovery(s.tenant);
     END IF;
     IF whole_events THEN
+        PERFORM webhooks._warn_of_sources('discard');
         IF dry_run THEN
             SELECT count(*) INTO discarded FROM webhooks.outbox o
-            WHERE webhooks._selects(s, o.id, o.tenant, o.type, o.subject, o.created_at);
+            WHERE webhooks._selects(s, o.id, o.tenant, o.type, o.subject, coalesce(o.published_at, o.created_at));
         ELSE
             discarded := webhooks._withdraw(s, erase => false);
         END IF;
@@ -160,6 +162,8 @@ BEGIN
             WHERE e.payload IS NOT NULL;
         erased := erased + webhooks._apply('erase', picks);
     END IF;
+
+    PERFORM webhooks._warn_of_sources('erase');
 
     -- The subject may name a person. Its hash is enough to show that a request was met.
     PERFORM webhooks._audit('erase', s.tenant, NULL, reason, jsonb_strip_nulls(jsonb_build_object(

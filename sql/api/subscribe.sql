@@ -118,13 +118,7 @@ BEGIN
         s.unverified_at := s.created_at;
     END IF;
     IF NOT taken THEN
-        INSERT INTO webhooks._activation (identity, activated_at)
-        SELECT webhooks._identity(), s.created_at
-        WHERE NOT EXISTS (SELECT FROM webhooks._activation) AND NOT EXISTS (SELECT FROM webhooks._subscription)
-              AND NOT webhooks._is_replica();
-        IF FOUND THEN
-            PERFORM webhooks._changed('activation');
-        END IF;
+        PERFORM webhooks._activate_if_fresh(s.created_at);
         INSERT INTO webhooks._subscription (id, tenant, url, origin, scheme, event_types, egress_profile,
                                             allowed_networks, paused_at, created_at, unverified_at, resumed_at,
                                             reset_at, policy, timeout, max_attempts, retry_base, retry_cap, retry_on,

@@ -94,5 +94,6 @@ CREATE FUNCTION webhooks._worker(
 
 -- Checks a row and tells the worker of it. It raises by itself, as a failed CHECK or NOT NULL would log
 -- the row; it is no trigger, as a trigger makes COPY insert row by row.
-CREATE FUNCTION webhooks._admit(text, text, text, json, text, text, text, timestamptz, timestamptz, timestamptz, text[])
+CREATE FUNCTION webhooks._admit(text, text, text, json, text, text, text, timestamptz, timestamptz, timestamptz, text[],
+                                timestamptz)
     RETURNS boolean LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_admit';

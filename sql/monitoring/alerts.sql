@@ -60,6 +60,11 @@ BEGIN
                format('the oldest due work has waited %s s', floor(extract(epoch FROM oldest_age))) AS detail
         WHERE oldest_age > '120 seconds'
         UNION ALL
+        SELECT 'source_down', statement_timestamp() - max(s.oldest_age),
+               'nothing is collected from ' || string_agg(format('%s (%s)', s.name, s.state), ', ' ORDER BY s.name)
+        FROM webhooks._source_states() s WHERE s.state NOT IN ('collecting', 'starting', 'inactive')
+        HAVING count(*) > 0
+        UNION ALL
         SELECT a.name, coalesce(a.well + interval '1 minute', this_minute - interval '24 hours'), a.detail
         FROM last_well w, minutes m, LATERAL (VALUES
             ('no_success', w.delivery,

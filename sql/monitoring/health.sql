@@ -45,11 +45,21 @@ BEGIN
         FROM webhooks._subscription s WHERE s.tenant = ANY (wanted);
     END IF;
 
+    -- Events that are not fully fanned out. This is no view, as an update adds the outbox's columns last.
     RETURN QUERY
+    WITH unqueued AS NOT MATERIALIZED (
+        SELECT o.tenant, count(*) AS events, count(*) FILTER (WHERE deliver_at > statement_timestamp()) AS scheduled,
+               min(greatest(coalesce(published_at, created_at), deliver_at))
+                   FILTER (WHERE (deliver_at > statement_timestamp()) IS NOT TRUE) AS ready_at
+        FROM webhooks.outbox o
+        GROUP BY o.tenant
+        UNION ALL
+        SELECT f.tenant, count(*), 0, min(event_at) FROM webhooks._fanout f GROUP BY f.tenant
+    )
     SELECT u.tenant, NULL, u.events, u.scheduled, 0::bigint, 0::bigint, 0::bigint, webhooks._age(u.ready_at)
-    FROM (SELECT * FROM webhooks._unqueued WHERE wanted IS NULL
+    FROM (SELECT * FROM unqueued WHERE wanted IS NULL
           UNION ALL
-          SELECT * FROM webhooks._unqueued own WHERE own.tenant = ANY (wanted)) u;
+          SELECT * FROM unqueued own WHERE own.tenant = ANY (wanted)) u;
 
     RETURN QUERY
     SELECT c.tenant, c.waiting_on, 0::bigint, 0::bigint, sum(c.pending)::bigint, sum(c.held)::bigint,
@@ -59,10 +69,16 @@ BEGIN
 END
 $$;
 
+-- What waits at sources is not known by tenant, so it counts only for a caller who sees all.
+CREATE FUNCTION webhooks._age_at_sources() RETURNS interval
+    LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    RETURN (SELECT max(oldest_age) FROM webhooks._source_states() WHERE webhooks._sees(NULL));
+
 CREATE OR REPLACE VIEW webhooks.queue_health WITH (security_barrier) AS
 SELECT coalesce(sum(events), 0)::bigint AS outbox_depth, coalesce(sum(pending), 0)::bigint AS pending,
        coalesce(sum(held), 0)::bigint AS held, coalesce(sum(dead), 0)::bigint AS dead,
-       coalesce(max(oldest_age), '0') AS oldest_age, coalesce(sum(scheduled), 0)::bigint AS scheduled,
+       greatest(max(oldest_age), webhooks._age_at_sources(), '0') AS oldest_age,
+       coalesce(sum(scheduled), 0)::bigint AS scheduled,
        coalesce(jsonb_object_agg(waiting_on, pending) FILTER (WHERE waiting_on IS NOT NULL), '{}') AS waiting_on
 FROM (SELECT waiting_on, sum(events) AS events, sum(scheduled) AS scheduled, sum(pending) AS pending,
              sum(held) AS held, sum(dead) AS dead, max(oldest_age) AS oldest_age

@@ -1,4 +1,4 @@
--- Metrics. Every label value comes from a fixed list, so no user's text reaches them.
+-- Metrics. Every label value comes from a fixed list or is a source's name, so none needs escaping.
 
 -- `stat` names a total of _stat that the family counts.
 CREATE VIEW webhooks._metric_family (family, type, stat, help) AS VALUES
@@ -9,6 +9,10 @@ CREATE VIEW webhooks._metric_family (family, type, stat, help) AS VALUES
     ('waiting_deliveries', 'gauge', NULL, 'Pending deliveries by what they wait on.'),
     ('dead_letters', 'gauge', NULL, 'Unresolved dead letters.'),
     ('oldest_age_seconds', 'gauge', NULL, 'Age of the oldest due work that is not held.'),
+    ('source_up', 'gauge', NULL, '1 for each source that is being collected from.'),
+    ('source_depth', 'gauge', NULL, 'Events that wait at each source.'),
+    ('source_oldest_age_seconds', 'gauge', NULL, 'How long events have waited, or may have, at each source.'),
+    ('source_refused', 'gauge', NULL, 'Refused events that are kept at each source.'),
     ('subscriptions', 'gauge', NULL, 'Subscriptions by state.'),
     ('open_breakers', 'gauge', NULL, 'Subscriptions whose breaker is open.'),
     ('in_flight_requests', 'gauge', NULL, 'Requests that await an answer.'),
@@ -68,6 +72,11 @@ BEGIN
     UNION ALL
     SELECT 'subscriptions', '', 'state', state, coalesce(subscriptions, 0)
     FROM unnest('{unverified,active,paused,disabled}'::text[]) state LEFT JOIN states USING (state)
+    UNION ALL
+    SELECT m.family, '', 'source', s.name, coalesce(m.value, 0)
+    FROM webhooks._source_states() s, LATERAL (VALUES
+        ('source_up', (s.state = 'collecting')::integer), ('source_depth', s.depth), ('source_refused', s.refused),
+        ('source_oldest_age_seconds', extract(epoch FROM s.oldest_age))) m (family, value)
     UNION ALL
     SELECT 'ready', '', 'name', name, ok::integer FROM webhooks.readiness()
     UNION ALL

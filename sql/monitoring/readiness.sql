@@ -102,6 +102,10 @@ BEGIN
          CASE WHEN NOT current_setting('webhooks.enabled')::boolean THEN 'webhooks.enabled is off'
               ELSE 'switched off: ' || switched_off END,
          'all on'),
+        ('sources',
+         (SELECT string_agg(format('%s is %s: %s', s.name, s.state, s.last_error), '; ' ORDER BY s.name)
+          FROM webhooks._source_states() s WHERE s.state NOT IN ('collecting', 'starting', 'inactive')),
+         'no source is failing'),
         ('cleanup', coalesce(unknown, w.cleanup_problem), 'no failure'),
         ('schema', webhooks._schema_trouble(), 'the tables are as installed')
     ) checks (name, trouble, fine);

@@ -207,13 +207,14 @@ DECLARE
     withdrawn bigint;
 BEGIN
     WITH taken AS (
-        DELETE FROM webhooks.outbox WHERE webhooks._selects(s, id, tenant, type, subject, created_at) RETURNING *
+        DELETE FROM webhooks.outbox
+        WHERE webhooks._selects(s, id, tenant, type, subject, coalesce(published_at, created_at)) RETURNING *
     ), kept AS (
         INSERT INTO webhooks._event (at, created_at, deliver_at, id, tenant, type, version, ordering_key, subject,
-                                     payload, channels, cancelled)
+                                     payload, channels, cancelled, published_at)
         SELECT webhooks._stamp(), created_at, deliver_at, id, tenant, type, version,
                CASE WHEN NOT erase THEN ordering_key END, CASE WHEN NOT erase THEN subject END,
-               CASE WHEN NOT erase THEN payload END, CASE WHEN NOT erase THEN channels END, 'in_bulk'
+               CASE WHEN NOT erase THEN payload END, CASE WHEN NOT erase THEN channels END, 'in_bulk', published_at
         FROM taken
         ON CONFLICT DO NOTHING
         RETURNING tenant

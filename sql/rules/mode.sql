@@ -15,7 +15,7 @@ CREATE VIEW webhooks._worker_mode AS
 SELECT a.active, f.fresh, CASE WHEN NOT a.active THEN i.installed_at END AS restored_before,
        'relay' <> ALL (c.off) AS relay, 'fanout' <> ALL (c.off) AS fanout, 'delivery' <> ALL (c.off) AS delivery,
        webhooks._micros(current_setting('webhooks.delivery_retention')::interval) AS retention,
-       a.activated_at
+       a.activated_at, EXISTS (SELECT FROM webhooks._source) AS has_sources
 FROM webhooks._installation i,
      (SELECT coalesce(bool_and(identity = webhooks._identity()), false) AS active, max(activated_at) AS activated_at
       FROM webhooks._activation) a,
@@ -23,11 +23,25 @@ FROM webhooks._installation i,
      LATERAL (SELECT a.activated_at IS NULL AND i.identity = webhooks._identity()
                      AND NOT EXISTS (SELECT FROM webhooks._subscription) AND NOT webhooks._is_replica() AS fresh) f;
 
+-- The first subscription or source activates a database that is no copy.
+CREATE FUNCTION webhooks._activate_if_fresh(at timestamptz) RETURNS void
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO webhooks._activation (identity, activated_at)
+    SELECT webhooks._identity(), at
+    WHERE NOT EXISTS (SELECT FROM webhooks._activation) AND NOT EXISTS (SELECT FROM webhooks._subscription)
+          AND NOT EXISTS (SELECT FROM webhooks._source) AND NOT webhooks._is_replica();
+    IF FOUND THEN
+        PERFORM webhooks._changed('activation');
+    END IF;
+END
+$$;
+
 -- The latest times that are stored. One that is in the future shows that the clock went back in a restart or a failover.
 CREATE FUNCTION webhooks._latest_stamps() RETURNS timestamptz[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN array_remove(ARRAY[(SELECT max(at) FROM webhooks._event), (SELECT max(at) FROM webhooks._audit),
                               (SELECT max(at) FROM webhooks._history WHERE duration_us IS NOT NULL),
-                              (SELECT max(least(created_at, relay_at)) FROM webhooks.outbox)], NULL);
+                              (SELECT max(least(coalesce(published_at, created_at), relay_at)) FROM webhooks.outbox)], NULL);
 END
 $$;

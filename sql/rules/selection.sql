@@ -20,7 +20,7 @@ CREATE FUNCTION webhooks._selects(s webhooks._selector, event_id text, tenant te
 CREATE FUNCTION webhooks._selected_events(s webhooks._selector) RETURNS SETOF webhooks._event LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT * FROM webhooks._event e
-    WHERE webhooks._selects(s, e.id, e.tenant, e.type, e.subject, e.created_at)
+    WHERE webhooks._selects(s, e.id, e.tenant, e.type, e.subject, coalesce(e.published_at, e.created_at))
           AND (s.since IS NULL OR e.at >= s.since);  -- for the index: no event is relayed before its insert
 END;
 

@@ -59,18 +59,6 @@ FROM webhooks._queue q
 JOIN webhooks._subscription_name n ON n.key = q.subscription_key
 JOIN webhooks._gate g ON g.id = n.id;
 
--- Events that are not fully fanned out, by tenant.
-CREATE VIEW webhooks._unqueued AS
-SELECT tenant, count(*) AS events, count(*) FILTER (WHERE deliver_at > statement_timestamp()) AS scheduled,
-       min(greatest(created_at, deliver_at)) FILTER (WHERE (deliver_at > statement_timestamp()) IS NOT TRUE)
-           AS ready_at
-FROM webhooks.outbox
-GROUP BY tenant
-UNION ALL
-SELECT tenant, count(*), 0, min(event_at)
-FROM webhooks._fanout
-GROUP BY tenant;
-
 -- Zero for a null or a time to come.
 CREATE FUNCTION webhooks._age(ready_at timestamptz) RETURNS interval LANGUAGE sql STABLE
     RETURN greatest(webhooks._now() - ready_at, '0');

@@ -50,7 +50,7 @@ CREATE INDEX _notice_turn ON webhooks._notice (quiet_until);
 
 -- What the worker must read again. It deletes the rows as it does.
 CREATE TABLE webhooks._change (
-    kind text NOT NULL,  -- subscription, tenants, policy, profiles, controls or activation
+    kind text NOT NULL,  -- subscription, tenants, policy, profiles, controls, activation or sources
     subscription_id text COLLATE "C",
     id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
     tenant text COLLATE "C"  -- whose policy has changed; '*' stands for all

@@ -10,7 +10,7 @@ BEGIN
         JOIN pg_depend d ON (d.classid, d.objid, d.deptype) = ('pg_class'::regclass, c.oid, 'e')
         JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'webhooks'
         WHERE c.relkind = 'r' AND c.relpersistence = 'p'
-              AND c.relname NOT IN ('_change', '_rate_booking', '_tenant_hold', '_tenant_lock')
+              AND c.relname NOT IN ('_change', '_rate_booking', '_source_status', '_tenant_hold', '_tenant_lock')
         ORDER BY c.relname
     LOOP
         -- CREATE EXTENSION brings the built-in policies.

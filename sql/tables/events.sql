@@ -16,7 +16,8 @@ CREATE TABLE webhooks._event (
     -- How discard cancelled the event: by_id or in_bulk. After either, only a replay that names the event makes new
     -- deliveries of it. After by_id, only such a replay sends its old deliveries again.
     cancelled text,
-    channels text[]
+    channels text[],
+    published_at timestamptz  -- as in the outbox
 );
 CREATE UNIQUE INDEX _event_id ON webhooks._event (id, tenant);
 CREATE INDEX _event_tenant ON webhooks._event (tenant, at);

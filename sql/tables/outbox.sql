@@ -15,6 +15,8 @@ CREATE TABLE webhooks.outbox (
     -- index would cost every publisher.
     relay_at timestamptz DEFAULT webhooks._relay_stamp(),
     channels text[],
+    -- Of an event from a source, whose created_at is by the source's clock: the same moment by this server's.
+    published_at timestamptz,
     PRIMARY KEY (tenant, relay_at, created_at)
 );
 

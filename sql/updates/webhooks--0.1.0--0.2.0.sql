@@ -17,7 +17,7 @@ DROP FUNCTION webhooks.subscribe, webhooks.resume, webhooks.erase;
 
 ALTER TABLE webhooks.egress_profiles ADD COLUMN allow_http boolean NOT NULL DEFAULT false;
 ALTER TABLE webhooks._health ADD COLUMN gets_all_for timestamptz;
-ALTER TABLE webhooks._event ADD COLUMN cancelled text, ADD COLUMN channels text[];
+ALTER TABLE webhooks._event ADD COLUMN cancelled text, ADD COLUMN channels text[], ADD COLUMN published_at timestamptz;
 CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._id_tells_time(id, created_at);
 \ir steps/deliveries_0.2.0.sql
 \ir steps/replication_0.2.0.sql
@@ -26,6 +26,7 @@ ALTER TABLE webhooks._subscription
     ADD COLUMN template json, ADD COLUMN content_type text NOT NULL DEFAULT 'application/json',
     ADD COLUMN channels text[], ADD COLUMN oauth bytea;
 \ir ../tables/event_types.sql
+\ir ../tables/sources.sql
 
 \ir ../routines.sql
 
@@ -48,7 +49,7 @@ WHERE ctid = ANY (ARRAY(SELECT unnest((array_agg(ctid))[2:]) FROM webhooks.outbo
                         GROUP BY tenant, created_at HAVING count(*) > 1));
 DROP INDEX webhooks._outbox_due;
 ALTER TABLE webhooks.outbox ADD PRIMARY KEY (tenant, relay_at, created_at), REPLICA IDENTITY DEFAULT;
-ALTER TABLE webhooks.outbox ADD COLUMN channels text[];
+ALTER TABLE webhooks.outbox ADD COLUMN channels text[], ADD COLUMN published_at timestamptz;
 \ir ../tables/outbox_check.sql
 \ir ../api/outbox.sql
 

@@ -14,7 +14,8 @@ BEGIN
         WHERE q.subscription_key = webhooks._subscription_key(name)
           AND (s.tenant IS DISTINCT FROM e.tenant
                OR q.lane = 'f' AND webhooks._why_not_for('{*}', s.gets_from, NULL, e.type,
-                                                         greatest(e.created_at, e.deliver_at), NULL) IS NOT NULL)))
+                                                         greatest(coalesce(e.published_at, e.created_at), e.deliver_at),
+                                                         NULL) IS NOT NULL)))
     FROM unnest(ids) name
     LEFT JOIN LATERAL (SELECT tenant, gets_from FROM webhooks._subscription_state WHERE id = name OFFSET 0) s ON true
     WHERE EXISTS (SELECT FROM webhooks._queue q WHERE q.subscription_key = webhooks._subscription_key(name) OFFSET 0);

@@ -11,9 +11,10 @@ RIGHTS = {
                "preview set_oauth",
     "operator": "replay discard erase set_control mark_verified",
     "manager operator": "retry_now explain audit_log events deliveries attempts dead_letters policies",
-    "operator monitor": "reconcile readiness liveness metrics alerts workers controls metric_samples",
+    "operator monitor": "reconcile readiness liveness metrics alerts workers controls metric_samples sources",
     "manager operator monitor": "queue_health tenant_health subscription_health stats error_codes",
-    "": "grant_tenant revoke_tenant unconfine tenant_grants tenants egress_profiles rewrap activate outbox",
+    "": "grant_tenant revoke_tenant unconfine tenant_grants tenants egress_profiles rewrap activate outbox "
+        "source_sql add_source remove_source move_source",
     "publisher": "capture",
     "publisher manager operator": "event_types openapi",
 }
@@ -98,7 +99,7 @@ def test_private_functions_are_closed(db):
     open_on_purpose = {"_sees", "_unconfined", "_default_tenant", "_new_id", "_stamp", "_admit", "_master_key_id",
                        "_stall", "_hold", "_age", "_alerts", "_workers", "_metric_samples", "_backlog",
                        "_health_by_tenant", "_subscription_backlog", "_now", "_relay_stamp", "_subscription_key",
-                       "_delivery_id", "_attempt_id", "_events_of"}
+                       "_delivery_id", "_attempt_id", "_events_of", "_source_states", "_age_at_sources"}
     for function in db.rows(FUNCTIONS):
         assert not db.value("SELECT has_function_privilege('public', %s::oid, 'EXECUTE')", function.oid), function
         if function.name.startswith("_") and function.name not in open_on_purpose:

@@ -6,7 +6,7 @@ from .verifiers import Verifiers
 from .waiting import stays
 
 # What the worker keeps for itself. In version 0.1.0, what names the installation is a table too.
-UNDUMPED = ("_change", "_installation", "_rate_booking", "_tenant_hold", "_tenant_lock")
+UNDUMPED = ("_change", "_installation", "_rate_booking", "_source_status", "_tenant_hold", "_tenant_lock")
 
 
 def contents(db: Database) -> dict[str, list[str]]:

@@ -72,7 +72,7 @@ SELECT results_eq($$SELECT tenants COLLATE "default" FROM webhooks.tenant_grants
 
 SELECT set_eq($$SELECT relname::text FROM pg_class WHERE relnamespace = 'webhooks'::regnamespace AND relkind = 'r'
                 AND oid NOT IN (SELECT unnest(extconfig) FROM pg_extension WHERE extname = 'webhooks')$$,
-              '{_change,_rate_booking,_tenant_hold,_tenant_lock}'::text[], 'all lasting data is dumped');
+              '{_change,_rate_booking,_source_status,_tenant_hold,_tenant_lock}'::text[], 'all lasting data is dumped');
 SELECT is_empty($$SELECT relname FROM pg_class c WHERE relnamespace = 'webhooks'::regnamespace AND relkind = 'r'
                   AND pg_get_replica_identity_index(oid) IS NULL$$,
                 'every table has a replica identity');

@@ -39,5 +39,6 @@ class Keyring {
 std::string secret_context(std::string_view subscription_id, std::string_view key_id);
 std::string headers_context(std::string_view subscription_id);
 std::string oauth_context(std::string_view subscription_id);
+std::string source_context(std::string_view name);
 
 }  // namespace webhooks

@@ -6,9 +6,6 @@
 
 namespace webhooks::pg {
 
-// Receives the operational events. Nobody else publishes to it.
-inline constexpr std::string_view kSystemTenant = "webhooks.system";
-
 // Whether the caller may store rows as they were written elsewhere, as a restore and logical replication do.
 bool may_copy_rows();
 

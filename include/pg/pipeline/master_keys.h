@@ -6,7 +6,8 @@
 
 namespace webhooks::pg {
 
-// The worker's copy of the master keys. While a command fetches new ones, the old ones go on serving.
+// A background worker's copy of the master keys. While a command fetches new ones, the old ones go on
+// serving.
 class MasterKeys {
  public:
   void read_again() { read_at_ = kLongAgo; }
@@ -15,6 +16,10 @@ class MasterKeys {
   [[nodiscard]] Micros next_wakeup() const { return read_at_; }
   [[nodiscard]] const std::string& problem() const { return problem_; }
 
+  [[nodiscard]] bool is_reading() const { return reading_.has_value(); }
+
+  // Nothing if no key opens it. The keys are then read again.
+  std::optional<std::string> open(std::string_view sealed, std::string_view context, Micros now);
   // Null if one of the subscription's secrets cannot be decrypted with these keys.
   Signer* signer_of(Subscription& subscription, Micros now);
   // Call this only after signer_of() has succeeded, which shows that the credentials can be decrypted.

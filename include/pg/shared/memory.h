@@ -42,6 +42,7 @@ class Slot {
   std::atomic<bool> listening;    // for notes
   std::atomic<bool> wake_wanted;  // a busy worker spares publishers the signal
   std::atomic<bool> no_extension;
+  std::atomic<bool> wants_collector;
   std::atomic<bool> probe_only;        // the worker is to look for the extension and exit
   std::atomic<std::uint64_t> endings;  // of publishers' transactions
 

@@ -16,6 +16,7 @@ struct StoredMode {
   bool delivery = false;
   Micros restored_before = kLongAgo;  // older rows came from a dump, and wait for activation
   Micros retention = kNever;
+  bool has_sources = false;
 };
 
 StoredMode read_mode();

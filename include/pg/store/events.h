@@ -22,8 +22,10 @@ struct Event {
   std::optional<std::string_view> subject;
   Payload payload;
   std::vector<std::string_view> channels;
+  std::optional<Micros> published_at;  // of an event from a source: its created_at by this server's clock
 
-  [[nodiscard]] Micros due() const { return std::max(created_at, deliver_at.value_or(kLongAgo)); }
+  [[nodiscard]] Micros published() const { return published_at.value_or(created_at); }
+  [[nodiscard]] Micros due() const { return std::max(published(), deliver_at.value_or(kLongAgo)); }
   [[nodiscard]] std::string delivery_id(std::string_view subscription_id) const;
   [[nodiscard]] std::shared_ptr<const Envelope> envelope() const;
 };

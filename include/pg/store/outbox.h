@@ -2,8 +2,32 @@
 
 #include "pg/store/events.h"
 #include "pg/store/table.h"
+#include "pg/support/value_error.h"
 
 namespace webhooks::pg {
+
+namespace outbox {
+enum Column {
+  kId,
+  kTenant,
+  kType,
+  kPayload,
+  kVersion,
+  kOrderingKey,
+  kSubject,
+  kDeliverAt,
+  kCreatedAt,
+  kRelayAt,
+  kChannels,
+  kPublishedAt,
+  kColumnCount
+};
+}
+
+using OutboxRow = std::array<Value, outbox::kColumnCount>;
+
+// For an error about that column.
+Field outbox_field(outbox::Column column);
 
 // A place among one tenant's rows of the outbox.
 struct OutboxPosition {
@@ -30,6 +54,19 @@ class OutboxCursor {
   Table& table_;
   Scan scan_;
   std::optional<Tuple> row_;
+};
+
+// For the collector, which has checked its rows and tells the worker of them.
+class OutboxWriter {
+ public:
+  explicit OutboxWriter(Transaction& transaction);
+
+  // The relay takes the row at `relay_at`, which is a stamp or else a time to come.
+  void insert(OutboxRow row, Micros relay_at);
+
+ private:
+  Table& table_;
+  std::set<OutboxPosition> scheduled_;  // by this writer, whose rows the index does not have yet
 };
 
 // The next tenant, in the order of their names, that has an index entry in the outbox. Its row may be

@@ -118,6 +118,8 @@ std::string oauth_context(std::string_view subscription_id) {
   return std::string("oauth") + '\0' + std::string(subscription_id);
 }
 
+std::string source_context(std::string_view name) { return std::string("source") + '\0' + std::string(name); }
+
 std::string headers_context(std::string_view subscription_id) {
   return std::string("headers") + '\0' + std::string(subscription_id);
 }

@@ -2,6 +2,7 @@
 
 #include "pg/functions/access.h"
 
+#include "pg/store/admission.h"
 #include "pg/store/grants.h"
 #include "pg/support/datum.h"
 #include "pg/support/settings.h"

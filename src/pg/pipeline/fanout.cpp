@@ -21,7 +21,7 @@ constexpr Micros kFilterTimePerDelivery = 10;
 // only wait for each other.
 std::optional<std::int64_t> order_key_of(const Event& event) {
   const std::string_view key = event.ordering_key.value_or("");
-  if (key.empty() || event.due() > event.created_at) return std::nullopt;
+  if (key.empty() || event.due() > event.published()) return std::nullopt;
   return hash_bytes_extended(reinterpret_cast<const unsigned char*>(key.data()), static_cast<int>(key.size()),
                              0);
 }

@@ -34,6 +34,13 @@ bool MasterKeys::tend(Micros now) {
   return std::exchange(keyring_, keyring) != keyring;
 }
 
+std::optional<std::string> MasterKeys::open(std::string_view sealed, std::string_view context, Micros now) {
+  auto plain = keyring_ ? keyring_->open(sealed, context) : std::nullopt;
+  // A backend may have sealed it under a key that was added without a reload.
+  if (!plain && !reading_) read_at_ = std::min(read_at_, std::max(now, finished_at_ + retry_gap()));
+  return plain;
+}
+
 Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
   // Keys expire by the worker's clock, so that a step back of the wall clock neither lengthens an overlap nor
   // revives an expired key.
@@ -43,7 +50,7 @@ Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
   const Target& target = subscription.target;
   bool opened = !target.keys.empty();
   const auto open = [&](const std::string& sealed, const std::string& context) {
-    const auto plain = keyring_ ? keyring_->open(sealed, context) : std::nullopt;
+    const auto plain = this->open(sealed, context, now);
     opened &= plain.has_value();
     return plain.value_or("");
   };
@@ -60,9 +67,6 @@ Signer* MasterKeys::signer_of(Subscription& subscription, Micros now) {
   if (opened) {
     subscription.signer =
         std::make_unique<Signer>(target.scheme, target.header_prefix, keys, headers, target.content_type);
-  } else if (!reading_) {
-    // A backend may have sealed it under a key that was added without a reload.
-    read_at_ = std::min(read_at_, std::max(now, finished_at_ + retry_gap()));
   }
   return subscription.signer.get();
 }

@@ -148,7 +148,8 @@ Micros Relay::take_events(Batch& batch, OutboxWatch::Turn& turn) {
       next = std::min(next, turn.from);
       break;
     }
-    auto event = turn.from.created_at < rules_.restored_before ? std::nullopt : cursor.event();
+    auto event = cursor.event();
+    if (event && event->published() < rules_.restored_before) event.reset();
     const std::string_view key = event ? event->ordering_key.value_or("") : "";
     if (event && narrow_batches_ > 0) suspect_ = {turn, std::string(key)};
     if (const Micros early_by = event ? event->deliver_at.value_or(0) - batch.wall_time : 0; early_by > 0) {

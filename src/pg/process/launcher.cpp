@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "pg/shared/collector_lock.h"
 #include "pg/shared/eviction.h"
 #include "pg/shared/memory.h"
 #include "pg/support/guard.h"
@@ -28,6 +29,14 @@ BackgroundWorker describe(const char* type, const char* function) {
   strlcpy(worker.bgw_function_name, function, sizeof worker.bgw_function_name);
   strlcpy(worker.bgw_name, type, sizeof worker.bgw_name);
   strlcpy(worker.bgw_type, type, sizeof worker.bgw_type);
+  return worker;
+}
+
+BackgroundWorker describe_for(Oid database, const char* type, const char* function) {
+  BackgroundWorker worker = describe(type, function);
+  worker.bgw_restart_time = BGW_NEVER_RESTART;
+  worker.bgw_main_arg = ObjectIdGetDatum(database);
+  worker.bgw_notify_pid = MyProcPid;
   return worker;
 }
 
@@ -60,7 +69,8 @@ int other_processes() {
   return count;
 }
 
-// Keeps a worker in each database that has the extension, as far as max_worker_processes has room.
+// Keeps a worker in each database that has the extension, and a collector in each that has sources, as far as
+// max_worker_processes has room.
 //
 // Only a connection can tell whether a database has the extension, so every database gets a worker once. When
 // there is no room, that worker only probes: it borrows a spare process for a moment, so that the launcher
@@ -101,6 +111,21 @@ class Launcher {
     }
     if (starting) return kBusyNap;  // it is too early to say whether all will fit
 
+    // Workers come first. A collector that runs is among the reserved processes.
+    int starting_collectors = 0;
+    for (const Slot& slot : slots()) {
+      const Oid oid = slot.database;
+      if (!slot.wants_collector || has_collector(oid)) continue;
+      if (admitted() + starting_collectors >= room) {
+        ++waiting;
+      } else if (is_evicted(oid) || Clock::now() < databases_[oid].collector_at || start_collector(oid)) {
+        ++starting_collectors;
+        busy = true;
+      } else {
+        refused = true;
+      }
+    }
+
     const bool short_of_room = waiting > 0 || refused;
     set_needed(short_of_room ? std::max(admitted() + waiting + reserved, max_worker_processes + 1) : 0);
     for (std::size_t i = 0; i < installs.size(); ++i) shared().counters[i].installs_handled = installs[i];
@@ -111,6 +136,7 @@ class Launcher {
   struct Database {
     BackgroundWorkerHandle* handle = nullptr;
     Clock::time_point restart_at;
+    Clock::time_point collector_at;
     // It has its share of the room. It keeps that while its worker restarts, or a waiting database would take
     // it.
     bool admitted = false;
@@ -164,10 +190,7 @@ class Launcher {
     database.installs = counters_of(oid).installs;
     slot->probe_only = !admit;
     slot->reset(oid);
-    BackgroundWorker worker = describe(kWorkerType, "webhooks_worker_main");
-    worker.bgw_restart_time = BGW_NEVER_RESTART;
-    worker.bgw_main_arg = ObjectIdGetDatum(oid);
-    worker.bgw_notify_pid = MyProcPid;
+    BackgroundWorker worker = describe_for(oid, kWorkerType, "webhooks_worker_main");
     const bool registered = call([&] {
       MemoryContextSwitchTo(TopMemoryContext);
       return RegisterDynamicBackgroundWorker(&worker, &database.handle);
@@ -178,6 +201,13 @@ class Launcher {
     }
     database.admitted = admit;
     database.restart_at = Clock::now() + kRestartDelay;
+    return true;
+  }
+
+  bool start_collector(Oid oid) {
+    BackgroundWorker worker = describe_for(oid, "webhooks collector", "webhooks_collector_main");
+    if (!call([&] { return RegisterDynamicBackgroundWorker(&worker, nullptr); })) return false;
+    databases_[oid].collector_at = Clock::now() + kRestartDelay;
     return true;
   }
 

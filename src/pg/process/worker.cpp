@@ -60,6 +60,8 @@ void Worker::run() {
     const Micros now = current_time();
     tick(now);
     slot_.set_status(status());
+    const bool collects = changes_.mode().active && changes_.mode().has_sources;
+    if (slot_.wants_collector.exchange(collects) != collects) wake_launcher();
     wait_until(
         std::min({now + senders_due_in, ticked_at_ + kSecond, keys_.next_wakeup(), scheduler_.next_wakeup(),
                   gate.tend(!changes_.is_current() && !durability_.standby_lags(), now)}));

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "pg/process/session.h"
 #include "pg/process/worker.h"
 #include "pg/shared/eviction.h"
 #include "pg/support/sleep.h"
@@ -9,47 +10,6 @@
 namespace webhooks::pg {
 
 namespace {
-
-// Nothing that a database's owner can set may steer the worker. Statistics on queue tables are always
-// stale, so its plans use indexes whatever they say.
-void pin_session() {
-  static constexpr std::array<std::pair<const char*, const char*>, 20> kSettings{{
-      {"search_path", "pg_catalog, pg_temp"},
-      {"role", "none"},
-      {"application_name", "webhooks"},
-      {"default_transaction_isolation", "read committed"},
-      {"default_transaction_read_only", "off"},
-      {"synchronous_commit", "off"},
-      {"lock_timeout", "10ms"},
-      {"transaction_timeout", "0"},
-      {"exit_on_error", "off"},
-      {"jit", "off"},
-      {"plan_cache_mode", "force_generic_plan"},
-      {"max_parallel_workers_per_gather", "0"},
-      {"enable_seqscan", "off"},
-      {"enable_bitmapscan", "off"},
-      {"enable_hashjoin", "off"},
-      {"enable_mergejoin", "off"},
-      {"enable_indexscan", "on"},
-      {"enable_tidscan", "on"},
-      {"enable_nestloop", "on"},
-      {"webhooks.tenant", ""},
-  }};
-  call([] {
-    for (const auto& [name, value] : kSettings) {
-      if (GetConfigOption(name, true, false) != nullptr)
-        SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
-    }
-  });
-}
-
-Installation look(bool first) {
-  Transaction transaction("looking for the extension", {});
-  if (first) pin_session();
-  Installation installation = Installation::read();
-  transaction.commit();
-  return installation;
-}
 
 // The SQL of another version may not be what this library expects, so the worker runs none of it and waits.
 void wait_for_update(Slot& slot, const Installation& installation) {
@@ -61,7 +21,7 @@ void wait_for_update(Slot& slot, const Installation& installation) {
   status.pid = MyProcPid;
   status.started_at = wall_clock();
   set_text(status.problem, problem);
-  while (!is_evicted(MyDatabaseId) && look(false) == installation) {
+  while (!is_evicted(MyDatabaseId) && look_for_extension(false) == installation) {
     status.heartbeat_at = wall_clock();
     slot.set_status(status);
     nap(kSecond);
@@ -85,7 +45,7 @@ void work(Oid database) {
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_MXFAST, 0);
 
-  Installation installation = look(true);
+  Installation installation = look_for_extension(true);
   slot->no_extension = installation.oid == InvalidOid;
   if (slot->no_extension || slot->probe_only) return;
   if (installation.version != WEBHOOKS_VERSION) return wait_for_update(*slot, installation);

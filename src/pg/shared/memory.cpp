@@ -81,6 +81,7 @@ void Slot::initialize() {
 
 void Slot::reset(Oid new_database) {
   no_extension = false;
+  wants_collector = false;
   database = new_database;
   if (new_database != InvalidOid) use_ = Use::kOpen;
 }

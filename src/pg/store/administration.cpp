@@ -8,9 +8,9 @@ StoredMode read_mode() {
   static Query query("SELECT * FROM webhooks._worker_mode");
   StoredMode mode;
   query.each([&](Row& row) {
-    mode = {row.get<bool>("active"),     row.get<bool>("fresh"),    row.get<bool>("relay"),
-            row.get<bool>("fanout"),     row.get<bool>("delivery"), row.get("restored_before", kLongAgo),
-            row.get<Micros>("retention")};
+    mode = {row.get<bool>("active"),      row.get<bool>("fresh"),      row.get<bool>("relay"),
+            row.get<bool>("fanout"),      row.get<bool>("delivery"),   row.get("restored_before", kLongAgo),
+            row.get<Micros>("retention"), row.get<bool>("has_sources")};
   });
   return mode;
 }

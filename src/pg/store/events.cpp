@@ -22,7 +22,8 @@ enum Column {
   kSubject,
   kPayload,
   kCancelled,
-  kChannels
+  kChannels,
+  kPublishedAt
 };
 constexpr Layout::Column kColumns[] = {{"at", TIMESTAMPTZOID},
                                        {"created_at", TIMESTAMPTZOID},
@@ -37,7 +38,8 @@ constexpr Layout::Column kColumns[] = {{"at", TIMESTAMPTZOID},
                                        {"subject", TEXTOID},
                                        {"payload", JSONOID},
                                        {"cancelled", TEXTOID},
-                                       {"channels", TEXTARRAYOID}};
+                                       {"channels", TEXTARRAYOID},
+                                       {"published_at", TIMESTAMPTZOID}};
 constexpr Layout kEvents{"_event", kColumns};
 constexpr IndexLayout kByAt{"_event_at", 1, {kAt}};
 constexpr IndexLayout kById{"_event_id", 2, {kId, kTenant}};
@@ -72,7 +74,8 @@ std::optional<Event> EventStore::find(Micros at) {
                row->optional<Text>(kOrderingKey),
                row->optional<Text>(kSubject),
                Payload(row->get<Datum>(kPayload)),
-               row->get<std::vector<Text>>(kChannels)};
+               row->get<std::vector<Text>>(kChannels),
+               row->optional<Micros>(kPublishedAt)};
 }
 
 void EventStore::insert(const Event& event, int matched) {
@@ -80,7 +83,8 @@ void EventStore::insert(const Event& event, int matched) {
                  to_value(matched), to_value(false), to_value(event.id), to_value(event.tenant),
                  to_value(event.type), to_value(event.version), to_value(event.ordering_key),
                  to_value(event.subject), table_.compressed(kPayload, {JSONOID, event.payload.stored()}),
-                 kNull, event.channels.empty() ? kNull : to_value(event.channels)});
+                 kNull, event.channels.empty() ? kNull : to_value(event.channels),
+                 to_value(event.published_at)});
 }
 
 EventStore::IdUse EventStore::use_of_id(const Event& event) {

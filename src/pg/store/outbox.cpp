@@ -1,22 +1,13 @@
 #include "pg/store/outbox.h"
 
+#include "pg/shared/clock.h"
+
 namespace webhooks::pg {
 
 namespace {
 
-enum Column {
-  kId,
-  kTenant,
-  kType,
-  kPayload,
-  kVersion,
-  kOrderingKey,
-  kSubject,
-  kDeliverAt,
-  kCreatedAt,
-  kRelayAt,
-  kChannels
-};
+using namespace outbox;
+
 constexpr Layout::Column kColumns[] = {{"id", TEXTOID},
                                        {"tenant", TEXTOID},
                                        {"type", TEXTOID},
@@ -27,12 +18,15 @@ constexpr Layout::Column kColumns[] = {{"id", TEXTOID},
                                        {"deliver_at", TIMESTAMPTZOID},
                                        {"created_at", TIMESTAMPTZOID},
                                        {"relay_at", TIMESTAMPTZOID},
-                                       {"channels", TEXTARRAYOID}};
+                                       {"channels", TEXTARRAYOID},
+                                       {"published_at", TIMESTAMPTZOID}};
 // Without the constraint, nothing checks a row's tenant or tells the worker whether its commit is durable.
 constexpr Layout kOutbox{kOutboxName, kColumns, "valid_event", "reschedule"};
 constexpr IndexLayout kInOrder{"outbox_pkey", 3, {kTenant, kRelayAt, kCreatedAt}};
 
 }  // namespace
+
+Field outbox_field(Column column) { return {kColumns[column].name, kOutboxName}; }
 
 OutboxCursor::OutboxCursor(Transaction& transaction, const std::string& tenant, OutboxPosition from)
     : table_(transaction.table(kOutbox)),
@@ -55,13 +49,30 @@ std::optional<Event> OutboxCursor::event() {
                row_->optional<Text>(kOrderingKey),
                row_->optional<Text>(kSubject),
                Payload(row_->get<Datum>(kPayload)),
-               row_->get<std::vector<Text>>(kChannels)};
+               row_->get<std::vector<Text>>(kChannels),
+               row_->optional<Micros>(kPublishedAt)};
 }
 
 bool OutboxCursor::remove() { return row_ && table_.remove(*row_) == Write::kDone; }
 
 bool OutboxCursor::postpone(Micros relay_at) {
   return row_ && table_.update(*row_, {{kRelayAt, to_value(relay_at)}}) == Write::kDone;
+}
+
+OutboxWriter::OutboxWriter(Transaction& transaction) : table_(transaction.table(kOutbox)) {}
+
+void OutboxWriter::insert(OutboxRow row, Micros relay_at) {
+  // A source's times are not unique, so a scheduled row may have to look for a free place. The steps vary, or
+  // each of many equal rows would try all the places of those before it.
+  const auto is_taken = [&] {
+    return !scheduled_.insert({relay_at, DatumGetTimestampTz(row[kCreatedAt].datum)}).second ||
+           table_.has_even_uncommitted(kInOrder, {row[kTenant], to_value(relay_at), row[kCreatedAt]});
+  };
+  for (Micros reach = 1; !row[kDeliverAt].null && is_taken(); reach = std::min(2 * reach, kSecond)) {
+    relay_at += 1 + stamp() % reach;
+  }
+  row[kRelayAt] = to_value(Timestamp{relay_at});
+  std::apply([&](const auto&... values) { table_.insert({values...}); }, row);
 }
 
 std::optional<std::string> outbox_tenant_after(Transaction& transaction, const std::string& tenant) {

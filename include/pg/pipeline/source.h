@@ -1,0 +1,95 @@
+#pragma once
+
+// Collecting from one source. Its invariants:
+//
+// - A row is deleted there only when it is durable here, on the synchronous standby too. After any failure
+//   the rest is collected again, and the relay drops a repeat by its id.
+// - Nothing here waits. Each call of tend() does what is ready, and at most one batch.
+// - One call is under way at a time, and a batch is deleted before the next listing.
+
+#include "core/listing.h"
+#include "pg/pipeline/master_keys.h"
+#include "pg/store/source_calls.h"
+#include "pg/store/sources.h"
+#include "pg/store/transaction.h"
+
+namespace webhooks::pg {
+
+class Source {
+ public:
+  // Runs the work in a local transaction and commits it, or else rolls back and throws.
+  using InTransaction =
+      std::function<void(const char* activity, const std::function<void(Transaction&)>& work)>;
+
+  Source(StoredSource stored, MasterKeys& keys, InTransaction in_transaction);
+
+  void tend();
+  // When tend() has work even if the socket stays silent, by the steady clock.
+  [[nodiscard]] Micros due_at() const;
+  [[nodiscard]] const std::optional<Remote>& remote() const { return remote_; }
+
+  // After rewrap.
+  void reseal(std::string sealed_conninfo) { stored_.sealed_conninfo = std::move(sealed_conninfo); }
+
+ private:
+  using OnAnswer = void (Source::*)(const RemoteRows& rows);
+
+  void advance();
+  void connect();
+  void make_next_call();
+  void send(const SourceCall& call, OnAnswer on_answer);
+
+  void claimed(const RemoteRows& rows);
+  void probed(const RemoteRows& rows);
+  void listed(const RemoteRows& rows);
+  void fetched(const RemoteRows& rows);
+  void settled(const RemoteRows& rows);
+  void surveyed(const RemoteRows& rows);
+
+  void set_state(const char* state, std::string error);
+  void fail(const char* state, const std::string& error);
+  void save_status_if_due();
+
+  StoredSource stored_;
+  MasterKeys& keys_;
+  InTransaction in_transaction_;
+
+  std::optional<Remote> remote_;
+  std::string password_;
+  Micros timeout_ = 0;
+  int patience_ = 1;  // doubles the timeout after each one, so that a source that is merely slow gets through
+  Micros connect_at_ = kLongAgo;
+  Micros rest_ = 0;
+
+  // What starts afresh with each connection. Times are by the steady clock.
+  struct Progress {
+    bool claimed = false;
+    bool idle = false;  // it is connected, and no call is under way
+    OnAnswer on_answer = nullptr;
+    Micros sent_at = 0;
+    Listing listing;
+    bool may_list = false;  // a round of listing is under way
+    bool just_listed = false;
+    bool more_waits = false;  // as this round has shown
+    bool found_rows = false;
+    Micros round_cost = 0;
+    Micros poll_at = kLongAgo;
+    Micros sure_round_at = kLongAgo;  // whatever the probe says
+    std::string activity;
+    Micros active_until = kLongAgo;
+    std::vector<Verdict> verdicts;  // that the source has yet to act on
+    bool must_settle = false;
+    XLogRecPtr stored_up_to = InvalidXLogRecPtr;
+    Micros stored_at = 0;
+    Micros survey_at = kLongAgo;
+  };
+  Progress progress_;
+
+  SourceStatus status_;
+  SourceStatus saved_;
+  std::string refusal_;  // as the latest survey has it
+  Micros seen_at_ = kLongAgo;
+  Micros saved_at_ = 0;
+};
+
+}  // namespace webhooks::pg

@@ -1,0 +1,261 @@
+#include "pg/pipeline/source.h"
+
+#include "core/encoding.h"
+#include "core/excerpt.h"
+#include "pg/shared/clock.h"
+#include "pg/shared/durability.h"
+#include "pg/store/collected_events.h"
+#include "pg/support/settings.h"
+
+namespace webhooks::pg {
+
+namespace {
+
+constexpr Micros kLongestRest = 2 * kSecond;
+constexpr int kMostPatience = 32;
+// A look that only guards against a miss, or that only feeds the views, takes at most this part of the time.
+constexpr int kRareShare = 20;
+
+// libpq holds a row twice, and its buffer grows by doubling.
+std::size_t memory_for_answer() {
+  return 4 * (Listing::kBatchBytes + std::size_t(settings.max_payload_size));
+}
+
+// A source's words go into a view and the log: one line of valid UTF-8, without the password.
+std::string fit_to_show(std::string text, const std::string& password) {
+  for (std::size_t at = 0; !password.empty() && (at = text.find(password, at)) != std::string::npos;
+       at += 3) {
+    text.replace(at, password.size(), "***");
+  }
+  text = excerpt(trimmed(text), 1000);
+  std::erase(text, '\t');
+  std::ranges::replace_if(text, is_control, ' ');
+  return text;
+}
+
+// How far our clock is ahead of the source's, which showed `theirs` between `earliest` and `latest` of ours.
+// It errs towards later times here, so that nothing scheduled leaves early.
+Micros clock_lead(Micros theirs, Micros earliest, Micros latest) {
+  return theirs >= earliest && theirs <= latest ? 0 : latest - theirs;
+}
+
+}  // namespace
+
+Source::Source(StoredSource stored, MasterKeys& keys, InTransaction in_transaction)
+    : stored_(std::move(stored)), keys_(keys), in_transaction_(std::move(in_transaction)) {}
+
+void Source::tend() {
+  try {
+    advance();
+  } catch (const RemoteError& error) {
+    if (error.kind == RemoteError::Kind::kTimeout) patience_ = std::min(2 * patience_, kMostPatience);
+    if (is_taken(error)) {
+      fail("taken", "another installation collects from this source; webhooks.move_source() brings it here");
+    } else if (lacks_script(error)) {
+      fail("failing", std::string(error.what()) + "; run the script of webhooks.source_sql() there");
+    } else {
+      fail(error.kind == RemoteError::Kind::kAnswer ? "failing" : "unreachable", error.what());
+    }
+  } catch (const std::exception& error) {
+    fail("failing", error.what());
+  }
+  save_status_if_due();
+}
+
+Micros Source::due_at() const {
+  if (!remote_) return connect_at_;
+  if (!progress_.idle) return kNever;
+  if (progress_.must_settle) {
+    // Nothing tells us when the standby has caught up, so it is asked less often the longer it takes.
+    const Micros now = steady_clock();
+    return now + std::max(kMillisecond, (now - progress_.stored_at) / 8);
+  }
+  return std::min(progress_.poll_at, progress_.survey_at);
+}
+
+void Source::advance() {
+  if (!remote_ && connect_at_ <= steady_clock()) connect();
+  if (!remote_ || !remote_->advance()) return;
+  progress_.idle = true;
+  if (const OnAnswer on_answer = std::exchange(progress_.on_answer, nullptr)) {
+    (this->*on_answer)(remote_->take_answer());
+  }
+  make_next_call();
+}
+
+void Source::connect() {
+  const auto text = keys_.open(stored_.sealed_conninfo, source_context(stored_.name), current_time());
+  if (!text && keys_.is_reading()) {
+    connect_at_ = steady_clock() + 10 * kMillisecond;
+    return;
+  }
+  if (!text) throw std::runtime_error("no master key in the keyring opens the connection string");
+  Conninfo conninfo(*text);
+  const auto password = conninfo.options.find("password");
+  password_ = password != conninfo.options.end() ? password->second : "";
+  timeout_ = conninfo.timeout;
+  remote_.emplace(std::move(conninfo));
+}
+
+void Source::send(const SourceCall& call, OnAnswer on_answer) {
+  progress_.sent_at = steady_clock();
+  progress_.on_answer = on_answer;
+  progress_.idle = false;
+  remote_->send(call.sql, call.parameters, patience_ * timeout_, memory_for_answer());
+}
+
+void Source::make_next_call() {
+  Progress& p = progress_;
+  const Micros now = steady_clock();
+  if (!p.claimed) {
+    return send(claim_call(stored_.installation, stored_.moved_here ? stored_.id : ""), &Source::claimed);
+  }
+  if (p.must_settle) {
+    if (standby_has(p.stored_up_to)) return send(settle_call(p.verdicts), &Source::settled);
+    if (now > p.stored_at + kSecond) set_state("waiting", "waiting for this server's synchronous standby");
+    return;
+  }
+  if (p.survey_at <= now) return send(survey_call(stored_.installation), &Source::surveyed);
+  // Listings and batches take turns, so that neither can starve the other.
+  if (p.listing.wants_more() && (p.listing.empty() || !p.just_listed)) {
+    if (p.may_list) return send(list_call(p.listing.next_range()), &Source::listed);
+    if (p.poll_at <= now) return send(activity_call(), &Source::probed);
+  }
+  p.just_listed = false;
+  if (!p.listing.empty()) send(fetch_call(stored_.installation, p.listing.take_batch()), &Source::fetched);
+}
+
+void Source::claimed(const RemoteRows& /*rows*/) {
+  if (remote_->encoding() < 0)
+    throw RemoteError(RemoteError::Kind::kAnswer, "the source's encoding is unknown");
+  progress_.claimed = true;
+}
+
+// On Citus a commit may follow its insert without changing the answer again. So listing goes on for a second
+// after a change, and is done now and then without one.
+void Source::probed(const RemoteRows& rows) {
+  Progress& p = progress_;
+  const Micros now = steady_clock();
+  const std::string activity = read_activity(rows);
+  if (std::exchange(p.activity, activity) != activity) p.active_until = now + kSecond;
+  p.may_list = now < p.active_until || p.sure_round_at <= now || p.more_waits;
+  p.poll_at = p.sent_at + stored_.poll_interval;
+  p.more_waits = p.found_rows = false;
+  p.round_cost = 0;
+}
+
+void Source::listed(const RemoteRows& rows) {
+  Progress& p = progress_;
+  const Micros now = steady_clock();
+  p.found_rows |= rows.size() > 0 || !p.listing.empty();
+  p.more_waits |= p.listing.add(read_places(rows, p.listing.next_range()));
+  p.just_listed = true;
+  p.round_cost += now - p.sent_at;
+  if (!p.listing.is_between_rounds()) return;
+
+  p.may_list = false;
+  // Rows that are dead or not yet committed make a round slow, and the source must not spend all its time so.
+  p.poll_at = p.more_waits ? now : std::max(p.poll_at, now + p.round_cost);
+  p.sure_round_at = now + std::max(kSecond, kRareShare * p.round_cost);
+  if (p.found_rows) return;
+  status_.depth = 0;
+  status_.oldest_at = kNever;
+  patience_ = 1;
+  rest_ = 0;
+  set_state("collecting", refusal_);
+}
+
+void Source::fetched(const RemoteRows& rows) {
+  Progress& p = progress_;
+  std::vector<SourceRow> found = read_rows(rows);
+  // A row that was locked when it should have been deleted is stored already.
+  std::erase_if(found, [&](const SourceRow& row) {
+    return std::ranges::any_of(p.verdicts, [&](const Verdict& verdict) {
+      return verdict.seq == row.seq && verdict.created_at == row.created_at;
+    });
+  });
+  p.must_settle = !found.empty() || !p.verdicts.empty();
+  if (found.empty()) return;
+
+  const Micros received_at = wall_clock();
+  const Micros lead =
+      clock_lead(found.front().read_at, received_at - (steady_clock() - p.sent_at), received_at);
+  std::vector<Verdict> verdicts;
+  in_transaction_("collecting", [&](Transaction& transaction) {
+    verdicts = store_collected(transaction, found, remote_->encoding(), lead);
+  });
+  p.stored_up_to = flush_wal();
+  p.stored_at = steady_clock();
+  for (Verdict& verdict : verdicts) {
+    if (verdict.refusal.empty()) status_.collected_at = received_at;
+    p.verdicts.push_back(std::move(verdict));
+  }
+}
+
+void Source::settled(const RemoteRows& rows) {
+  Progress& p = progress_;
+  const std::set<std::int64_t> left = read_unsettled(rows);
+  const auto done =
+      std::erase_if(p.verdicts, [&](const Verdict& verdict) { return !left.contains(verdict.seq); });
+  if (std::ssize(p.verdicts) >= Listing::kBatchRows) {
+    throw RemoteError(RemoteError::Kind::kAnswer,
+                      "a transaction at the source has locked many rows of the outbox");
+  }
+  p.must_settle = false;
+  status_.depth = std::max<std::int64_t>(status_.depth.value_or(0) - static_cast<std::int64_t>(done), 0);
+  rest_ = 0;
+  set_state("collecting", refusal_);
+}
+
+void Source::surveyed(const RemoteRows& rows) {
+  const Survey survey = read_survey(rows);
+  const Micros now = steady_clock();
+  progress_.survey_at =
+      now + std::max({kSecond, stored_.poll_interval, kRareShare * (now - progress_.sent_at)});
+  status_.depth = survey.depth;
+  status_.oldest_at = survey.age ? current_time() - *survey.age : kNever;
+  status_.refused = survey.refused;
+  refusal_ = survey.refused > 0 ? "a row was refused: " + survey.reason : "";
+  if (status_.state == "collecting") set_state("collecting", refusal_);
+}
+
+void Source::set_state(const char* state, std::string error) {
+  error = fit_to_show(std::move(error), password_);
+  const bool was_well = status_.state == "collecting" || status_.state == "starting";
+  const bool is_well = std::string_view(state) == "collecting";
+  // A source chooses its messages, so only a change of state is logged.
+  if (status_.state != state && !(was_well && is_well)) {
+    report(is_well ? LOG : WARNING,
+           "webhooks: source \"" + stored_.name + "\" is " + state + (is_well ? " again" : ": " + error));
+  }
+  if (is_well) seen_at_ = current_time();
+  status_.state = state;
+  status_.error = std::move(error);
+}
+
+void Source::fail(const char* state, const std::string& error) {
+  remote_.reset();
+  progress_ = {};
+  rest_ = std::clamp(2 * rest_, 50 * kMillisecond, kLongestRest);
+  connect_at_ = steady_clock() + rest_;
+  set_state(state, error);
+}
+
+// An idle source's row is still written now and then, as its seen_at says for how long events may have waited
+// if the collector stops.
+void Source::save_status_if_due() {
+  const Micros now = steady_clock();
+  Micros gap = status_.state == "collecting" ? 30 * kSecond : kHour;
+  if (status_ != saved_) gap = status_.state != saved_.state ? 50 * kMillisecond : kSecond / 2;
+  if (now < saved_at_ + gap) return;
+  saved_at_ = now;
+  try {
+    in_transaction_("saving a source's status",
+                    [&](Transaction& /*transaction*/) { save_status(stored_.id, status_, seen_at_); });
+    saved_ = status_;
+  } catch (const Error&) {
+    return;  // a user's lock or an altered table, which readiness() shows; it is tried again
+  }
+}
+
+}  // namespace webhooks::pg
