@@ -18,14 +18,17 @@ $(TASKS):
 else
 
 objects = $(patsubst $(TOP)/%.cpp,%.o,$(sort $(wildcard $(TOP)/$(1)/*.cpp $(TOP)/$(1)/*/*.cpp)))
-CORE_OBJS := $(call objects,src/core)
-SENDER_OBJS := $(call objects,src/sender)
+# The headers take longer to compile than most files that include them, so the files of a folder are compiled together.
+folder_objects = $(addsuffix folder.o,$(sort $(dir $(call objects,$(1)))))
+folder_sources = $(filter-out %/main.cpp,$(sort $(wildcard $(TOP)/$(1)/*.cpp)))
+CORE_OBJS := $(call folder_objects,src/core)
+SENDER_OBJS := $(call folder_objects,src/sender) src/sender/main.o
 REAPER_OBJS := $(call objects,src/reaper)
 UNIT_OBJS := $(call objects,test/unit)
 SENDER_PACKAGES = libcurl libcares libevent_core libidn2 libseccomp openssl
 
 MODULE_big = webhooks
-OBJS := $(CORE_OBJS) $(call objects,src/pg)
+OBJS := $(CORE_OBJS) $(call folder_objects,src/pg)
 UPDATES := $(notdir $(wildcard $(TOP)/sql/updates/*.sql))
 DATA_built = webhooks--$(EXTVERSION).sql $(UPDATES)
 REGRESS = $(sort $(basename $(notdir $(wildcard $(TOP)/test/sql/*.sql))))
@@ -61,6 +64,11 @@ COMPILER = $(CXX) $(CXXFLAGS)
 %.o: %.cpp
 	@mkdir -p $(@D)
 	$(CXX) $(CXXFLAGS) $(CPPFLAGS) -c -o $@ $<
+
+.SECONDEXPANSION:
+%/folder.o: $$(call folder_sources,$$*)
+	@mkdir -p $(@D)
+	$(CXX) $(CXXFLAGS) $(CPPFLAGS) -c -o $@ $(addprefix -include ,$(filter-out $<,$(call folder_sources,$*))) $<
 
 $(SENDER_OBJS) $(UNIT_OBJS): override CPPFLAGS += $(shell $(PKG_CONFIG) --cflags $(SENDER_PACKAGES))
 $(OBJS) $(SENDER_OBJS): $(TOP)/webhooks.control

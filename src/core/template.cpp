@@ -10,19 +10,19 @@
 
 namespace webhooks {
 
-namespace {
-
-constexpr std::size_t kNowhere = std::string_view::npos;
-constexpr std::array<std::string_view, 5> kFields{"id", "type", "version", "timestamp", "data"};
-constexpr const char* kHint =
-    "A placeholder is {{id}}, {{type}}, {{version}}, {{timestamp}}, {{data}}, or a path such as "
-    "{{data.items.0.name}} or {{data.[first name]}}. For two braces that are no placeholder, write \\u007b{.";
-
 struct Placeholder {
   std::string_view before;  // the template's own text since the previous placeholder
   std::size_t path;
   bool whole;  // it replaces its string, quotes included
 };
+
+namespace {
+
+constexpr std::size_t kNowhere = std::string_view::npos;
+constexpr std::array<std::string_view, 5> kFields{"id", "type", "version", "timestamp", "data"};
+constexpr const char* kPlaceholderHint =
+    "A placeholder is {{id}}, {{type}}, {{version}}, {{timestamp}}, {{data}}, or a path such as "
+    "{{data.items.0.name}} or {{data.[first name]}}. For two braces that are no placeholder, write \\u007b{.";
 
 [[noreturn]] void refuse(std::string_view source, std::size_t at, const std::string& mistake) {
   const std::string_view before = source.substr(0, at);
@@ -31,7 +31,7 @@ struct Placeholder {
   const auto column = std::ranges::count_if(before.substr(before.rfind('\n') + 1), starts_character) + 1;
   throw Refusal("template has a mistake at line " + std::to_string(line) + ", column " +
                     std::to_string(column) + ": " + mistake,
-                kHint);
+                kPlaceholderHint);
 }
 
 // Operators and other languages' syntax are refused, where they would otherwise name a key that never exists.

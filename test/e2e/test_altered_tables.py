@@ -6,7 +6,7 @@ import re
 import psycopg
 import pytest
 
-from harness import wait_until
+from harness import stays, wait_until
 from harness.specimen import readiness
 
 TABLES = """(SELECT oid, oid::regclass AS name FROM pg_class
@@ -164,7 +164,12 @@ def test_a_trigger_that_skips_rows_loses_nothing(db, bench, table):
                    CREATE TRIGGER skip BEFORE {'DELETE' if table == 'outbox' else 'INSERT'} ON webhooks.{table}
                    FOR EACH ROW EXECUTE FUNCTION skip()""")
     bench.publish()
-    wait_until(lambda: f"webhooks.{table} skips rows. Drop it" in readiness(db).get("worker", ""))
+
+    def is_named():
+        return f"webhooks.{table} skips rows. Drop it" in readiness(db).get("worker", "")
+
+    wait_until(is_named)
+    assert stays(is_named, 1.5)
     db.execute(f"DROP TRIGGER skip ON webhooks.{table}")
     bench.check_recovers()
     bench.check_bodies()

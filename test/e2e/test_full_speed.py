@@ -5,6 +5,8 @@ import pytest
 from chaos.sink import Sink
 from harness import Reply, wait_until
 
+pytestmark = pytest.mark.alone
+
 BATCH = 5000
 
 

@@ -11,7 +11,7 @@ import pytest
 from harness import TOP, scratch_dir
 
 # They share a compiler cache, so they run in one process.
-pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("packaging")]
+pytestmark = pytest.mark.xdist_group("packaging")
 
 VERSION = re.search(r"default_version = '(.*)'", (TOP / "webhooks.control").read_text())[1]
 needs_git = pytest.mark.skipif(

@@ -68,7 +68,8 @@ def test_a_long_call_reports_and_holds_up_nothing(db, receiver):
         assert operator.value("SELECT webhooks.erase('default')") == 10_001
         db.publish("live")
         db.wait_deliveries("succeeded")
-    assert operator.notices == [f"{action}: 10000 so far" for action in ("discard", "replay", "erase")]
+    progress = [notice for notice in operator.notices if "is paused" not in notice]
+    assert progress == [f"{action}: 10000 so far" for action in ("discard", "replay", "erase")]
 
     operator.execute("SET statement_timeout = '5 ms'")
     assert operator.error("SELECT webhooks.erase('default')").sqlstate == "57014"

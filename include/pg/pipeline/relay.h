@@ -48,6 +48,8 @@ class Relay {
   // After an error other than a lock, batches take one row each until the row at fault is found. That row is
   // then passed over.
   void rolled_back(bool by_error, Micros now);
+  // Whether such a row was passed over lately, and has not been stored since.
+  [[nodiscard]] bool has_faulty_row(Micros now) const;
 
  private:
   struct Batch;
@@ -86,8 +88,11 @@ class Relay {
   std::unordered_map<std::string, Detour> detours_;  // by tenant
   int narrow_batches_ = 0;                           // how many more are to take one row each
   std::optional<Suspect> suspect_;                   // the row of the current narrow batch
+  Micros faulty_row_ = kNever;                       // the created_at of the last row that failed alone
+  Micros faulty_row_failed_at_ = kLongAgo;
 
   // Of the open transaction.
+  bool took_faulty_row_ = false;
   Stats new_stats_;
   std::vector<OutboxWatch::Turn> turns_begun_;
   std::vector<std::string> finished_;  // tenants that it has taken out of unfinished_

@@ -17,6 +17,8 @@ class Step {
     // Called after a rollback, with false if the cause was only a user's lock.
     std::function<void(bool by_error)> rolled_back = {};
     bool is_cleanup = false;  // its failure does not keep anything from being sent
+    // Whether runs succeed only because they leave out what made an earlier one fail.
+    std::function<bool()> avoids_failure = [] { return false; };
   };
 
   explicit Step(Definition definition) : definition_(std::move(definition)) {}
@@ -26,14 +28,17 @@ class Step {
   void run(const std::function<void()>& keep_sending, const std::function<bool()>& may_work);
 
   // Why the last run failed, if it did. Meeting a user's lock is no problem.
-  [[nodiscard]] const std::string& problem() const { return problem_; }
+  [[nodiscard]] std::string problem() const {
+    return failed_ || definition_.avoids_failure() ? problem_ : "";
+  }
   [[nodiscard]] bool is_cleanup() const { return definition_.is_cleanup; }
 
  private:
   Definition definition_;
   Micros rests_until_ = kLongAgo;
   Micros rest_ = 0;  // doubles with each failure in a row
-  std::string problem_;
+  bool failed_ = false;
+  std::string problem_;  // of the latest failure
 };
 
 }  // namespace webhooks::pg

@@ -20,7 +20,7 @@ constexpr std::size_t kIdSize = 8;
 constexpr std::size_t kHeaderSize = 1 + kIdSize;
 constexpr std::size_t kNonceSize = 12;
 constexpr std::size_t kTagSize = 16;
-constexpr const char* kHint = "Write one key a line, each made with: openssl rand -base64 32";
+constexpr const char* kKeyringHint = "Write one key a line, each made with: openssl rand -base64 32";
 
 enum class Direction : int { kDecrypt = 0, kEncrypt = 1 };
 
@@ -51,9 +51,9 @@ bool run_gcm(Direction direction, std::string_view key, std::string_view nonce, 
 std::string parse_key(std::string_view line, std::size_t number) {
   const std::optional<std::string> key = decode_base64(line);
   const std::string place = "line " + std::to_string(number) + " of the keyring";
-  if (!key) throw Refusal(place + " is not base64", kHint);
+  if (!key) throw Refusal(place + " is not base64", kKeyringHint);
   if (key->size() != kKeySize) {
-    throw Refusal(place + " holds a key of " + std::to_string(key->size()) + " bytes, not 32", kHint);
+    throw Refusal(place + " holds a key of " + std::to_string(key->size()) + " bytes, not 32", kKeyringHint);
   }
   return *key;
 }
@@ -74,7 +74,7 @@ Keyring Keyring::parse(std::string_view text) {
     const Digest id = sha256({"webhooks master key id", key});
     keyring.keys_.push_back({kFormat + std::string(id.data(), kIdSize), key});
   }
-  if (keyring.keys_.empty()) throw Refusal("the keyring holds no key", kHint);
+  if (keyring.keys_.empty()) throw Refusal("the keyring holds no key", kKeyringHint);
   return keyring;
 }
 

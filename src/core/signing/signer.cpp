@@ -10,6 +10,12 @@
 #include "core/signing/crypto.h"
 
 namespace webhooks {
+struct LoadedKey {
+  std::string id;
+  Micros expires_at;
+  std::variant<MacKey, Ed25519Key> signer;
+};
+
 namespace {
 
 using namespace std::string_view_literals;
@@ -38,12 +44,6 @@ constexpr std::array kReservedEndings = {"-event-type"sv,       "-event-version"
 constexpr std::size_t kLongestName = 255;
 constexpr std::size_t kLongestValue = 8192;
 
-struct Key {
-  std::string id;
-  Micros expires_at;
-  std::variant<MacKey, Ed25519Key> signer;
-};
-
 bool is_user_agent(std::string_view name) { return lower_case(name) == "user-agent"; }
 
 bool follows_standard(Scheme scheme) { return scheme == Scheme::kStandard || scheme == Scheme::kEd25519; }
@@ -68,7 +68,7 @@ struct Signer::State {
   std::string prefix;  // with its hyphen
   std::string leading_headers;
   std::string custom_headers;
-  std::vector<Key> keys;
+  std::vector<LoadedKey> keys;
 
   // Whether a custom header has the name of one of ours. Acme-Id is a valid custom header until the prefix
   // becomes Acme. From then on it is left out.
@@ -98,7 +98,7 @@ struct Signer::State {
     }
   }
 
-  void add_signature(std::string& out, Key& key, const Signable& message, std::string_view time) const {
+  void add_signature(std::string& out, LoadedKey& key, const Signable& message, std::string_view time) const {
     const auto mac = [&](Pieces pieces) { return std::get<MacKey>(key.signer).sign(pieces); };
     const std::string_view id = message.delivery_id;
     switch (scheme) {
@@ -149,8 +149,8 @@ Signer::Signer(Scheme scheme, std::string_view header_prefix, const std::vector<
 Signer::~Signer() = default;
 
 std::string Signer::sign(std::string& headers, const Signable& message, Micros now) {
-  std::vector<Key>& keys = state_->keys;
-  const auto is_live = [now](const Key& key) { return now < key.expires_at; };
+  std::vector<LoadedKey>& keys = state_->keys;
+  const auto is_live = [now](const LoadedKey& key) { return now < key.expires_at; };
   // Every live key from `first` on signs. If the scheme has room for one signature only, that must be the
   // oldest live key, which the receiver is sure to have.
   const auto first = signs_once(state_->scheme) ? std::find_if(keys.rbegin(), keys.rend(), is_live).base() - 1

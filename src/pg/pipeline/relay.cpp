@@ -176,6 +176,7 @@ bool Relay::take_event(Batch& batch, OutboxCursor& cursor, const std::string& te
   check(event);
   const EventStore::IdUse use = batch.events.use_of_id(event);
   if (use == EventStore::IdUse::kContested || !cursor.remove()) return false;
+  took_faulty_row_ |= event.created_at == faulty_row_;
   batch.turn_left -= 1 + static_cast<int>(event.payload.size() / kBytesPerDelivery);
   if (use == EventStore::IdUse::kTaken || !batch.ids.emplace(event.id).second) {
     ++batch.repeats;
@@ -206,10 +207,17 @@ void Relay::committed() {
   turns_begun_.clear();
   finished_.clear();
   narrow_batches_ = std::max(narrow_batches_ - 1, 0);
+  if (std::exchange(took_faulty_row_, false)) faulty_row_ = kNever;
+}
+
+// The sweep brings the row back every few seconds, so one that has not failed for longer has been deleted.
+bool Relay::has_faulty_row(Micros now) const {
+  return faulty_row_ != kNever && now < faulty_row_failed_at_ + 4 * kSecond;
 }
 
 void Relay::rolled_back(bool by_error, Micros now) {
   new_stats_ = {};
+  took_faulty_row_ = false;
   for (const OutboxWatch::Turn& turn : std::exchange(turns_begun_, {})) watch_.wake(turn, now);
   for (std::string& tenant : std::exchange(finished_, {})) unfinished_.insert(std::move(tenant));
   if (!by_error) return;
@@ -221,7 +229,8 @@ void Relay::rolled_back(bool by_error, Micros now) {
   // it holds up only its ordering key.
   OutboxWatch::Turn& turn = suspect_->turn;
   pass_over(turn, suspect_->ordering_key, now);
-  ++turn.from.created_at;
+  faulty_row_ = turn.from.created_at++;
+  faulty_row_failed_at_ = now;
   watch_.end_turn(turn, now);
   narrow_batches_ = 0;
 }

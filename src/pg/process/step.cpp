@@ -20,7 +20,7 @@ void Step::run(const std::function<void()>& keep_sending, const std::function<bo
     if (!may_work()) return transaction.commit();
     definition_.work(transaction);
     rest_ = 0;
-    problem_.clear();
+    failed_ = false;
     return;
   } catch (const Error& error) {
     problem = with_hint(error.what(), error.hint());
@@ -29,12 +29,14 @@ void Step::run(const std::function<void()>& keep_sending, const std::function<bo
     problem = error.what();
   }
   roll_back();
+  const std::string known = this->problem();
   if (definition_.rolled_back) definition_.rolled_back(!locked);
   rest_ = std::clamp(2 * rest_, 10 * kMillisecond, locked ? kSecond / 2 : 2 * kSecond);
   rests_until_ = current_time() + rest_;
   if (locked) return;
-  problem = std::string(definition_.activity) + " failed: " + problem;
-  if (std::exchange(problem_, problem) != problem) report(WARNING, "webhooks: " + problem);
+  failed_ = true;
+  problem_ = std::string(definition_.activity) + " failed: " + problem;
+  if (problem_ != known) report(WARNING, "webhooks: " + problem_);
 }
 
 }  // namespace webhooks::pg

@@ -30,7 +30,8 @@ std::vector<Step> Worker::make_steps() {
        [this] { return changes_.mode().relay ? std::min(now_if(watch_.needs_sweep()), sweep_at_) : kNever; },
        [this](Transaction& t) { sweep(t); }});
   add({"relaying", [this] { return relay_step_.due_at(); }, [this](Transaction& t) { relay_step_.run(t); },
-       [this](bool by_error) { relay_step_.rolled_back(by_error); }});
+       [this](bool by_error) { relay_step_.rolled_back(by_error); }, false,
+       [this] { return relay_.has_faulty_row(current_time()); }});
   add({"reading the queue", [this] { return now_if(changes_.may_sign() && scheduler_.wants_rows()); },
        [this](Transaction& t) { read_queue(t); }});
   add({"booking rate limits", [this] { return now_if(dispatcher_.has_unsaved_bookings()); },

@@ -8,7 +8,7 @@ namespace webhooks::pg {
 
 namespace {
 
-enum Column {
+enum EventColumn {
   kAt,
   kCreatedAt,
   kDeliverAt,
@@ -25,22 +25,22 @@ enum Column {
   kChannels,
   kPublishedAt
 };
-constexpr Layout::Column kColumns[] = {{"at", TIMESTAMPTZOID},
-                                       {"created_at", TIMESTAMPTZOID},
-                                       {"deliver_at", TIMESTAMPTZOID},
-                                       {"matched", INT4OID},
-                                       {"test", BOOLOID},
-                                       {"id", TEXTOID},
-                                       {"tenant", TEXTOID},
-                                       {"type", TEXTOID},
-                                       {"version", TEXTOID},
-                                       {"ordering_key", TEXTOID},
-                                       {"subject", TEXTOID},
-                                       {"payload", JSONOID},
-                                       {"cancelled", TEXTOID},
-                                       {"channels", TEXTARRAYOID},
-                                       {"published_at", TIMESTAMPTZOID}};
-constexpr Layout kEvents{"_event", kColumns};
+constexpr Layout::Column kEventColumns[] = {{"at", TIMESTAMPTZOID},
+                                            {"created_at", TIMESTAMPTZOID},
+                                            {"deliver_at", TIMESTAMPTZOID},
+                                            {"matched", INT4OID},
+                                            {"test", BOOLOID},
+                                            {"id", TEXTOID},
+                                            {"tenant", TEXTOID},
+                                            {"type", TEXTOID},
+                                            {"version", TEXTOID},
+                                            {"ordering_key", TEXTOID},
+                                            {"subject", TEXTOID},
+                                            {"payload", JSONOID},
+                                            {"cancelled", TEXTOID},
+                                            {"channels", TEXTARRAYOID},
+                                            {"published_at", TIMESTAMPTZOID}};
+constexpr Layout kEvents{"_event", kEventColumns};
 constexpr IndexLayout kByAt{"_event_at", 1, {kAt}};
 constexpr IndexLayout kById{"_event_id", 2, {kId, kTenant}};
 

@@ -11,15 +11,15 @@ namespace webhooks::pg {
 
 namespace {
 
-constexpr Layout::Column kColumns[] = {{"event_at", TIMESTAMPTZOID}, {"subscription_key", INT8OID},
-                                       {"at", TIMESTAMPTZOID},       {"context_key", INT8OID},
-                                       {"duration_us", INT4OID},     {"attempts", INT4OID},
-                                       {"status", INT2OID},          {"probe", BOOLOID},
-                                       {"was_dead", BOOLOID},        {"state", TEXTOID},
-                                       {"error", TEXTOID},           {"detail", TEXTOID},
-                                       {"location", TEXTOID},        {"response", TEXTOID},
-                                       {"attempt_id", TEXTOID}};
-constexpr Layout kHistory{"_history", kColumns};
+constexpr Layout::Column kHistoryColumns[] = {{"event_at", TIMESTAMPTZOID}, {"subscription_key", INT8OID},
+                                              {"at", TIMESTAMPTZOID},       {"context_key", INT8OID},
+                                              {"duration_us", INT4OID},     {"attempts", INT4OID},
+                                              {"status", INT2OID},          {"probe", BOOLOID},
+                                              {"was_dead", BOOLOID},        {"state", TEXTOID},
+                                              {"error", TEXTOID},           {"detail", TEXTOID},
+                                              {"location", TEXTOID},        {"response", TEXTOID},
+                                              {"attempt_id", TEXTOID}};
+constexpr Layout kHistory{"_history", kHistoryColumns};
 
 constexpr Layout::Column kContextColumns[] = {{"key", INT8OID},          {"subscription_key", INT8OID},
                                               {"day", TIMESTAMPTZOID},   {"key_ids", TEXTOID},
@@ -28,7 +28,7 @@ constexpr Layout::Column kContextColumns[] = {{"key", INT8OID},          {"subsc
 constexpr Layout kContexts{"_attempt_context", kContextColumns};
 constexpr IndexLayout kContextsByKey{"_attempt_context_pkey", 1, {0}};
 
-Value text(std::string_view value) { return value.empty() ? kNull : to_value(value); }
+Value text_or_null(std::string_view value) { return value.empty() ? kNull : to_value(value); }
 
 template <class T>
 std::string_view bytes_in(const T& value) {
@@ -55,7 +55,7 @@ Value inet_value(const std::array<std::uint8_t, 16>& bytes) {
 Value response_value(std::string_view response) {
   if (response.empty()) return kNull;
   // The sender is not trusted to have kept to the setting.
-  return text(from_utf8(excerpt(response, settings.response_excerpt_size)));
+  return text_or_null(from_utf8(excerpt(response, settings.response_excerpt_size)));
 }
 
 }  // namespace
@@ -75,10 +75,11 @@ std::int64_t History::store_context(const Attempt& attempt) {
   // snapshot does not show a row that it has only just written.
   if (stored_contexts_.insert(key).second &&
       !contexts_.has_even_uncommitted(kContextsByKey, {to_value(key)})) {
-    contexts_.insert({to_value(key), to_value(subscription), to_value(day), text(attempt.key_ids),
-                      result.remote_ip ? inet_value(*result.remote_ip) : kNull,
-                      result.tls_minor == 0 ? kNull : text("TLSv1." + std::to_string(result.tls_minor)),
-                      text(bytes_in(result.cert_sha256)), text(attempt.profile)});
+    contexts_.insert(
+        {to_value(key), to_value(subscription), to_value(day), text_or_null(attempt.key_ids),
+         result.remote_ip ? inet_value(*result.remote_ip) : kNull,
+         result.tls_minor == 0 ? kNull : text_or_null("TLSv1." + std::to_string(result.tls_minor)),
+         text_or_null(bytes_in(result.cert_sha256)), text_or_null(attempt.profile)});
     contexts_.flush([] {});
   }
   return key;
@@ -94,8 +95,9 @@ void History::insert(const Attempt& attempt, bool ends_delivery) {
                 to_value(attempt.delivery().attempts + (uses_attempt(outcome) ? 1 : 0)),
                 result.status == 0 ? kNull : to_value(static_cast<std::int16_t>(result.status)),
                 to_value(outcome == Outcome::kProbeFailed || outcome == Outcome::kTokenRefused),
-                to_value(false), text(ends_delivery ? attempt.final_state() : ""), text(attempt.error()),
-                text(attempt.detail()), text(failed ? result.location : ""),
+                to_value(false), text_or_null(ends_delivery ? attempt.final_state() : ""),
+                text_or_null(attempt.error()), text_or_null(attempt.detail()),
+                text_or_null(failed ? result.location : ""),
                 // A response may repeat the payload. If the queue row was already gone, erase() may have
                 // removed it, so the response is not kept.
                 failed && ends_delivery ? response_value(result.response) : kNull, kNull});

@@ -8,7 +8,7 @@ namespace webhooks::pg {
 
 namespace {
 
-enum Column {
+enum QueueColumn {
   kEventAt,
   kSubscriptionKey,
   kDue,
@@ -22,19 +22,19 @@ enum Column {
   kLastError,
   kLastDetail
 };
-constexpr Layout::Column kColumns[] = {{"event_at", TIMESTAMPTZOID},
-                                       {"subscription_key", INT8OID},
-                                       {"due", TIMESTAMPTZOID},
-                                       {"lane", CHAROID},
-                                       {"limited", BOOLOID},
-                                       {"spent", INT2OID},
-                                       {"attempts", INT4OID},
-                                       {"order_key", INT8OID},
-                                       {"replayed_at", TIMESTAMPTZOID},
-                                       {"last_status", INT2OID},
-                                       {"last_error", TEXTOID},
-                                       {"last_detail", TEXTOID}};
-constexpr Layout kQueue{"_queue", kColumns};
+constexpr Layout::Column kQueueColumns[] = {{"event_at", TIMESTAMPTZOID},
+                                            {"subscription_key", INT8OID},
+                                            {"due", TIMESTAMPTZOID},
+                                            {"lane", CHAROID},
+                                            {"limited", BOOLOID},
+                                            {"spent", INT2OID},
+                                            {"attempts", INT4OID},
+                                            {"order_key", INT8OID},
+                                            {"replayed_at", TIMESTAMPTZOID},
+                                            {"last_status", INT2OID},
+                                            {"last_error", TEXTOID},
+                                            {"last_detail", TEXTOID}};
+constexpr Layout kQueue{"_queue", kQueueColumns};
 constexpr IndexLayout kByEvent{"_queue_pkey", 2, {kEventAt, kSubscriptionKey}};
 constexpr IndexLayout kBySubscription{"_queue_subscription", 2, {kSubscriptionKey, kEventAt}};
 constexpr IndexLayout kByDue{"_queue_due", 4, {kSubscriptionKey, kLane, kDue, kEventAt}, true};
@@ -109,7 +109,7 @@ Write Queue::settle(const Attempt& attempt) {
 
   const Delivery next = apply_decision(delivery, attempt.decision);
   const bool dead = attempt.makes_dead_letter();
-  const auto if_sent = [&](Column column, Value value) {
+  const auto if_sent = [&](QueueColumn column, Value value) {
     return std::pair(column, attempt.sent || dead ? value : row->value(column));
   };
   return table_.update(
