@@ -24,6 +24,7 @@ folder_sources = $(filter-out %/main.cpp,$(sort $(wildcard $(TOP)/$(1)/*.cpp)))
 CORE_OBJS := $(call folder_objects,src/core)
 SENDER_OBJS := $(call folder_objects,src/sender) src/sender/main.o
 REAPER_OBJS := $(call objects,src/reaper)
+SERVER_OBJS := $(call objects,src/server)
 UNIT_OBJS := $(call objects,test/unit)
 SENDER_PACKAGES = libcurl libcares libevent_core libidn2 libseccomp openssl
 
@@ -34,7 +35,7 @@ DATA_built = webhooks--$(EXTVERSION).sql $(UPDATES)
 REGRESS = $(sort $(basename $(notdir $(wildcard $(TOP)/test/sql/*.sql))))
 REGRESS_OPTS = --inputdir=$(TOP)/test --outputdir=. --load-extension=pgtap --load-extension=webhooks
 PROGRAMS = webhooks_sender webhooks_reaper
-EXTRA_CLEAN = $(PROGRAMS) unit_tests $(SENDER_OBJS) $(REAPER_OBJS) $(UNIT_OBJS) \
+EXTRA_CLEAN = $(PROGRAMS) unit_tests $(SENDER_OBJS) $(REAPER_OBJS) $(UNIT_OBJS) webhooks_server $(SERVER_OBJS) \
 	$(wildcard src/*/*.d src/*/*/*.d test/*/*.d)
 
 override with_llvm = no
@@ -71,7 +72,7 @@ COMPILER = $(CXX) $(CXXFLAGS)
 	$(CXX) $(CXXFLAGS) $(CPPFLAGS) -c -o $@ $(addprefix -include ,$(filter-out $<,$(call folder_sources,$*))) $<
 
 $(SENDER_OBJS) $(UNIT_OBJS): override CPPFLAGS += $(shell $(PKG_CONFIG) --cflags $(SENDER_PACKAGES))
-$(OBJS) $(SENDER_OBJS): $(TOP)/webhooks.control
+$(OBJS) $(SENDER_OBJS) src/server/options.o: $(TOP)/webhooks.control
 
 LINK_PROGRAM = $(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS) $(shell $(PKG_CONFIG) --libs $(SENDER_PACKAGES))
 webhooks_sender: $(SENDER_OBJS) $(CORE_OBJS)
@@ -80,9 +81,21 @@ webhooks_sender: $(SENDER_OBJS) $(CORE_OBJS)
 webhooks_reaper: $(REAPER_OBJS)
 	$(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS)
 
+# The HTTP server is optional, so `all` leaves it out. Debugging information would double the time that Boost takes.
+$(SERVER_OBJS): override CPPFLAGS += -isystem $(shell $(PG_CONFIG) --includedir)
+src/server/http.o: override CXXFLAGS += -g1
+webhooks_server: $(SERVER_OBJS) src/core/encoding.o src/core/signing/crypto.o
+	$(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS) -pthread -lpq $(shell $(PKG_CONFIG) --libs libcrypto)
+
+.PHONY: server install-server
+server: webhooks_server
+install-server: server
+	$(MKDIR_P) '$(DESTDIR)$(bindir)'
+	$(INSTALL_PROGRAM) webhooks_server '$(DESTDIR)$(bindir)/'
+
 $(UNIT_OBJS): override CXXFLAGS += -O0 -g1
 $(UNIT_OBJS): override CPPFLAGS += -O0 -U_FORTIFY_SOURCE
-TESTED_OBJS = $(filter-out %/main.o,$(SENDER_OBJS)) $(CORE_OBJS)
+TESTED_OBJS = $(filter-out %/main.o,$(SENDER_OBJS)) $(CORE_OBJS) src/server/limits.o src/server/request.o
 unit_tests: $(UNIT_OBJS) $(TESTED_OBJS)
 	$(LINK_PROGRAM) -lgmock_main -lgmock -lgtest -pthread
 
@@ -104,7 +117,7 @@ install-programs: $(PROGRAMS) installdirs
 
 uninstall: uninstall-programs
 uninstall-programs:
-	rm -f $(foreach program,$(PROGRAMS),'$(DESTDIR)$(pkglibdir)/$(program)')
+	rm -f $(foreach program,$(PROGRAMS),'$(DESTDIR)$(pkglibdir)/$(program)') '$(DESTDIR)$(bindir)/webhooks_server'
 
 -include $(wildcard src/*/*.d src/*/*/*.d test/*/*.d)
 

@@ -79,3 +79,10 @@ GRANT SELECT ON webhooks.alerts, webhooks.controls, webhooks.workers, webhooks.m
 GRANT EXECUTE ON FUNCTION webhooks.reconcile, webhooks.readiness, webhooks.liveness, webhooks.metrics,
     webhooks._alerts, webhooks._workers, webhooks._metric_samples
     TO webhooks_operator, webhooks_monitor;
+
+-- The HTTP server. A token can do what all the roles above can, so only superusers make one.
+GRANT USAGE ON SCHEMA webhooks TO webhooks_api;
+GRANT EXECUTE ON FUNCTION webhooks._identify, webhooks._serve, webhooks._serve_messages, webhooks.reveal_secret
+    TO webhooks_api;
+GRANT SELECT ON webhooks.tokens TO webhooks_operator;
+GRANT EXECUTE ON FUNCTION webhooks.revoke_token TO webhooks_operator;

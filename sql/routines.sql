@@ -38,6 +38,8 @@
 \ir monitoring/readiness.sql
 \ir monitoring/metrics.sql
 
+\ir server/server.sql
+
 \ir worker/settings.sql
 \ir worker/results.sql
 \ir worker/notices.sql

@@ -16,6 +16,7 @@
 \ir tables/policies.sql
 \ir tables/event_types.sql
 \ir tables/sources.sql
+\ir tables/server.sql
 \ir tables/role_name.sql
 \ir tables/grants.sql
 \ir tables/bookkeeping.sql

@@ -8,6 +8,7 @@ import pytest
 from harness import Authority, Cluster, Receiver, Verifiers, free_port, wait_until
 from harness.neighbours import FakeClock
 from harness.sources import Source, source_server
+from harness.server import Server
 
 pytest.register_assert_rewrite("harness.specimen")
 
@@ -128,6 +129,19 @@ def make_receiver(cleanup):
 @pytest.fixture
 def receiver(make_receiver):
     return make_receiver()
+
+
+@pytest.fixture
+def make_server(cleanup):
+    """Takes Server's arguments."""
+    if not Server.program().exists():
+        pytest.skip("the HTTP server is built only for the packaged PostgreSQL")
+    return lambda *arguments, **options: cleanup.enter_context(Server(*arguments, **options))
+
+
+@pytest.fixture
+def server(make_server, db):
+    return make_server(db)
 
 
 @pytest.fixture

@@ -19,6 +19,11 @@ std::string new_id(std::string_view prefix, Micros now);
 std::string delivery_id(Micros event_created_at, std::string_view tenant, std::string_view event_id,
                         std::string_view subscription_id);
 
+// What the HTTP API calls an event, and the scheme svix signs. An id that the publisher chose is unique only
+// within its tenant, and a receiver that serves two tenants would drop the second event as a repeat. So only
+// a generated id is kept.
+std::string message_id(Micros event_created_at, std::string_view tenant, std::string_view event_id);
+
 // Follows from what is stored about the attempt, so it need not be stored itself.
 std::string attempt_id(Micros event_at, std::int64_t subscription_key, Micros started_at);
 

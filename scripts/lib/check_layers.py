@@ -9,13 +9,13 @@ TOP = Path(__file__).resolve().parents[2]
 
 LIBRARY = ["pg/support", "pg/shared", "pg/store", "pg/pipeline", "pg/process", "pg/functions"]
 # What each folder may include, besides itself.
-BELOW: dict[str, list[str]] = {"core": [], "sender": ["core"]}
+BELOW: dict[str, list[str]] = {"core": [], "sender": ["core"], "server": ["core"]}
 BELOW |= {name: ["core", *LIBRARY[:n]] for n, name in enumerate(LIBRARY)}
 
 # Each pattern may appear only in these folders.
 CONFINED = [
     (r'#include "pg/(store/(table|layout|statements)|support/query)\.h"', ("pg/store", "pg/support")),
-    (r'webhooks\._[a-z]|"(SELECT|INSERT INTO|UPDATE|DELETE FROM) ', ("pg/store",)),
+    (r'webhooks\._[a-z]|"(SELECT|INSERT INTO|UPDATE|DELETE FROM) ', ("pg/store", "server")),
     (r"#include <(postgres|fmgr)\.h>", ("pg/support",)),
     (r"#include <(curl/|ares)", ("sender",)),
     (r"\bDatum\b|\bto_value\(", tuple(name for name in LIBRARY if name != "pg/pipeline")),

@@ -71,6 +71,12 @@ stage() {
     export WEBHOOKS_BUILD=$BUILD
 }
 
+# Adds the HTTP server to what `stage` has installed.
+stage_server() {
+    need_packages "${SERVER_PACKAGES[@]}"
+    build install-server DESTDIR="$WEBHOOKS_TMP/root"
+}
+
 # The commit of version 0.1.0.
 export LAST_RELEASE=c7375b3
 

@@ -4,11 +4,12 @@
 BUILD_PACKAGES=(g++ make pkg-config libcurl4-openssl-dev libc-ares-dev libevent-dev libidn2-dev
     libseccomp-dev libssl-dev libkrb5-dev ca-certificates)
 HARNESS_PACKAGES=(python3 python3-cryptography python3-dnslib python3-psutil python3-psycopg)
+SERVER_PACKAGES=(libboost-dev libpq-dev)
 UNIT_PACKAGES=(libgtest-dev libgmock-dev)
 PYTEST_PACKAGES=(python3-pytest python3-pytest-xdist)
 E2E_PACKAGES=(ccache dpkg-dev git openssl unzip pgbouncer prometheus prometheus-sql-exporter tinyproxy-bin
     libfaketime python3-jsonschema python3-yaml)
-LINT_PACKAGES=(clang-format clang-tidy flake8 mypy shellcheck)
+LINT_PACKAGES=(clang-format clang-tidy flake8 mypy shellcheck "${SERVER_PACKAGES[@]}")
 
 as_root() {
     if ((EUID == 0)); then

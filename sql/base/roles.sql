@@ -12,7 +12,8 @@ BEGIN
         RAISE insufficient_privilege USING MESSAGE = 'schema "webhooks" must belong to a superuser',
             HINT = 'Rename the existing schema, or change its owner.';
     END IF;
-    FOREACH role_name IN ARRAY '{webhooks_publisher,webhooks_manager,webhooks_operator,webhooks_monitor}'::text[]
+    FOREACH role_name IN ARRAY
+        '{webhooks_publisher,webhooks_manager,webhooks_operator,webhooks_monitor,webhooks_api}'::text[]
     LOOP
         IF pg_catalog.to_regrole(role_name) IS NULL THEN
             EXECUTE pg_catalog.format('CREATE ROLE %I NOLOGIN', role_name);

@@ -27,6 +27,7 @@ ALTER TABLE webhooks._subscription
     ADD COLUMN channels text[], ADD COLUMN oauth bytea;
 \ir ../tables/event_types.sql
 \ir ../tables/sources.sql
+\ir ../tables/server.sql
 
 \ir ../routines.sql
 

@@ -152,6 +152,8 @@ BEGIN
             ('_subscription_name',
              'NOT EXISTS (SELECT FROM webhooks._delivery d WHERE d.subscription_key = t.key OFFSET 0)',
              'unsubscribed_at', least(webhooks._cutoff('delivery_retention'), now() - interval '2 minutes')),
+            ('_claim', 'true', 'expires_at', now()),
+            ('_token', 'issued_by IS NOT NULL', 'expires_at', now()),
             ('_key', 'true', 'expires_at', webhooks._now())) k (name, part, age, cutoff)
     LOOP
         EXECUTE format('DELETE FROM webhooks.%I WHERE ctid = ANY (ARRAY(SELECT ctid FROM webhooks.%1$I t

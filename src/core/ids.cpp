@@ -66,6 +66,11 @@ std::string delivery_id(Micros event_created_at, std::string_view tenant, std::s
   return compose("dlv_", event_created_at, digest.data());
 }
 
+std::string message_id(Micros event_created_at, std::string_view tenant, std::string_view event_id) {
+  if (time_of_id("evt_", event_id)) return std::string(event_id);
+  return delivery_id(event_created_at, tenant, event_id, "").replace(0, 3, "msg");
+}
+
 std::string attempt_id(Micros event_at, std::int64_t subscription_key, Micros started_at) {
   std::array<char, 3 * kTimeDigits + 1> frame;
   char* next = write_digits(frame.data(), event_at, kTimeDigits);

@@ -9,12 +9,13 @@ ROLES = ("publisher", "manager", "operator", "monitor")
 RIGHTS = {
     "manager": "subscribe unsubscribe pause resume rotate set_headers verify send_test check_url subscriptions keys "
                "preview set_oauth",
-    "operator": "replay discard erase set_control mark_verified",
+    "operator": "replay discard erase set_control mark_verified tokens revoke_token",
     "manager operator": "retry_now explain audit_log events deliveries attempts dead_letters policies",
     "operator monitor": "reconcile readiness liveness metrics alerts workers controls metric_samples sources",
     "manager operator monitor": "queue_health tenant_health subscription_health stats error_codes",
     "": "grant_tenant revoke_tenant unconfine tenant_grants tenants egress_profiles rewrap activate outbox "
-        "source_sql add_source remove_source move_source",
+        "source_sql add_source remove_source move_source create_token",
+    "api": "reveal_secret",
     "publisher": "capture",
     "publisher manager operator": "event_types openapi",
 }
@@ -70,9 +71,9 @@ def two_tenants(db, make_receiver):
     return receiver
 
 
-@pytest.mark.parametrize("role", [*ROLES, "nobody"])
+@pytest.mark.parametrize("role", [*ROLES, "api", "nobody"])
 def test_each_role_against_every_object(db, role):
-    name = db.cluster.create_role(*([f"webhooks_{role}"] if role in ROLES else []))
+    name = db.cluster.create_role(*([f"webhooks_{role}"] if role != "nobody" else []))
     db.execute(f"GRANT USAGE ON SCHEMA webhooks TO {name}")
     session = db.connect(name)
 

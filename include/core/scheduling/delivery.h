@@ -32,6 +32,7 @@ struct Delivery {
 
   // Set when it is read into memory.
   std::string id;
+  std::string message_id;                    // only where it is signed in place of `id`
   std::shared_ptr<const Envelope> envelope;  // null if the event was erased, or the template failed
   Detail template_failure = Detail::kNone;
   Micros published_at = 0;

@@ -6,7 +6,7 @@
 
 namespace webhooks {
 
-enum class Scheme : std::uint8_t { kStandard, kEd25519, kKeyed, kStripe, kGithub };
+enum class Scheme : std::uint8_t { kStandard, kEd25519, kKeyed, kStripe, kGithub, kSvix };
 
 // Ignores case and surrounding space. Throws Refusal.
 Scheme parse_scheme(std::string_view name);

@@ -3,6 +3,7 @@
 // Events that have left the outbox.
 
 #include "core/envelope.h"
+#include "core/signing/secret.h"
 #include "pg/store/transaction.h"
 #include "pg/support/payload.h"
 
@@ -27,6 +28,8 @@ struct Event {
   [[nodiscard]] Micros published() const { return published_at.value_or(created_at); }
   [[nodiscard]] Micros due() const { return std::max(published(), deliver_at.value_or(kLongAgo)); }
   [[nodiscard]] std::string delivery_id(std::string_view subscription_id) const;
+  // Empty unless the scheme signs it.
+  [[nodiscard]] std::string message_id(Scheme scheme) const;
   [[nodiscard]] std::shared_ptr<const Envelope> envelope() const;
 };
 

@@ -12,7 +12,8 @@
 namespace webhooks {
 namespace {
 
-constexpr std::array<std::string_view, 5> kSchemeNames = {"standard", "ed25519", "keyed", "stripe", "github"};
+constexpr std::array<std::string_view, 6> kSchemeNames = {"standard", "ed25519", "keyed",
+                                                          "stripe",   "github",  "svix"};
 constexpr std::string_view kSharedPrefix = "whsec_";
 constexpr std::string_view kPrivatePrefix = "whsk_";
 constexpr std::string_view kPublicPrefix = "whpk_";
@@ -50,7 +51,7 @@ std::string shared_key(Scheme scheme, std::string_view secret) {
                   "Use the scheme ed25519, with the whsk_ key.");
   }
   if (secret.starts_with(kSharedPrefix)) secret.remove_prefix(kSharedPrefix.size());
-  if (scheme == Scheme::kStandard) return decode_key(secret, "a standard secret must be base64 after whsec_");
+  if (scheme != Scheme::kKeyed) return decode_key(secret, "a standard secret must be base64 after whsec_");
 
   std::string text(secret);
   std::replace(text.begin(), text.end(), '-', '+');
@@ -114,7 +115,7 @@ Refusal wrong_size(std::size_t shortest, const std::string& found) {
 Scheme parse_scheme(std::string_view name) {
   const auto* found = std::find(kSchemeNames.begin(), kSchemeNames.end(), lower_case(trimmed(name)));
   if (found == kSchemeNames.end()) {
-    throw Refusal("unknown signature scheme", "Use standard, ed25519, keyed, stripe or github.");
+    throw Refusal("unknown signature scheme", "Use standard, ed25519, keyed, stripe, github or svix.");
   }
   return static_cast<Scheme>(found - kSchemeNames.begin());
 }
@@ -133,6 +134,7 @@ std::string new_secret(Scheme scheme) {
     case Scheme::kGithub:
       return in_hex("", key);
     case Scheme::kStandard:
+    case Scheme::kSvix:
       break;
   }
   return in_base64(kSharedPrefix, key);

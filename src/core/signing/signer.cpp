@@ -46,7 +46,9 @@ constexpr std::size_t kLongestValue = 8192;
 
 bool is_user_agent(std::string_view name) { return lower_case(name) == "user-agent"; }
 
-bool follows_standard(Scheme scheme) { return scheme == Scheme::kStandard || scheme == Scheme::kEd25519; }
+bool follows_standard(Scheme scheme) {
+  return scheme == Scheme::kStandard || scheme == Scheme::kEd25519 || scheme == Scheme::kSvix;
+}
 
 // These schemes' headers hold one signature, so receivers change keys when the old one ends.
 bool signs_once(Scheme scheme) { return scheme == Scheme::kKeyed || scheme == Scheme::kGithub; }
@@ -103,6 +105,7 @@ struct Signer::State {
     const std::string_view id = message.delivery_id;
     switch (scheme) {
       case Scheme::kStandard:
+      case Scheme::kSvix:
         return append_base64(out += " v1,", view(mac({id, ".", time, ".", message.body})));
       case Scheme::kEd25519:
         return append_base64(out += " v1a,",
@@ -159,6 +162,7 @@ std::string Signer::sign(std::string& headers, const Signable& message, Micros n
 
   headers += state_->leading_headers;
   state_->begin_signature(headers, message.delivery_id, time);
+  const std::size_t signatures_start = headers.size();
   std::string key_ids;
   for (auto key = first; key != keys.end(); ++key) {
     if (!is_live(*key)) continue;
@@ -168,6 +172,11 @@ std::string Signer::sign(std::string& headers, const Signable& message, Micros n
   }
 
   const std::string_view prefix = state_->prefix;
+  if (state_->scheme == Scheme::kSvix && lower_case(prefix) != "svix-") {
+    const std::string signatures = headers.substr(signatures_start);
+    append(headers, {kEnd, "svix-id: ", message.delivery_id, kEnd, "svix-timestamp: ", time, kEnd,
+                     "svix-signature:", signatures});
+  }
   append(headers, {kEnd, prefix, "Webhook-Key-Id: ", first->id, kEnd,         //
                    prefix, "Webhook-Attempt-Id: ", message.attempt_id, kEnd,  //
                    prefix, "Event-Type: ", message.event_type, kEnd,          //

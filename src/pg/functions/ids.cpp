@@ -23,6 +23,10 @@ WEBHOOKS_FUNCTION(delivery_id) {
       .datum;
 }
 
+WEBHOOKS_FUNCTION(message_id) {
+  return to_value(message_id(PG_GETARG_TIMESTAMPTZ(0), text_at(fcinfo, 1), text_at(fcinfo, 2))).datum;
+}
+
 WEBHOOKS_FUNCTION(attempt_id) {
   return to_value(attempt_id(PG_GETARG_TIMESTAMPTZ(0), PG_GETARG_INT64(1), PG_GETARG_TIMESTAMPTZ(2))).datum;
 }

@@ -1,4 +1,4 @@
-// Sealing signing keys, headers and OAuth2 credentials. What is opened here never goes back to SQL.
+// Sealing signing keys, headers and OAuth2 credentials. Only _open hands back what was sealed.
 
 #include <openssl/crypto.h>
 
@@ -108,6 +108,16 @@ WEBHOOKS_FUNCTION(seal_oauth) {
                            credential("client_secret", text_at(fcinfo, 3)),
                            credential("scope", text_at(fcinfo, 4), false), std::string(text_at(fcinfo, 5))};
   return to_value(current_keyring().seal(client.pack(), oauth_context(text_at(fcinfo, 0)))).datum;
+}
+
+WEBHOOKS_FUNCTION(seal) {
+  return to_value(current_keyring().seal(to_utf8(text_at(fcinfo, 0)), context_of(fcinfo))).datum;
+}
+
+WEBHOOKS_FUNCTION(open) {
+  const auto plain = PG_ARGISNULL(0) ? std::nullopt : open(text_at(fcinfo, 0), context_of(fcinfo));
+  if (!plain) PG_RETURN_NULL();
+  return to_value(*plain).datum;
 }
 
 WEBHOOKS_FUNCTION(reseal) {

@@ -102,9 +102,10 @@ const Dispatch* Dispatcher::send(AttemptPtr attempt) {
   const std::string id = attempt_id(delivery.event_at, subscription.key, now_);
   if (envelope->type() == "webhooks.challenge") attempt->challenged_url = target.url;
   const std::string_view body = envelope->body(target.envelope);
+  const std::string& signed_id = delivery.message_id.empty() ? delivery.id : delivery.message_id;
   headers_.clear();
   attempt->key_ids =
-      signer->sign(headers_, {delivery.id, id, envelope->type(), envelope->version(), body}, wall_time_);
+      signer->sign(headers_, {signed_id, id, envelope->type(), envelope->version(), body}, wall_time_);
   if (attempt->token) headers_.append("Authorization: Bearer ").append(*attempt->token).push_back('\0');
   hand_over(std::move(attempt), target.url, headers_, body);
   return &dispatch;

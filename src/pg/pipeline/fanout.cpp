@@ -77,6 +77,7 @@ FanOut::Progress FanOut::run(const std::string& tenant, const Event& event, std:
     }
     Delivery delivery = model;
     delivery.id = event.delivery_id(subscription->id);
+    delivery.message_id = event.message_id(subscription->target.scheme);
     if (const Template& body_template = subscription->target.body_template) {
       const Micros rendering_from = steady_clock();
       render(body_template, delivery);

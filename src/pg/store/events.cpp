@@ -50,6 +50,10 @@ std::string Event::delivery_id(std::string_view subscription_id) const {
   return webhooks::delivery_id(created_at, tenant, id, subscription_id);
 }
 
+std::string Event::message_id(Scheme scheme) const {
+  return scheme == Scheme::kSvix ? webhooks::message_id(created_at, tenant, id) : std::string();
+}
+
 std::shared_ptr<const Envelope> Event::envelope() const {
   // Publishing has checked that these convert, and in a UTF8 database converting is only checking again.
   const auto utf8 = [](std::string_view text) {

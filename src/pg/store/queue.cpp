@@ -165,6 +165,7 @@ bool Queue::load(const Subscription& subscription, Delivery& delivery,
     delivery.bytes = event->payload.size();
   }
   delivery.id = event->delivery_id(subscription.id);
+  delivery.message_id = event->message_id(subscription.target.scheme);
   delivery.published_at = event->due();
   return true;
 }

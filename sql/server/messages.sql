@@ -1,0 +1,195 @@
+-- Messages, which are events, in the outbox or past it.
+
+-- An event's id if that was generated, and otherwise one that no other tenant's event has.
+CREATE FUNCTION webhooks._message_id(created_at timestamptz, tenant text, event_id text) RETURNS text
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_message_id';
+
+-- A message from the outbox has the same type, with a null `at`.
+CREATE VIEW webhooks._message AS
+SELECT at, created_at, deliver_at, id, tenant, type, payload, channels,
+       coalesce(published_at, created_at) AS published_at
+FROM webhooks._event;
+
+-- It takes a row of _message, _event or the outbox.
+CREATE FUNCTION webhooks._message_json(m anyelement, query jsonb) RETURNS json LANGUAGE sql STABLE AS $$
+    SELECT json_build_object(
+        'id', webhooks._message_id((m).created_at, (m).tenant, (m).id),
+        'eventId', nullif((m).id, webhooks._message_id((m).created_at, (m).tenant, (m).id)), 'eventType', (m).type,
+        'payload', CASE WHEN query -> 'with_content' = 'false' THEN '{}' ELSE coalesce((m).payload, '{"expired": true}') END,
+        'channels', (m).channels, 'timestamp', webhooks._iso(coalesce((m).published_at, (m).created_at)),
+        'deliverAt', webhooks._iso((m).deliver_at))
+$$;
+
+-- Null unless the tenant has a message with this id or event id. Being stable, it reads both tables under one snapshot,
+-- and so cannot miss an event that is just being relayed.
+CREATE FUNCTION webhooks._message_named(of_tenant text, wanted text) RETURNS webhooks._message
+    LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+DECLARE
+    -- A message's id starts with a time, as a delivery's does.
+    clue text := CASE WHEN wanted ~ '^(evt|msg)_' THEN 'dlv_' || substr(wanted, 5) END;
+    since timestamptz := coalesce((webhooks._event_clues(clue)).created_at, '-infinity');
+    m webhooks._message;
+BEGIN
+    -- OFFSET keeps the planner from reading all of the tenant's events instead.
+    SELECT * INTO m FROM (SELECT * FROM webhooks._message WHERE at = ANY (webhooks._events_of(ARRAY[clue])) OFFSET 0) e
+    WHERE e.tenant = of_tenant AND webhooks._message_id(e.created_at, e.tenant, e.id) = wanted;
+    IF NOT FOUND THEN
+        SELECT * INTO m FROM (SELECT * FROM webhooks._message WHERE (id, tenant) >= (wanted, of_tenant)
+                              ORDER BY id, tenant LIMIT 1) e
+        WHERE e.id = wanted AND e.tenant = of_tenant;
+    END IF;
+    IF NOT FOUND THEN
+        SELECT NULL::timestamptz, created_at, deliver_at, id, tenant, type, payload, channels,
+               coalesce(published_at, created_at)
+        INTO m FROM webhooks.outbox o
+        WHERE o.tenant = of_tenant AND o.relay_at >= since
+              AND (o.id = wanted OR o.created_at = since AND webhooks._message_id(o.created_at, o.tenant, o.id) = wanted)
+        ORDER BY o.relay_at LIMIT 1;
+    END IF;
+    RETURN m;
+END
+$$;
+
+CREATE FUNCTION webhooks._message_of(r webhooks._request) RETURNS webhooks._message LANGUAGE plpgsql AS $$
+DECLARE
+    m webhooks._message := webhooks._message_named(r.tenant, r.path ->> 'msg_id');
+BEGIN
+    IF m.id IS NULL THEN
+        PERFORM webhooks._refuse(404, 'not_found', 'There is no such message.');
+    END IF;
+    RETURN m;
+END
+$$;
+
+-- Whether a row of _message or _event passes the query's filters on type and channel.
+CREATE FUNCTION webhooks._passes(m anyelement, query jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT (NOT query ? 'event_types' OR query -> 'event_types' ? (m).type)
+           AND (NOT query ? 'channel' OR query ->> 'channel' = ANY ((m).channels))
+$$;
+
+-- Whether a relayed message is within the query's `after` and `before`. Indexes have only the time of the relay, so a
+-- message that waited in the outbox for more than a minute counts from a minute before it left.
+CREATE FUNCTION webhooks._is_within(at timestamptz, published_at timestamptz, since timestamptz, until timestamptz)
+    RETURNS boolean LANGUAGE sql STABLE
+    RETURN at >= since AND at < until + interval '1 minute'
+           AND published_at < until AND (published_at >= since OR at >= since + interval '1 minute');
+
+-- A list has the relayed messages in the order of `at`, and as its newest those of the outbox in the order of created_at.
+-- The key of one of the latter also holds the last `at` of the moment. Later pages count what was relayed after that as
+-- still waiting, so that no message moves past the iterator.
+CREATE FUNCTION webhooks._api_list_messages(r webhooks._request) RETURNS webhooks._response
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    p webhooks._paging := webhooks._paging(r);
+    key timestamptz := p.key[1]::timestamptz;
+    from_waiting boolean := p.key[2] IS NOT NULL;
+    relayed_until timestamptz := coalesce(
+        p.key[2]::timestamptz, (SELECT at FROM webhooks._event WHERE tenant = ANY (ARRAY[r.tenant])
+                                ORDER BY tenant DESC, at DESC LIMIT 1), '-infinity');
+    rows refcursor;
+BEGIN
+    -- With = ANY, only the index that starts with the tenant gives the order.
+    OPEN rows FOR EXECUTE format($query$
+        SELECT array_remove(ARRAY[place::text, CASE WHEN waits THEN $3::text END], NULL), webhooks._message_json(message, $2)
+        FROM ((SELECT true AS waits, m.created_at AS place, ROW(m.*)::webhooks._message AS message
+               FROM (SELECT * FROM webhooks._message WHERE tenant = $1 AND at > $3
+                     UNION ALL
+                     SELECT NULL, created_at, deliver_at, id, tenant, type, payload, channels,
+                            coalesce(published_at, created_at)
+                     FROM webhooks.outbox WHERE tenant = $1) m
+               WHERE ($4 IS NULL OR CASE WHEN $5 THEN m.created_at %1$s $4 ELSE $6 END)
+                     AND m.published_at >= $7 AND m.published_at < $8 AND webhooks._passes(ROW(m.*)::webhooks._message, $2)
+               ORDER BY m.created_at %2$s LIMIT $9 + 1)
+              UNION ALL
+              (SELECT false, m.at, m FROM webhooks._message m
+               WHERE m.tenant = ANY (ARRAY[$1]) AND m.at <= $3
+                     AND ($4 IS NULL OR CASE WHEN $5 THEN NOT $6 ELSE m.at %1$s $4 END)
+                     AND webhooks._is_within(m.at, m.published_at, $7, $8) AND webhooks._passes(m, $2)
+               ORDER BY m.tenant %2$s, m.at %2$s LIMIT $9 + 1)
+              ORDER BY waits %2$s, place %2$s) listed
+        $query$, p.beyond, p.direction)
+    USING r.tenant, r.query, relayed_until, key, from_waiting, p.backward, webhooks._from(r.query), webhooks._to(r.query),
+          p.size;
+    RETURN webhooks._page(p, rows);
+END
+$$;
+
+CREATE FUNCTION webhooks._claim_key(scope bytea, name bytea) RETURNS uuid LANGUAGE sql IMMUTABLE
+    RETURN encode(substr(sha256(sha256(scope) || name), 1, 16), 'hex')::uuid;
+
+-- Raises if one of the messages has an event id that its tenant has used. Publishing in SQL claims nothing, so the end of
+-- the outbox is searched too. A repeat of an event deeper in a backlog is accepted, and then dropped by the relay.
+CREATE FUNCTION webhooks._claim_event_ids(tenants text[], messages jsonb[]) RETURNS void
+    LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    repeated boolean;
+BEGIN
+    WITH named AS (
+        SELECT tenant COLLATE "C", fields ->> 'eventId' COLLATE "C" AS id, (fields ->> 'deliverAt')::timestamptz AS due
+        FROM unnest(tenants, messages) m (tenant, fields) WHERE fields ->> 'eventId' IS NOT NULL
+    ), claimed AS (
+        INSERT INTO webhooks._claim (key, expires_at)
+        SELECT webhooks._claim_key(textsend(tenant), textsend(id)), greatest(now(), due) + interval '12 hours'
+        FROM named ORDER BY 1
+        ON CONFLICT DO NOTHING RETURNING key
+    )
+    SELECT (SELECT count(*) FROM claimed) < (SELECT count(*) FROM named)
+           OR EXISTS (SELECT FROM named n, LATERAL (SELECT id, tenant FROM webhooks._event
+                                                    WHERE (id, tenant) >= (n.id, n.tenant) ORDER BY id, tenant LIMIT 1) e
+                      WHERE (e.id, e.tenant) = (n.id, n.tenant))
+           OR EXISTS (SELECT FROM (SELECT tenant, array_agg(id) AS ids FROM named GROUP BY 1) n,
+                           LATERAL (SELECT id FROM webhooks.outbox WHERE tenant = n.tenant
+                                    ORDER BY relay_at DESC LIMIT 200) o
+                      WHERE o.id = ANY (n.ids))
+    INTO repeated;
+    IF repeated THEN
+        PERFORM webhooks._refuse(409, 'conflict', 'This application already has a message with this eventId.');
+    END IF;
+END
+$$;
+
+-- Publishes a message for each element of the arrays, in their order. Returns the ids and the responses.
+CREATE FUNCTION webhooks._publish(tenants text[], messages jsonb[], payloads json[], queries jsonb[],
+                                  OUT ids text[], OUT responses text[]) LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM unnest(messages) fields WHERE fields ->> 'eventId' IS NOT NULL) THEN
+        PERFORM webhooks._claim_event_ids(tenants, messages);
+    END IF;
+    WITH published AS (
+        INSERT INTO webhooks.outbox (id, tenant, type, payload, channels, deliver_at, ordering_key, subject)
+        SELECT coalesce(fields ->> 'eventId', webhooks._new_id('evt_')), tenant, fields ->> 'eventType',
+               coalesce((fields #>> '{transformationsParams,rawPayload}')::json, payload),
+               nullif(webhooks._texts(fields -> 'channels'), '{}'), (fields ->> 'deliverAt')::timestamptz,
+               fields ->> 'orderingKey', fields ->> 'subject'
+        FROM unnest(tenants, messages, payloads) m (tenant, fields, payload)
+        RETURNING outbox AS m
+    )
+    SELECT array_agg(webhooks._message_id((m).created_at, (m).tenant, (m).id)),
+           array_agg(webhooks._message_json(m, queries[place])::text)
+    INTO ids, responses
+    FROM (SELECT m, row_number() OVER (ORDER BY (m).created_at) AS place FROM published) numbered;
+END
+$$;
+
+CREATE FUNCTION webhooks._api_create_message(r webhooks._request) RETURNS webhooks._response LANGUAGE plpgsql AS $$
+BEGIN
+    BEGIN
+        PERFORM (r.fields #>> '{transformationsParams,rawPayload}')::json;
+    EXCEPTION WHEN data_exception THEN
+        PERFORM webhooks._refuse(422, 'body.transformationsParams.rawPayload', 'rawPayload must hold JSON');
+    END;
+    RETURN ROW(202, 'application/json', (webhooks._publish(ARRAY[r.tenant], ARRAY[r.fields], ARRAY[r.payload],
+                                                           ARRAY[r.query])).responses[1])::webhooks._response;
+END
+$$;
+
+CREATE FUNCTION webhooks._api_get_message(r webhooks._request) RETURNS webhooks._response LANGUAGE sql
+BEGIN ATOMIC
+    SELECT webhooks._reply(200, webhooks._message_json(m, (r).query)) FROM webhooks._message_of(r) m;
+END;
+
+CREATE FUNCTION webhooks._api_erase_message(r webhooks._request) RETURNS webhooks._response LANGUAGE sql
+BEGIN ATOMIC
+    SELECT webhooks.erase(tenant => (r).tenant, event_id => (webhooks._message_of(r)).id);
+    SELECT webhooks._reply(204);
+END;

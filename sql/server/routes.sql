@@ -1,0 +1,135 @@
+-- The route table. The handler `x` is the function _api_x. `query`, `body` and `result` name schemas, and "X page" is a
+-- list of X.
+--
+-- access     opens it to
+-- public     anyone
+-- read       any token
+-- write      a token that is not read-only
+-- read_all   a token for all tenants
+-- write_all  one of those that is not read-only
+
+CREATE VIEW webhooks._api_route (method, path, handler, access, query, body, statuses, result, summary) AS VALUES
+    ('GET', '/api/v1/app', 'list_applications', 'read_all',
+     'OrderedQuery', NULL, '{200}'::integer[], 'ApplicationOut page', 'Lists applications'),
+    ('POST', '/api/v1/app', 'create_application', 'write_all',
+     'CreateApplicationQuery', 'ApplicationIn', '{200,201}', 'ApplicationOut', 'Creates an application'),
+    ('GET', '/api/v1/app/{app_id}', 'get_application', 'read',
+     NULL, NULL, '{200}', 'ApplicationOut', 'Shows an application'),
+    ('PUT', '/api/v1/app/{app_id}', 'put_application', 'write_all',
+     NULL, 'ApplicationIn', '{200,201}', 'ApplicationOut', 'Replaces or creates an application'),
+    ('PATCH', '/api/v1/app/{app_id}', 'patch_application', 'write_all',
+     NULL, 'ApplicationPatch', '{200}', 'ApplicationOut', 'Changes an application'),
+    ('DELETE', '/api/v1/app/{app_id}', 'delete_application', 'write_all',
+     NULL, NULL, '{204}', NULL, 'Deletes an application with its endpoints, tokens and payloads'),
+
+    ('POST', '/api/v1/auth/app-portal-access/{app_id}', 'create_portal_access', 'write_all',
+     NULL, 'PortalAccessIn', '{200}', 'PortalAccessOut', 'Makes a link to the portal'),
+    ('POST', '/api/v1/auth/dashboard-access/{app_id}', 'create_portal_access', 'write_all',
+     NULL, 'PortalAccessIn', '{200}', 'PortalAccessOut', 'Makes a link to the portal, under the older name'),
+    ('POST', '/api/v1/auth/logout', 'logout', 'read',
+     NULL, NULL, '{204}', NULL, 'Revokes the token of the request'),
+    ('POST', '/api/v1/auth/app/{app_id}/expire-all', 'expire_tokens', 'write_all',
+     NULL, 'ExpireTokensIn', '{204}', NULL, 'Ends the tokens of an application'),
+    ('GET', '/api/v1/auth/whoami', 'whoami', 'read',
+     NULL, NULL, '{200}', 'TokenOut', 'Describes the token of the request'),
+
+    ('GET', '/api/v1/app/{app_id}/endpoint', 'list_endpoints', 'read',
+     'OrderedQuery', NULL, '{200}', 'EndpointOut page', 'Lists endpoints'),
+    ('POST', '/api/v1/app/{app_id}/endpoint', 'create_endpoint', 'write',
+     NULL, 'EndpointIn', '{201}', 'EndpointOut', 'Creates an endpoint'),
+    ('GET', '/api/v1/app/{app_id}/endpoint/{endpoint_id}', 'get_endpoint', 'read',
+     NULL, NULL, '{200}', 'EndpointOut', 'Shows an endpoint'),
+    ('PUT', '/api/v1/app/{app_id}/endpoint/{endpoint_id}', 'put_endpoint', 'write',
+     NULL, 'EndpointIn', '{200,201}', 'EndpointOut', 'Replaces or creates an endpoint'),
+    ('PATCH', '/api/v1/app/{app_id}/endpoint/{endpoint_id}', 'patch_endpoint', 'write',
+     NULL, 'EndpointPatch', '{200}', 'EndpointOut', 'Changes an endpoint'),
+    ('DELETE', '/api/v1/app/{app_id}/endpoint/{endpoint_id}', 'delete_endpoint', 'write',
+     NULL, NULL, '{204}', NULL, 'Deletes an endpoint'),
+    ('POST', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/resume', 'resume_endpoint', 'write',
+     NULL, 'ResumeIn', '{200}', 'EndpointOut', 'Enables an endpoint, and can send it what it missed'),
+    ('POST', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/verify', 'verify_endpoint', 'write',
+     NULL, NULL, '{202}', 'Empty', 'Sends an endpoint a challenge'),
+    ('GET', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/secret', 'get_secret', 'write',
+     NULL, NULL, '{200}', 'SecretOut', 'Shows the signing secret'),
+    ('POST', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/secret/rotate', 'rotate_secret', 'write',
+     NULL, 'RotateIn', '{204}', NULL, 'Replaces the signing secret'),
+    ('GET', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/headers', 'get_headers', 'read',
+     NULL, NULL, '{200}', 'HeadersOut', 'Shows the custom headers, without the values of credentials'),
+    ('PUT', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/headers', 'put_headers', 'write',
+     NULL, 'HeadersIn', '{204}', NULL, 'Replaces the custom headers'),
+    ('PATCH', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/headers', 'patch_headers', 'write',
+     NULL, 'HeadersPatch', '{204}', NULL, 'Sets or removes some custom headers'),
+    ('GET', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/stats', 'endpoint_stats', 'read',
+     'RangeQuery', NULL, '{200}', 'EndpointStats', 'Counts deliveries by status'),
+    ('GET', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/attempt-stats', 'attempt_stats', 'read',
+     'RangeQuery', NULL, '{200}', 'AttemptStats', 'Counts attempts by outcome'),
+    ('POST', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/send-example', 'send_example', 'write',
+     NULL, 'ExampleIn', '{200}', 'MessageOut', 'Sends the example of an event type'),
+    ('POST', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/recover', 'recover', 'write',
+     NULL, 'ReplayIn', '{202}', 'TaskOut', 'Sends again what has failed'),
+    ('POST', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/replay-missing', 'replay_missing', 'write',
+     NULL, 'ReplayIn', '{202}', 'TaskOut', 'Sends what the endpoint was never sent'),
+    ('POST', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/bulk-replay', 'bulk_replay', 'write',
+     NULL, 'BulkReplayIn', '{202}', 'TaskOut', 'Sends again whatever matches the filters'),
+
+    ('GET', '/api/v1/app/{app_id}/msg', 'list_messages', 'read',
+     'MessagesQuery', NULL, '{200}', 'MessageOut page', 'Lists messages'),
+    ('POST', '/api/v1/app/{app_id}/msg', 'create_message', 'write_all',
+     'ContentQuery', 'MessageIn', '{202}', 'MessageOut', 'Publishes a message'),
+    ('GET', '/api/v1/app/{app_id}/msg/{msg_id}', 'get_message', 'read',
+     'ContentQuery', NULL, '{200}', 'MessageOut', 'Shows a message'),
+    ('DELETE', '/api/v1/app/{app_id}/msg/{msg_id}/content', 'erase_message', 'write_all',
+     NULL, NULL, '{204}', NULL, 'Erases a payload, which is never sent again'),
+    ('GET', '/api/v1/app/{app_id}/msg/{msg_id}/endpoint', 'list_message_endpoints', 'read',
+     'DestinationsQuery', NULL, '{200}', 'MessageEndpointOut page', 'Lists the endpoints of a message'),
+    ('POST', '/api/v1/app/{app_id}/msg/{msg_id}/endpoint/{endpoint_id}/resend', 'resend', 'write',
+     NULL, NULL, '{202}', 'Empty', 'Sends a message to an endpoint again'),
+    ('GET', '/api/v1/app/{app_id}/endpoint/{endpoint_id}/msg', 'list_endpoint_messages', 'read',
+     'EndpointMessagesQuery', NULL, '{200}', 'EndpointMessageOut page', 'Lists the messages of an endpoint'),
+    ('GET', '/api/v1/app/{app_id}/attempt/endpoint/{endpoint_id}', 'list_endpoint_attempts', 'read',
+     'AttemptsQuery', NULL, '{200}', 'AttemptOut page', 'Lists the attempts at an endpoint'),
+    ('GET', '/api/v1/app/{app_id}/attempt/msg/{msg_id}', 'list_message_attempts', 'read',
+     'AttemptsQuery', NULL, '{200}', 'AttemptOut page', 'Lists the attempts of a message'),
+    ('GET', '/api/v1/app/{app_id}/msg/{msg_id}/attempt/{attempt_id}', 'get_attempt', 'read',
+     NULL, NULL, '{200}', 'AttemptOut', 'Shows an attempt'),
+    ('DELETE', '/api/v1/app/{app_id}/msg/{msg_id}/attempt/{attempt_id}/content', 'erase_response', 'write_all',
+     NULL, NULL, '{204}', NULL, 'Erases the response to an attempt'),
+
+    ('GET', '/api/v1/event-type', 'list_event_types', 'read',
+     'EventTypesQuery', NULL, '{200}', 'EventTypeOut page', 'Lists event types'),
+    ('POST', '/api/v1/event-type', 'create_event_type', 'write_all',
+     NULL, 'EventTypeIn', '{201}', 'EventTypeOut', 'Creates an event type'),
+    ('POST', '/api/v1/event-type/import/openapi', 'import_event_types', 'write_all',
+     NULL, 'ImportIn', '{200}', 'ImportOut', 'Creates or replaces the types that an OpenAPI document describes'),
+    ('GET', '/api/v1/event-type/{event_type_name}', 'get_event_type', 'read',
+     NULL, NULL, '{200}', 'EventTypeOut', 'Shows an event type'),
+    ('PUT', '/api/v1/event-type/{event_type_name}', 'put_event_type', 'write_all',
+     NULL, 'EventTypeUpdate', '{200,201}', 'EventTypeOut', 'Replaces or creates an event type'),
+    ('PATCH', '/api/v1/event-type/{event_type_name}', 'patch_event_type', 'write_all',
+     NULL, 'EventTypePatch', '{200}', 'EventTypeOut', 'Changes an event type'),
+    ('DELETE', '/api/v1/event-type/{event_type_name}', 'delete_event_type', 'write_all',
+     'DeleteEventTypeQuery', NULL, '{204}', NULL, 'Archives or deletes an event type'),
+
+    ('GET', '/api/v1/openapi.json', 'openapi', 'public',
+     NULL, NULL, '{200}', 'object', 'Shows this document'),
+    ('GET', '/api/v1/health', 'ping', 'public',
+     NULL, NULL, '{204}', NULL, 'Succeeds if the database answers'),
+    ('GET', '/api/v1/health/ping', 'ping', 'public',
+     NULL, NULL, '{204}', NULL, 'Succeeds if the database answers'),
+    ('GET', '/health/live', 'liveness', 'public',
+     NULL, NULL, '{200,503}', 'HealthOut', 'Tells whether the worker is alive'),
+    ('GET', '/health/ready', 'readiness', 'public',
+     NULL, NULL, '{200,503}', 'HealthOut', 'Tells whether events can be sent'),
+    ('GET', '/metrics', 'metrics', 'read_all',
+     NULL, NULL, '{200}', 'string', 'Shows metrics for Prometheus');
+
+CREATE TYPE webhooks._route AS (
+    method text, path text, handler text, access text, query text, body text, statuses integer[], result text,
+    summary text, segments text[], pattern text
+);
+
+-- It is immutable so that plans hold its result.
+CREATE FUNCTION webhooks._routes() RETURNS webhooks._route[] LANGUAGE sql IMMUTABLE
+    RETURN ARRAY(SELECT ROW(r.*, string_to_array(substr(r.path, 2), '/'),
+                            regexp_replace(r.path, '\{\w+\}', '%', 'g'))::webhooks._route
+                 FROM (TABLE webhooks._api_route) r);
