@@ -66,6 +66,9 @@ class Dispatcher {
   Micros wall_time_ = 0;
   Micros steady_time_ = 0;
   Micros dispatched_at_ = 0;
+  // When the attempts of this dispatch() start. That time is part of the history's key, so it must differ
+  // from the stamp that a concurrent discard gives the same delivery.
+  Micros stamp_ = 0;
 };
 
 }  // namespace webhooks::pg

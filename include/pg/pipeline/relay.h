@@ -50,6 +50,8 @@ class Relay {
   void rolled_back(bool by_error, Micros now);
   // Whether such a row was passed over lately, and has not been stored since.
   [[nodiscard]] bool has_faulty_row(Micros now) const;
+  // While this holds, a transaction must take only one batch, or an error would not tell which row failed.
+  [[nodiscard]] bool seeks_fault() const { return narrow_batches_ > 0; }
 
  private:
   struct Batch;

@@ -18,6 +18,7 @@ Dispatcher::Dispatcher(Scheduler& scheduler, MasterKeys& keys, Results& results,
 
 void Dispatcher::dispatch() {
   now_ = current_time();
+  stamp_ = stamp();
   wall_time_ = wall_clock();
   steady_time_ = steady_clock();
   senders_.receive();
@@ -99,7 +100,7 @@ const Dispatch* Dispatcher::send(AttemptPtr attempt) {
   const Target& target = subscription.target;
   Delivery& delivery = attempt->dispatch.delivery;
   const auto envelope = std::move(delivery.envelope);  // from here on the sender has the only copy
-  const std::string id = attempt_id(delivery.event_at, subscription.key, now_);
+  const std::string id = attempt_id(delivery.event_at, subscription.key, stamp_);
   if (envelope->type() == "webhooks.challenge") attempt->challenged_url = target.url;
   const std::string_view body = envelope->body(target.envelope);
   const std::string& signed_id = delivery.message_id.empty() ? delivery.id : delivery.message_id;
@@ -118,7 +119,7 @@ void Dispatcher::hand_over(AttemptPtr attempt, std::string_view url, std::string
   attempt->sent = true;
   attempt->profile = target.profile;
   attempt->revision = subscription.revision;
-  attempt->started_at = now_;
+  attempt->started_at = stamp_;
   attempt->sent_at = steady_time_;
   attempt->timeout = subscription.timeout;
   const auto& train = attempt->dispatch.train;
@@ -156,7 +157,7 @@ void Dispatcher::take_result(AttemptPtr attempt, bool sender_lost) {
 
 void Dispatcher::settle_unsent(AttemptPtr attempt, Decision decision) {
   attempt->decision = decision;
-  attempt->started_at = now_;
+  attempt->started_at = stamp_;
   attempt->dispatch.delivery.envelope.reset();
   scheduler_.free_slots(attempt->dispatch, now_);
   report(std::move(attempt));

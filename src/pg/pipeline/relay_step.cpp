@@ -84,8 +84,8 @@ bool RelayStep::take_batch(Transaction& transaction) {
 }
 
 bool RelayStep::may_send_early(Transaction& transaction) const {
-  if (failed_at_ + kCautionAfterFailure > steady_clock() || parts_.deliveries.size() == 0 ||
-      !parts_.scheduler.has_recent_result(current_time())) {
+  if (failed_at_ + kCautionAfterFailure > steady_clock() || parts_.relay.seeks_fault() ||
+      parts_.deliveries.size() == 0 || !parts_.scheduler.has_recent_result(current_time())) {
     return false;
   }
   // Opening the tables now means that a user's lock on one fails the transaction before anything has been
