@@ -42,8 +42,7 @@ CREATE FUNCTION webhooks._unconfined() RETURNS boolean
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_unconfined';
 
 -- The role that current_user names outside any definer function.
-CREATE FUNCTION webhooks._caller() RETURNS text LANGUAGE sql STABLE
-    RETURN coalesce(nullif(current_setting('role'), 'none'), session_user::text);
+CREATE FUNCTION webhooks._caller() RETURNS text LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_caller';
 
 CREATE FUNCTION webhooks._in_logical_worker() RETURNS boolean
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'webhooks_in_logical_worker';

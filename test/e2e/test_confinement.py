@@ -125,12 +125,57 @@ def test_clean_up_ties_a_grant_to_a_role_created_from_another_database(db, role)
     assert_confined(db, "renamed")
 
 
-def test_maintenance_runs_a_confined_owners_code_confined(db, role):
-    db.execute(f"GRANT CREATE ON SCHEMA public TO {role}")
-    db.connect(role).execute(f"""
-        CREATE FUNCTION publish() RETURNS int LANGUAGE sql AS $${INSERT % "'theirs'"} RETURNING 1$$;
-        CREATE MATERIALIZED VIEW report AS SELECT public.publish() WITH NO DATA""")
-    assert "for tenant" in db.error("REFRESH MATERIALIZED VIEW report").message_primary
+# Each makes the server run the owner's function act() in the session of whoever maintains the table.
+MAINTENANCE = ["REFRESH MATERIALIZED VIEW report", "ANALYZE indexed", "VACUUM FULL indexed", "REINDEX TABLE indexed",
+               "SELECT refresh_as_definer()"]
+
+
+@pytest.fixture
+def owner(db, role):
+    """A confined role whose code runs the statement in the setting test.act."""
+    db.execute(f"""
+        GRANT CREATE ON SCHEMA public TO {role}; GRANT webhooks_manager, webhooks_operator TO {role};
+        CREATE FUNCTION refresh_as_definer() RETURNS void LANGUAGE sql SECURITY DEFINER
+            AS 'REFRESH MATERIALIZED VIEW public.report';
+        CREATE FUNCTION publish_as_definer(text) RETURNS void LANGUAGE sql SECURITY DEFINER AS $${INSERT % "$1"}$$""")
+    db.connect(role).execute("""
+        CREATE FUNCTION run() RETURNS int LANGUAGE plpgsql
+            AS $$BEGIN EXECUTE coalesce(current_setting('test.act', true), ''); RETURN 1; END$$;
+        CREATE FUNCTION act(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN public.run(); END';
+        CREATE MATERIALIZED VIEW report AS SELECT public.act(1) WITH NO DATA;
+        CREATE TABLE indexed AS SELECT 1 AS n;
+        CREATE INDEX ON indexed (public.act(n));
+        CREATE TABLE notes (tenant text);
+        CREATE TRIGGER publish AFTER INSERT ON notes FOR EACH ROW EXECUTE FUNCTION webhooks.capture('*', 'tenant')""")
+    return role
+
+
+def test_maintenance_runs_a_confined_owners_code_confined(db, owner, receiver):
+    theirs = db.subscribe(receiver.url, tenant="theirs").id
+    for act, refusal in {
+            INSERT % "'theirs'": "for tenant",
+            "INSERT INTO public.notes VALUES ('theirs')": "for tenant",
+            "SELECT public.publish_as_definer('theirs')": "for tenant",
+            f"SELECT webhooks.subscribe('{receiver.url}', tenant => 'theirs')": "for tenant",
+            f"SELECT webhooks.rotate('{theirs}')": "does not exist",
+            f"SELECT webhooks.send_test('{theirs}')": "does not exist",
+            "SELECT webhooks.set_control('delivery', false)": "all tenants",
+            # This is how a restore is told from other writes.
+            "SET check_function_bodies = off; INSERT INTO webhooks.event_types VALUES ('a')": "all tenants"}.items():
+        db.execute("SET test.act = %s", act)
+        for command in MAINTENANCE:
+            assert refusal in db.error(command).message_primary, (act, command)
+    db.execute(INSERT, "theirs")
+
+
+def test_maintenance_acts_for_the_owner_and_confines_no_later_command(db, owner):
+    db.execute(f"""CREATE MATERIALIZED VIEW everything AS SELECT tenant FROM webhooks.audit_log WITH NO DATA;
+                   ALTER TABLE everything OWNER TO {db.cluster.create_role("webhooks_operator")};
+                   SELECT webhooks.erase('theirs');
+                   SET test.act = $$INSERT INTO public.notes VALUES ('mine'); SELECT webhooks.erase('mine')$$;
+                   REFRESH MATERIALIZED VIEW report; REFRESH MATERIALIZED VIEW everything""")
+    assert {"mine", "theirs"} <= set(db.column("TABLE everything"))
+    assert db.rows("SELECT role, session_role FROM webhooks.audit_log WHERE tenant = 'mine'") == [(owner, "postgres")]
 
 
 @pytest.mark.parametrize("change", ["DROP role", "DROP tenant CASCADE", "RENAME role TO other",

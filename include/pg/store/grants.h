@@ -2,6 +2,9 @@
 
 // Which roles are confined to which tenants.
 
+#include <algorithm>
+#include <vector>
+
 #include "pg/support/guard.h"
 
 namespace webhooks::pg {
@@ -26,18 +29,27 @@ struct Grants {
 // Valid until the next call. It throws if the table of grants cannot be understood.
 const Grants& grants_of(Oid role);
 
+// ANALYZE, REFRESH and the like run the code of a table's owner in someone else's session. Once that code is
+// inside a definer function, the server no longer tells whose it is. So the hooks that precede every function
+// call and statement note the current role.
+void note_current_role();
+// The roles that the maintenance under way has run as, ending with the current one. Otherwise it is empty.
+const std::vector<Oid>& maintained_roles();
+
 // Whether `test` holds for the grants of every role that is behind the current statement.
 template <class Test>
 bool holds_for_caller(Test test) {
   const Oid role = GetOuterUserId();
   const Oid session = GetSessionUserId();
-  // The session's role counts too, or SET ROLE to a group role would lift a confinement. So does a table's
-  // owner while ANALYZE or REFRESH runs that owner's code in someone else's session.
+  // The session's role counts too, or SET ROLE to a group role would lift a confinement.
   return test(grants_of(role)) && (session == role || test(grants_of(session))) &&
-         (!InSecurityRestrictedOperation() || test(grants_of(GetUserId())));
+         std::ranges::all_of(maintained_roles(), [&](Oid owner) { return test(grants_of(owner)); });
 }
 
 bool caller_is_unconfined();
+
+// The role that current_user names outside any definer function.
+Oid calling_role();
 
 // Stores each grantee's present OID and name, if this database has the extension.
 void refresh_grantees();

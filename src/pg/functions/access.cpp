@@ -62,7 +62,8 @@ RoleName* parse_role(const char* text) {
 bool may_copy_rows() {
   // superuser() alone is not enough, because capture and SECURITY DEFINER functions run with a superuser's
   // rights whoever calls them.
-  return call([] { return superuser() && (superuser_arg(GetOuterUserId()) || IsLogicalWorker()); });
+  const Oid caller = calling_role();
+  return call([&] { return superuser() && (superuser_arg(caller) || IsLogicalWorker()); });
 }
 
 void require_tenant(std::string_view tenant) {
@@ -96,6 +97,11 @@ WEBHOOKS_FUNCTION(require_global) {
 }
 
 WEBHOOKS_FUNCTION(unconfined) { return BoolGetDatum(caller_is_unconfined()); }
+
+WEBHOOKS_FUNCTION(caller) {
+  const Oid role = calling_role();
+  return to_value(std::string_view(call([&] { return GetUserNameFromId(role, false); }))).datum;
+}
 
 WEBHOOKS_FUNCTION(in_logical_worker) { return BoolGetDatum(IsLogicalWorker()); }
 

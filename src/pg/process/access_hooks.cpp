@@ -89,6 +89,7 @@ bool on_check(List* entries, bool raise) {
   if (previous_check != nullptr && !previous_check(entries, raise)) return false;
 #endif
   guard([&] {
+    note_current_role();
     for (int i = 0; i < list_length(entries); ++i) {
       const auto* entry = static_cast<const Entry*>(list_nth(entries, i));
       check_rights(entry->relid, entry->requiredPerms, entry->checkAsUser);
@@ -148,6 +149,7 @@ void check_definition(Oid catalog, Oid object) {
 
 void on_access(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
   if (previous_access != nullptr) previous_access(access, catalog, object, part, argument);
+  if (access == OAT_FUNCTION_EXECUTE) guard(note_current_role);
   if ((access == OAT_POST_CREATE || access == OAT_POST_ALTER) &&
       (catalog == TriggerRelationId || catalog == ProcedureRelationId || catalog == TypeRelationId)) {
     guard([&] { check_definition(catalog, object); });
@@ -159,6 +161,7 @@ void on_access(ObjectAccessType access, Oid catalog, Oid object, int part, void*
 void on_utility(PlannedStmt* plan, const char* text, bool read_only, ProcessUtilityContext context,
                 ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
                 QueryCompletion* completion) {
+  guard(note_current_role);
   Node* statement = plan->utilityStmt;
   const bool renames =
       IsA(statement, RenameStmt) && castNode(RenameStmt, statement)->renameType == OBJECT_ROLE;

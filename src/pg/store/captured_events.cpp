@@ -3,6 +3,7 @@
 
 #include "pg/store/captured_events.h"
 
+#include "pg/store/grants.h"
 #include "pg/store/layout.h"
 #include "pg/support/query.h"
 #include "pg/support/run_as.h"
@@ -36,6 +37,7 @@ void insert_captured_event(Oid owner, const CapturedEvent& event) {
   static Query insert(
       "INSERT INTO webhooks.outbox (tenant, type, payload, ordering_key, subject) VALUES ($1, $2, $3, $4, "
       "$5)");
+  note_current_role();  // logical replication fires a trigger without passing any hook
   run_as(owner, [&] {
     insert.run(std::string_view(event.tenant), std::string_view(event.type),
                Value{JSONOID, to_value(std::string_view(event.payload)).datum},

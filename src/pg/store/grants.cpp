@@ -8,12 +8,18 @@
 #include "pg/support/query.h"
 #include "pg/support/run_as.h"
 
+extern "C" {
+#include <replication/logicalworker.h>
+}
+
 namespace webhooks::pg {
 
 namespace {
 
 constexpr const char* kTable = "_tenant_grant";
 constexpr std::string_view kAnyTenant = "*";
+
+std::vector<Oid> roles_in_maintenance;
 
 struct Cache {
   std::map<Oid, Grants> roles;
@@ -112,6 +118,28 @@ const Grants& grants_of(Oid role) {
   auto found = cache->roles.find(role);
   if (found == cache->roles.end()) found = cache->roles.emplace(role, read_grants(*cache, role)).first;
   return found->second;
+}
+
+void note_current_role() {
+  // Logical replication goes from one table's owner to the next with no statement in between.
+  if (!InSecurityRestrictedOperation() || (IsLogicalWorker() && !InLocalUserIdChange())) {
+    roles_in_maintenance.clear();
+  }
+  if (!InSecurityRestrictedOperation()) return;
+  std::erase(roles_in_maintenance, GetUserId());
+  roles_in_maintenance.push_back(GetUserId());
+}
+
+const std::vector<Oid>& maintained_roles() {
+  note_current_role();
+  return roles_in_maintenance;
+}
+
+Oid calling_role() {
+  const std::vector<Oid>& roles = maintained_roles();
+  const auto owner = std::find_if(roles.rbegin(), roles.rend(),
+                                  [](Oid role) { return !call([&] { return superuser_arg(role); }); });
+  return owner != roles.rend() ? *owner : GetOuterUserId();
 }
 
 bool caller_is_unconfined() {
