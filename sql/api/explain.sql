@@ -45,7 +45,7 @@ BEGIN
     ELSIF EXISTS (SELECT FROM webhooks._fanout f WHERE f.tenant = e.tenant AND f.event_at = e.at) THEN
         RETURN QUERY SELECT NULL, NULL, 'waiting',
                             'fan-out is unfinished; ' || webhooks._describe_wait(webhooks._stall('fanout'));
-    ELSIF e.matched IS NULL OR e.cancelled IS NOT NULL THEN
+    ELSIF e.matched IS NULL OR e.cancelled_at IS NOT NULL THEN
         RETURN QUERY SELECT NULL, NULL, 'discarded', 'cancelled before it was queued, or its history has aged out'
                      WHERE NOT FOUND;
     ELSE

@@ -31,10 +31,9 @@ BEGIN
         JOIN webhooks._subscription x ON x.id = d.subscription_id AND x.tenant = d.tenant
         WHERE NOT d.erased
               AND CASE WHEN s.delivery_id IS NOT NULL THEN d.lane = 'd' OR d.lane IS NULL
-                       -- Old tests and challenges are not wanted in bulk, nor an event that was cancelled by its id.
+                       -- Old tests and challenges are not wanted in bulk, nor an event that was cancelled.
                        WHEN include = 'all' THEN d.lane = 'd' OR d.lane IS NULL AND NOT d.test
-                                                                 AND (d.cancelled IS DISTINCT FROM 'by_id'
-                                                                      OR s.event_id IS NOT NULL)
+                                                                 AND (NOT d.cancelled OR s.event_id IS NOT NULL)
                        ELSE d.lane = 'd' AND include = 'dead' END
         UNION ALL
         SELECT e.at, webhooks._subscription_key(x.id), 'missing'
@@ -43,7 +42,7 @@ BEGIN
         WHERE include <> 'dead' AND s.delivery_id IS NULL
               AND (s.subscription_id IS NULL OR x.id = s.subscription_id)
               AND e.payload IS NOT NULL AND NOT e.test
-              AND CASE WHEN e.cancelled IS NULL THEN e.matched IS NOT NULL ELSE s.event_id IS NOT NULL END
+              AND CASE WHEN e.cancelled_at IS NULL THEN e.matched IS NOT NULL ELSE s.event_id IS NOT NULL END
               -- A replay since a time also reaches back to before the subscription.
               AND webhooks._why_not_for(x.event_types, CASE WHEN s.since IS NULL THEN x.gets_from END, x.filter, e.type,
                                         greatest(coalesce(e.published_at, e.created_at), e.deliver_at),
@@ -115,7 +114,7 @@ BEGIN
     discarded := discarded + webhooks._apply(CASE WHEN whole_events THEN 'cancel' ELSE 'discard' END, picks);
     -- An event that is named is cancelled even if nothing of it waits, so that no later subscription gets it.
     IF whole_events AND s.event_id IS NOT NULL THEN
-        PERFORM webhooks._mark_cancelled(ARRAY(SELECT e.at FROM webhooks._selected_events(s) e), 'by_id');
+        PERFORM webhooks._mark_cancelled(ARRAY(SELECT e.at FROM webhooks._selected_events(s) e));
     END IF;
     PERFORM webhooks._audit('discard', s.tenant, s.subscription_id, reason, jsonb_strip_nulls(
         to_jsonb(s) || jsonb_build_object('pending', pending, 'count', discarded)));

@@ -94,9 +94,9 @@ CREATE FUNCTION webhooks._discard_picks(picks webhooks._pick[]) RETURNS bigint L
     RETURN (SELECT coalesce(sum(webhooks._discard(subscription_key, events)), 0)
             FROM (SELECT subscription_key, array_agg(event_at) AS events FROM unnest(picks) GROUP BY 1) grouped);
 
-CREATE FUNCTION webhooks._mark_cancelled(events timestamptz[], how text) RETURNS void LANGUAGE sql
+CREATE FUNCTION webhooks._mark_cancelled(events timestamptz[]) RETURNS void LANGUAGE sql
 BEGIN ATOMIC
-    UPDATE webhooks._event SET cancelled = how WHERE at = ANY (events) AND (cancelled IS NULL OR how = 'by_id');
+    UPDATE webhooks._event SET cancelled_at = now() WHERE at = ANY (events) AND cancelled_at IS NULL;
 END;
 
 -- Ends the fan-out of these events with the deliveries that it has made so far.
@@ -107,7 +107,7 @@ BEGIN ATOMIC
         WHERE e.at = ANY (events) AND f.tenant = e.tenant AND f.event_at = e.at
         RETURNING f.event_at
     ), marked AS (
-        UPDATE webhooks._event SET matched = nullif(matched, 0), cancelled = coalesce(cancelled, 'in_bulk')
+        UPDATE webhooks._event SET matched = nullif(matched, 0), cancelled_at = coalesce(cancelled_at, now())
         WHERE at = ANY (ARRAY(TABLE stopped))
     )
     SELECT count(*) FROM stopped;
@@ -178,8 +178,7 @@ BEGIN
                 done := webhooks._replay_picks(batch, start + make_interval(secs => coalesce(total / rate, 0)), rate);
             WHEN 'discard', 'cancel' THEN
                 done := webhooks._discard_picks(batch);
-                PERFORM webhooks._mark_cancelled(ARRAY(SELECT event_at FROM unnest(batch)), 'in_bulk')
-                WHERE action = 'cancel';
+                PERFORM webhooks._mark_cancelled(ARRAY(SELECT event_at FROM unnest(batch))) WHERE action = 'cancel';
             WHEN 'erase' THEN
                 SELECT * INTO done, changed FROM webhooks._erase_events(ARRAY(SELECT event_at FROM unnest(batch)));
             ELSE
@@ -211,10 +210,10 @@ BEGIN
         WHERE webhooks._selects(s, id, tenant, type, subject, coalesce(published_at, created_at)) RETURNING *
     ), kept AS (
         INSERT INTO webhooks._event (at, created_at, deliver_at, id, tenant, type, version, ordering_key, subject,
-                                     payload, channels, cancelled, published_at)
+                                     payload, channels, cancelled_at, published_at)
         SELECT webhooks._stamp(), created_at, deliver_at, id, tenant, type, version,
                CASE WHEN NOT erase THEN ordering_key END, CASE WHEN NOT erase THEN subject END,
-               CASE WHEN NOT erase THEN payload END, CASE WHEN NOT erase THEN channels END, 'in_bulk', published_at
+               CASE WHEN NOT erase THEN payload END, CASE WHEN NOT erase THEN channels END, now(), published_at
         FROM taken
         ON CONFLICT DO NOTHING
         RETURNING tenant

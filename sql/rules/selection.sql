@@ -26,10 +26,10 @@ END;
 
 CREATE FUNCTION webhooks._selected_deliveries(s webhooks._selector)
     RETURNS TABLE (event_at timestamptz, subscription_key bigint, subscription_id text, lane "char", tenant text,
-                   erased boolean, test boolean, cancelled text)
+                   erased boolean, test boolean, cancelled boolean)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT d.event_at, d.subscription_key, n.id, d.lane, e.tenant, e.payload IS NULL, e.test, e.cancelled
+    SELECT d.event_at, d.subscription_key, n.id, d.lane, e.tenant, e.payload IS NULL, e.test, e.cancelled_at IS NOT NULL
     FROM webhooks._delivery d
     JOIN webhooks._selected_events(s) e ON e.at = d.event_at
     LEFT JOIN webhooks._subscription_name n ON n.key = d.subscription_key

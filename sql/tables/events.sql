@@ -13,9 +13,7 @@ CREATE TABLE webhooks._event (
     ordering_key text,
     subject text COLLATE "C",
     payload json,  -- null once erased
-    -- How discard cancelled the event: by_id or in_bulk. After either, only a replay that names the event makes new
-    -- deliveries of it. After by_id, only such a replay sends its old deliveries again.
-    cancelled text,
+    cancelled_at timestamptz,  -- by discard or erase; then only a replay that names the event or a delivery sends it
     channels text[],
     published_at timestamptz  -- as in the outbox
 );

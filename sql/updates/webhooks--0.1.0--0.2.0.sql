@@ -17,7 +17,8 @@ DROP FUNCTION webhooks.subscribe, webhooks.resume, webhooks.erase;
 
 ALTER TABLE webhooks.egress_profiles ADD COLUMN allow_http boolean NOT NULL DEFAULT false;
 ALTER TABLE webhooks._health ADD COLUMN gets_all_for timestamptz;
-ALTER TABLE webhooks._event ADD COLUMN cancelled text, ADD COLUMN channels text[], ADD COLUMN published_at timestamptz;
+ALTER TABLE webhooks._event
+    ADD COLUMN cancelled_at timestamptz, ADD COLUMN channels text[], ADD COLUMN published_at timestamptz;
 CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._id_tells_time(id, created_at);
 \ir steps/deliveries_0.2.0.sql
 \ir steps/replication_0.2.0.sql
@@ -33,6 +34,7 @@ ALTER TABLE webhooks._subscription
 
 -- Publishers use the outbox and _tenant_grant, and wait from here until the update commits.
 
+\ir steps/lock_outbox.sql
 \ir steps/name_grantees.sql
 \ir ../api/tenant_grants.sql
 

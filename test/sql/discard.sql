@@ -49,8 +49,7 @@ SELECT is(shown(format($$SELECT count(*) FROM deliveries WHERE event_id = %L AND
 FROM unnest('{later,fanning,waits}'::text[]) event,
      unnest(ARRAY['event_id => %L', $$tenant => 'a'$$]) cancel,
      LATERAL (VALUES ($$since => '-infinity', include => 'missing'$$, 0),
-             -- This undoes a discard in bulk, for the deliveries that there were.
-             ($$since => '-infinity', include => 'all'$$, (event = 'waits' AND cancel ~ 'tenant')::integer),
+             ($$since => '-infinity', include => 'all'$$, 0),
              ($$since => '-infinity', include => 'all', event_id => %L$$, 2)) replays (replay, queued)
 ORDER BY event, cancel, replay;
 SELECT is(shown($$SELECT count(*) FROM deliveries WHERE event_id = 'done' AND subscription_id = 'sub_new'$$,

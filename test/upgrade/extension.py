@@ -5,6 +5,7 @@ import functools
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Iterable
 
 from harness import Cluster, Database, Receiver, Verifiers
@@ -54,6 +55,29 @@ def check_confined(db: Database) -> None:
                           "SELECT id FROM webhooks.outbox"):
             assert session.error(statement).sqlstate == "42501"
     assert db.rows("TABLE webhooks.tenant_grants") == [("Web App", ["mine"])]
+
+
+def update_beside_publishers(db: Database) -> None:
+    """The update has to wait for one publisher's open transaction, and must not make the others wait with it."""
+    with db.connect() as updater, db.connect() as slow, ThreadPoolExecutor(1) as pool:
+        with slow.transaction():
+            slow.publish()
+            update = pool.submit(updater.execute, "ALTER EXTENSION webhooks UPDATE")
+            db.wait("SELECT true FROM pg_locks WHERE relation = 'webhooks.outbox'::regclass AND NOT granted", timeout=60)
+            with db.connect("Web App") as other:
+                other.execute("SET lock_timeout = '20 s'")
+                other.publish(tenant="mine")
+        update.result()
+
+
+def add_clash(db: Database, receiver: Receiver) -> None:
+    """A discard in the very microsecond in which an attempt of the same delivery started."""
+    receiver.answer(409)
+    db.subscribe(receiver.url, event_types=["clash"])
+    db.publish("clash")
+    db.wait_deliveries("dead")
+    db.execute("""SELECT webhooks.discard(tenant => 'default');
+                  UPDATE webhooks._history SET at = (SELECT started_at FROM webhooks.attempts)""")
 
 
 def additions(db: Database) -> list[str]:
@@ -120,6 +144,8 @@ def main() -> None:
         upgrade = Upgrade(db, receiver)
         built_on = cluster.create_database()
         built_on.execute(ADDITIONS)
+        add_clash(built_on, other)
+        other.requests.clear()
         added = additions(built_on)
         past = Past(cluster.create_database(), other)
         history = columns(past.db, PUBLIC_DATA)
@@ -129,7 +155,10 @@ def main() -> None:
         cluster.start()
         check_confined(built_on)
         past.check_before_update()
-        for each in (db, built_on, past.db):
+        update_beside_publishers(built_on)
+        assert built_on.rows("""SELECT d.state, a.status FROM webhooks.deliveries d
+                                JOIN webhooks.attempts a ON a.delivery_id = d.id""") == [("discarded", 409)]
+        for each in (db, past.db):
             each.execute("ALTER EXTENSION webhooks UPDATE")
         check_confined(built_on)
         kept = difflib.unified_diff(added, additions(built_on), "before", "updated", n=0, lineterm="")

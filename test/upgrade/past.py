@@ -105,6 +105,10 @@ class Past:
         db.execute("SELECT webhooks.replay(subscription_id => %s, include => 'missing', since => 'yesterday')", new)
         owed = "SELECT event_id FROM webhooks.deliveries WHERE subscription_id = %s"
         assert set(db.column(owed, new)) == self.replayable, db.column(owed, new)
+        db.wait("SELECT state = 'succeeded' FROM webhooks.deliveries WHERE event_id = 'sent' AND subscription_id = %s",
+                self.lasting)
+        assert db.value("""SELECT webhooks.replay(subscription_id => %s, event_type => 'usual', include => 'all',
+                                                  dry_run => true)""", self.lasting) == len(self.replayable)
 
         assert db.value("SELECT scheduled FROM webhooks.queue_health") == 1
         db.execute("UPDATE webhooks.outbox SET deliver_at = now() WHERE id = 'later'")

@@ -21,7 +21,7 @@ enum EventColumn {
   kOrderingKey,
   kSubject,
   kPayload,
-  kCancelled,
+  kCancelledAt,
   kChannels,
   kPublishedAt
 };
@@ -37,7 +37,7 @@ constexpr Layout::Column kEventColumns[] = {{"at", TIMESTAMPTZOID},
                                             {"ordering_key", TEXTOID},
                                             {"subject", TEXTOID},
                                             {"payload", JSONOID},
-                                            {"cancelled", TEXTOID},
+                                            {"cancelled_at", TIMESTAMPTZOID},
                                             {"channels", TEXTARRAYOID},
                                             {"published_at", TIMESTAMPTZOID}};
 constexpr Layout kEvents{"_event", kEventColumns};
