@@ -25,6 +25,8 @@ class JsonPaths {
 
   // Each step is a key, or an index counted from 0. Returns the path's place in the result of find().
   std::size_t add(const std::vector<std::string>& steps);
+  // A step that several paths start with counts once.
+  [[nodiscard]] std::size_t steps() const { return nodes_.size() - 1; }
   // The text of the value at each path, or an empty one. Of a repeated key, the last value counts.
   [[nodiscard]] std::vector<std::string_view> find(std::string_view json) const;
 

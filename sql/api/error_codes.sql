@@ -119,8 +119,10 @@ FROM (VALUES ('loopback', 'a loopback address'), ('private', 'a private address'
 UNION ALL
 -- Every status that a receiver can give has a row, so that every error of an attempt has one.
 SELECT 'http_' || status, detail, format('The server answered with status %s: %s.', status, meaning), advice
-FROM generate_series(300, 999) status,
+FROM generate_series(200, 999) status,
      LATERAL (SELECT meaning, advice FROM (VALUES
+         (200, 299, 'it is not among those that count as a success',
+          'Answer with one that is, or have it accepted too.'),
          (300, 399, 'a redirect, which is never followed', 'Change the URL to the one that the redirect leads to.'),
          (400, 499, 'it rejected the request', 'Look in the server''s log for the reason.'),
          (401, 401, 'it wants other credentials', 'Check the signing secret, and any credentials that it needs.'),

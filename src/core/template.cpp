@@ -20,6 +20,8 @@ namespace {
 
 constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::array<std::string_view, 5> kFields{"id", "type", "version", "timestamp", "data"};
+// The worker keeps every template in memory, where a step of two characters takes over a hundred bytes.
+constexpr std::size_t kMaxSteps = 1000;
 constexpr const char* kPlaceholderHint =
     "A placeholder is {{id}}, {{type}}, {{version}}, {{timestamp}}, {{data}}, or a path such as "
     "{{data.items.0.name}} or {{data.[first name]}}. For two braces that are no placeholder, write \\u007b{.";
@@ -115,6 +117,10 @@ struct Template::Compiled {
       if (close == kNowhere) refuse(all, open, "{{ is not closed by }}");
       const std::size_t path =
           paths.add(parse_path(unescape_json(text.substr(open + 2, close - open - 2)), all, open));
+      if (paths.steps() > kMaxSteps) {
+        refuse(all, open,
+               "the placeholders name more than " + std::to_string(kMaxSteps) + " different parts");
+      }
       bool whole = open == start + 1 && close + 3 == end;
       if (whole) {
         // A key must stay a string.

@@ -98,6 +98,7 @@ def test_a_2xx_that_is_not_accepted_is_an_error(db, make_receiver):
     db.publish()
     db.wait_deliveries("succeeded")
     assert db.column("SELECT error FROM webhooks.attempts ORDER BY number") == ["http_202", None]
+    assert db.column("SELECT status FROM webhooks.attempts JOIN webhooks.error_codes USING (error)") == [202]
 
 
 def test_only_a_2xx_passes_a_challenge_and_an_operator_needs_none(db, make_receiver):

@@ -80,6 +80,14 @@ TEST(Template, ARefusedSizeIsNotWritten) {
             nullptr);
 }
 
+TEST(Template, NamesAThousandDifferentPartsAtMost) {
+  std::string text = "\"{{data}}";
+  for (int i = 1; i < 1000; ++i) text += "{{data." + std::to_string(i) + "}}{{data.1}}";
+  EXPECT_TRUE(Template(text + '"').is_valid());
+  EXPECT_THAT([&] { Template(text + "{{data.1.a}}\"").check(); },
+              testing::ThrowsMessage<Refusal>(testing::HasSubstr("more than 1000 different parts")));
+}
+
 TEST(Template, AMistakeHasAPosition) {
   for (const std::string& text :
        std::vector<std::string>{"{{", "{{id}", "{{}}", "{{Type}}", "{{type.0}}", "{{data.}}", "{{data..a}}",

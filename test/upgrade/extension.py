@@ -63,7 +63,8 @@ def update_beside_publishers(db: Database) -> None:
         with slow.transaction():
             slow.publish()
             update = pool.submit(updater.execute, "ALTER EXTENSION webhooks UPDATE")
-            db.wait("SELECT true FROM pg_locks WHERE relation = 'webhooks.outbox'::regclass AND NOT granted", timeout=60)
+            db.wait("SELECT true FROM pg_locks WHERE relation = 'webhooks.outbox'::regclass AND NOT granted",
+                    timeout=60)
             with db.connect("Web App") as other:
                 other.execute("SET lock_timeout = '20 s'")
                 other.publish(tenant="mine")
