@@ -57,13 +57,13 @@ def test_concurrent_replays_queue_once(db, make_receiver, include):
 
 def test_a_long_call_reports_and_holds_up_nothing(db, receiver):
     db.subscribe(receiver.url, event_types=["live"])
-    db.subscribe(receiver.url, event_types=["bulk"], paused=True)
+    db.subscribe(receiver.url, event_types=["bulk"], paused=True, id="bulk")
     db.publish_many(10_001, "bulk")
     db.wait("SELECT pending = 10001 FROM webhooks.queue_health")
 
     operator = db.connect()
     with operator.connection.transaction(force_rollback=True):
-        assert operator.value("SELECT webhooks.discard(event_type => 'bulk', pending => true)") == 10_001
+        assert operator.value("SELECT webhooks.discard(subscription_id => 'bulk', pending => true)") == 10_001
         assert operator.value("SELECT webhooks.replay(event_type => 'bulk', include => 'all')") == 10_001
         assert operator.value("SELECT webhooks.erase('default')") == 10_001
         db.publish("live")
