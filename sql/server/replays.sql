@@ -36,7 +36,7 @@ BEGIN
         SELECT d.event_at, d.subscription_key, CASE d.lane WHEN 'd' THEN 'dead' ELSE 'finished' END
         FROM webhooks._delivery d JOIN webhooks._selected_events(s) e ON e.at = d.event_at
         WHERE d.subscription_key = webhooks._subscription_key(s.subscription_id) AND d.event_at >= s.since
-              AND d.state <> 'pending' AND e.payload IS NOT NULL AND NOT e.test AND e.cancelled IS DISTINCT FROM 'by_id'
+              AND d.state <> 'pending' AND e.payload IS NOT NULL AND NOT e.test AND e.cancelled_at IS NULL
               AND webhooks._passes(e, filters)
               AND (NOT f ? 'status' OR webhooks._status(d.state, d.attempts, true) = (f ->> 'status')::integer)
               AND (NOT f ? 'statusCodeClass' OR coalesce(d.last_status, 0) / 100 * 100 = (f ->> 'statusCodeClass')::integer)
