@@ -6,7 +6,7 @@ EXTENSION = webhooks
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)/webhooks.control)
 
 # These install what they lack, so they must start where there is no pg_config yet.
-TASKS = demo psql test test-matrix test-upgrade bench chaos soak fuzz sanitize lint format deb dist
+TASKS = demo psql serve screenshot test test-matrix test-upgrade bench chaos soak fuzz sanitize lint format deb dist
 
 ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
 
@@ -35,7 +35,7 @@ DATA_built = webhooks--$(EXTVERSION).sql $(UPDATES)
 REGRESS = $(sort $(basename $(notdir $(wildcard $(TOP)/test/sql/*.sql))))
 REGRESS_OPTS = --inputdir=$(TOP)/test --outputdir=. --load-extension=pgtap --load-extension=webhooks
 PROGRAMS = webhooks_sender webhooks_reaper
-EXTRA_CLEAN = $(PROGRAMS) unit_tests $(SENDER_OBJS) $(REAPER_OBJS) $(UNIT_OBJS) webhooks_server $(SERVER_OBJS) \
+EXTRA_CLEAN = $(PROGRAMS) portal_build unit_tests $(SENDER_OBJS) $(REAPER_OBJS) $(UNIT_OBJS) webhooks_server $(SERVER_OBJS) \
 	$(wildcard src/*/*.d src/*/*/*.d test/*/*.d)
 
 override with_llvm = no
@@ -84,7 +84,10 @@ webhooks_reaper: $(REAPER_OBJS)
 # The HTTP server is optional, so `all` leaves it out. Debugging information would double the time that Boost takes.
 $(SERVER_OBJS): override CPPFLAGS += -isystem $(shell $(PG_CONFIG) --includedir)
 src/server/http.o: override CXXFLAGS += -g1
-webhooks_server: $(SERVER_OBJS) src/core/encoding.o src/core/signing/crypto.o
+# The portal is built into the program, which is why this target alone needs Node.js and the npm registry.
+portal_build/portal_files.cpp: $(shell find '$(TOP)/portal' -name node_modules -prune -o -type f -print)
+	'$(TOP)/scripts/lib/build-portal' $(@D)
+webhooks_server: $(SERVER_OBJS) portal_build/portal_files.o src/core/encoding.o src/core/signing/crypto.o
 	$(CXX) $(CXXFLAGS) -o $@ $^ $(LDFLAGS) -pthread -lpq $(shell $(PKG_CONFIG) --libs libcrypto)
 
 .PHONY: server install-server

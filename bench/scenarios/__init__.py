@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from bench.report import Result
-from bench.scenarios import backlog, history, latency, publishing, retention, subscriptions, throughput, update
+from bench.scenarios import backlog, history, latency, portal, publishing, retention, subscriptions, throughput, update
 from bench.stage import Stage
 
 SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
@@ -26,6 +26,7 @@ SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
     "scheduled": backlog.scheduled,
     "history": history.history,
     "lookups": history.look_ups,
+    "portal": portal.screens,
     "purge": history.purge,
     "update": update.update,
     "retention": retention.retention,

@@ -4,6 +4,8 @@
 #include <span>
 #include <string>
 
+#include "server/portal.h"
+
 namespace webhooks::server {
 
 // What the command line and the environment set. The defaults are in options.cpp.
@@ -20,6 +22,7 @@ struct Options {
   std::size_t query_timeout = 0;  // in seconds, like the next two
   std::size_t client_timeout = 0;
   std::size_t idle_timeout = 0;
+  Portal portal;
 };
 
 // Throws std::invalid_argument. For --help and --version it prints the answer and exits.

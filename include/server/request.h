@@ -21,6 +21,8 @@ struct Request {
   std::string idempotency_key;
   std::string body;     // with {} in place of the payload
   std::string payload;  // empty unless the body's member of that name is an object
+  bool has_final_slash = false;
+  bool accepts_gzip = false;
 
   // False if the target is no path, or has a malformed escape.
   bool set_target(std::string_view target);

@@ -39,6 +39,8 @@ class Service {
   // The step before the body is read. It gives a response if the body is not wanted.
   void admit(const ExchangePtr& exchange, const Admitted& done);
   void answer(const ExchangePtr& exchange, const Answered& done);
+  // Has the database record the queue's age for the console's chart, if that is due.
+  void note_queue_age(Clock::time_point now);
 
  private:
   // A token that the database has accepted, remembered for its limits alone.
@@ -63,6 +65,7 @@ class Service {
   Semaphores body_bytes_;
   std::map<std::string, Caller> callers_;
   Clock::time_point swept_at_;
+  Clock::time_point next_note_at_;
   std::map<std::string, std::deque<Pending>> unpublished_;  // messages, by token
   Database database_;
 };

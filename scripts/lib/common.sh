@@ -74,6 +74,7 @@ stage() {
 # Adds the HTTP server to what `stage` has installed.
 stage_server() {
     need_packages "${SERVER_PACKAGES[@]}"
+    need_node
     build install-server DESTDIR="$WEBHOOKS_TMP/root"
 }
 
@@ -96,7 +97,7 @@ check_out() {
 sources() {
     local pattern
     for pattern; do
-        (cd "$TOP" && find . \( -name build -o -name node_modules -o -name .git \) -prune -o \
+        (cd "$TOP" && find . \( -name build -o -name portal_build -o -name node_modules -o -name .git \) -prune -o \
             -type f -name "$pattern" -printf '%P\n' | sort)
     done
 }

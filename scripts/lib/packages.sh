@@ -85,10 +85,19 @@ need_repack() {
     [[ $PG_CONFIG != /usr/lib/postgresql/* ]] || need_extension repack
 }
 
-# need_node_modules DIR: installs what DIR/package-lock.json lists, unless that is done.
-need_node_modules() {
+need_node() {
     command -v node >/dev/null || need_packages nodejs
     command -v npm >/dev/null || need_packages npm
+}
+
+need_browser() {
+    command -v chromium >/dev/null || command -v chromium-browser >/dev/null || need_packages chromium
+    need_node_modules "$TOP/test/browser"
+}
+
+# need_node_modules DIR: installs what DIR/package-lock.json lists, unless that is done.
+need_node_modules() {
+    need_node
     cmp -s "$1/package-lock.json" "$1/node_modules/.installed" && return
     say "Installing npm packages in ${1#"$TOP"/}"
     (cd "$1" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2 &&

@@ -132,4 +132,4 @@ CREATE TYPE webhooks._route AS (
 CREATE FUNCTION webhooks._routes() RETURNS webhooks._route[] LANGUAGE sql IMMUTABLE
     RETURN ARRAY(SELECT ROW(r.*, string_to_array(substr(r.path, 2), '/'),
                             regexp_replace(r.path, '\{\w+\}', '%', 'g'))::webhooks._route
-                 FROM (TABLE webhooks._api_route) r);
+                 FROM (TABLE webhooks._api_route UNION ALL TABLE webhooks._portal_route) r);

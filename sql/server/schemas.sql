@@ -7,7 +7,7 @@
 -- It is immutable so that plans hold its result.
 CREATE FUNCTION webhooks._schemas() RETURNS jsonb LANGUAGE sql IMMUTABLE
 BEGIN ATOMIC
-    SELECT jsonb_build_object(
+    SELECT webhooks._portal_schemas() || jsonb_build_object(
         'PageQuery', page,
         'OrderedQuery', page || '{"order": "string"}',
         'CreateApplicationQuery', jsonb '{"get_if_exists": "boolean"}',

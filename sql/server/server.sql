@@ -2,6 +2,7 @@
 -- the time zone for all the others, which they run as the extension's owner.
 
 \ir tokens.sql
+\ir portal/schemas.sql
 \ir schemas.sql
 \ir requests.sql
 \ir paging.sql
@@ -16,6 +17,7 @@
 \ir event_types.sql
 \ir health.sql
 
+\ir portal/routes.sql
 \ir routes.sql
 \ir openapi.sql
 \ir serve.sql

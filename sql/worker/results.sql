@@ -76,7 +76,7 @@ BEGIN
 END
 $$;
 
--- An empty tenant counts in the total alone.
+-- An empty tenant counts only for the database, and so by minute and in total.
 CREATE FUNCTION webhooks._count(tenants text[], names text[], amounts bigint[]) RETURNS void
     LANGUAGE plpgsql AS $$
 BEGIN
@@ -86,7 +86,7 @@ BEGIN
          LATERAL (VALUES ('hour', date_trunc('hour', now(), 'UTC'), c.tenant),
                          ('minute', date_trunc('minute', now(), 'UTC'), ''),
                          ('total', '-infinity', '')) b (span, start, tenant)
-    WHERE c.tenant <> '' OR b.span = 'total'
+    WHERE c.tenant <> '' OR b.span <> 'hour'
     GROUP BY 1, 2, 3, 4
     ON CONFLICT (span, start, tenant, name) DO UPDATE SET value = s.value + excluded.value;
 END

@@ -158,6 +158,7 @@ class Session : public std::enable_shared_from_this<Session> {
     if (message.count(http::field::transfer_encoding) > 0 && !parser_->chunked())
       return refuse(error(400, "bad_request", "The only transfer encoding is chunked."));
     request.set_authorization(view_of(message[http::field::authorization]));
+    request.accepts_gzip = http::ext_list(message[http::field::accept_encoding]).exists("gzip");
     request.idempotency_key = view_of(message["idempotency-key"]);
     if (!parser_->chunked()) exchange_->announced_size = parser_->content_length().value_or(0);
 
@@ -296,6 +297,7 @@ void Listener::watch_deadlines() {
   for (Session* session : std::vector(sessions.begin(), sessions.end())) {
     stopping && session->is_idle() ? session->close() : session->check_deadline(now);
   }
+  service.note_queue_age(now);
   tick.expires_after(250ms);
   tick.async_wait([this](error_code cancelled) {
     if (!cancelled) watch_deadlines();

@@ -38,6 +38,10 @@ Setter number(std::size_t Options::*member, std::size_t low, std::size_t high) {
   return [=](Options& options, std::string_view text) { options.*member = parse_number(text, low, high); };
 }
 
+Setter portal(void (Portal::*set)(std::string_view)) {
+  return [=](Options& options, std::string_view text) { (options.portal.*set)(text); };
+}
+
 void set_listen(Options& options, std::string_view text) {
   const std::size_t colon = text.rfind(':');
   if (colon == std::string_view::npos || colon == 0)
@@ -77,6 +81,11 @@ const std::vector<Option>& table() {
        number(&Options::client_timeout, 1, 3600)},
       {"idle-timeout", "75", "Seconds that a connection is kept between requests",
        number(&Options::idle_timeout, 1, 86400)},
+      {"portal-name", "", "Your product's name, for the portal", portal(&Portal::set_name)},
+      {"portal-logo", "", "An image file with its logo", portal(&Portal::set_logo)},
+      {"portal-accent", "", "Its colour, such as #0a7c66", portal(&Portal::set_accent)},
+      {"portal-frame-origins", "", "The origins that may show the portal in a frame",
+       portal(&Portal::set_frame_origins)},
   };
   return options;
 }

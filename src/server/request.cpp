@@ -45,6 +45,7 @@ std::size_t end_of_string(std::string_view json, std::size_t start) {
 
 bool Request::set_target(std::string_view target) {
   if (!target.starts_with('/')) return false;
+  has_final_slash = target.substr(0, target.find('?')).ends_with('/');
   // Empty segments are dropped: some SDKs end their paths with a slash, and some base URLs do.
   for (std::string_view rest = take_until(target, '?'); !rest.empty();) {
     const std::string_view segment = take_until(rest, '/');

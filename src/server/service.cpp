@@ -15,6 +15,8 @@ constexpr std::size_t kTenantRequests = 64;
 constexpr std::size_t kSmallBody = 16 << 10;
 constexpr std::size_t kLargestBatch = 64;
 constexpr auto kCallerLifetime = 1min;
+// The database keeps one note a minute. Offering two leaves no minute out.
+constexpr auto kNoteInterval = 30s;
 
 Response unauthorized() {
   return error(401, "authentication_failed", "The token is missing, wrong, expired or revoked.");
@@ -49,7 +51,8 @@ Service::Service(const Options& options, Post post)
 
 void Service::admit(const ExchangePtr& exchange, const Admitted& done) {
   const Request& request = exchange->request;
-  // What is answered without the database, such as static files, belongs here.
+  if (request.only_reads() && !request.path.empty() && request.path[0] == "portal")
+    return done(options_.portal.answer(request));
 
   if (request.token.empty()) {
     if (request.only_reads() && exchange->announced_size == 0) return done(std::nullopt);
@@ -57,6 +60,12 @@ void Service::admit(const ExchangePtr& exchange, const Admitted& done) {
   }
   const auto known = callers_.find(request.token);
   known != callers_.end() ? apply_limits(exchange, known->second, done) : identify(exchange, done);
+}
+
+void Service::note_queue_age(Clock::time_point now) {
+  if (now < next_note_at_) return;
+  next_note_at_ = now + kNoteInterval;
+  database_.run({"SELECT webhooks._note_queue_age()", {}}, next_note_at_, [](const Rows&) {});
 }
 
 // A stranger gets no body read, and guessed tokens share one turn however many they are.
