@@ -1,7 +1,6 @@
 """Measures the extension beside its references. Exits 1 if a scenario fails, not for a missed target."""
 
 import argparse
-import re
 import sys
 import time
 import traceback
@@ -35,7 +34,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--scale", type=positive, default=1, help="multiplies sizes and durations")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a server setting")
     parser.add_argument("--output", type=Path, default=TOP / "build/bench", help="default: build/bench")
-    parser.add_argument("--docs", action="store_true", help="also put the tables and the chart into docs/")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"unknown scenario {', '.join(sorted(unknown))}; there are {', '.join(SCENARIOS)}")
@@ -43,8 +41,6 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--runs must be at least 1")
     if not all("=" in setting for setting in arguments.set):
         parser.error("--set takes NAME=VALUE")
-    if arguments.docs and arguments.scenarios:
-        parser.error("--docs replaces every figure, so it needs every scenario")
     return arguments
 
 
@@ -58,17 +54,12 @@ def run(stage: Stage, scenario: str) -> Iterator[Result]:
         yield Failure(scenario, repr(error))
 
 
-def save(report: Report, output: Path, docs: bool) -> None:
+def save(report: Report, output: Path) -> None:
     output.mkdir(parents=True, exist_ok=True)
     (output / "results.json").write_text(report.json())
     (output / "results.md").write_text(report.markdown())
     if "drain" in report.figures:
-        for directory in [output, TOP / "docs"] if docs else [output]:
-            (directory / "throughput.svg").write_text(chart.draw(report.figures["drain"][0]))
-    if docs:
-        page = TOP / "docs/performance.md"
-        before, start, _, end, after = re.split(r"(<!-- .* -->\n)", page.read_text())
-        page.write_text(f"{before}{start}\n{report.markdown()}\n{end}{after}")
+        (output / "throughput.svg").write_text(chart.draw(report.figures["drain"][0]))
 
 
 def main() -> int:
@@ -83,7 +74,7 @@ def main() -> int:
                 report.add(scenario, result)
                 print("   ", " | ".join(filter(None, result.cells())), flush=True)
             print(f"    ({time.monotonic() - started:.0f} s)", flush=True)
-    save(report, arguments.output, arguments.docs)
+    save(report, arguments.output)
     print(f"\n{report.markdown()}\nThe results are in {arguments.output}.")
     return 1 if report.failures else 0
 

@@ -85,7 +85,10 @@ TEST(Secret, InvisibleCharactersAreTrimmedAtTheEndsAndRefusedInside) {
     const std::string secret = new_secret(scheme);
     for (const std::string blank : {"\u00a0", "\u00ad", "\u0085", "\u2009", "\u200b", "\u200e", "\u2028",
                                     "\u202f", "\u2060", "\u3000", "\ufe0f", "\ufeff", "\U000e0001"}) {
-      EXPECT_EQ(clean_secret(scheme, blank + " " + secret + blank + "\n" + blank), secret);
+      EXPECT_EQ(
+          clean_secret(
+              scheme, std::string(blank).append(" ").append(secret).append(blank).append("\n").append(blank)),
+          secret);
       EXPECT_THAT(refusal(scheme, std::string(secret).insert(9, blank)), HasSubstr("invisible"));
     }
   }

@@ -52,8 +52,8 @@ bool OutboxWatch::catch_up(Snapshot snapshot, Micros now) {
     const std::size_t count = count_unnoted(snapshot);
     lost = std::exchange(unnoted_, count) != count;
   }
-  const auto ended =
-      std::ranges::partition(notes_, [&](const Note& note) { return is_running(note.xid, snapshot); });
+  const auto runs = [&](const Note& note) { return is_running(note.xid, snapshot); };
+  const std::span ended(std::partition(notes_.begin(), notes_.end(), runs), notes_.end());
   std::unordered_map<TransactionId, int> tenants;
   for (const Note& note : ended) ++tenants[note.xid];
   bool undurable = false;
@@ -65,7 +65,7 @@ bool OutboxWatch::catch_up(Snapshot snapshot, Micros now) {
     const bool was_idle = known == cursors_.end() || known->second.turn_at > now + kSecond / 10;
     wake({note.tenant, {note.from}, was_idle && tenants[note.xid] <= kFewTenants ? kPriorityWork : 0}, now);
   }
-  notes_.erase(ended.begin(), ended.end());
+  notes_.resize(notes_.size() - ended.size());
   if (lost) lose_track();
   return lost || undurable;
 }

@@ -85,7 +85,7 @@ std::string from_utf8(std::string_view text) {
       });
     }
     if (done > 0) {
-      result += part.c_str();
+      result.append(part, 0, part.find('\0'));
     } else {
       result += IS_HIGHBIT_SET(*source) ? '?' : text.front();
       done = pg_utf_mblen(source);

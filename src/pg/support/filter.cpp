@@ -38,7 +38,7 @@ void for_each_path(Jsonb* root, uint64 root_path, const std::function<void(uint6
   JsonbIterator* iterator = call([&] { return JsonbIteratorInit(&root->root); });
   JsonbValue value;
   while (const auto token = call([&] { return JsonbIteratorNext(&iterator, &value, false); })) {
-    if (token == WJB_KEY) {
+    if (token == WJB_KEY) {  // NOLINT(bugprone-branch-clone): the branches differ
       path = hash_bytes_extended(reinterpret_cast<unsigned char*>(value.val.string.val), value.val.string.len,
                                  parents.back());
     } else if (token == WJB_END_ARRAY || token == WJB_END_OBJECT) {
