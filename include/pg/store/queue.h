@@ -41,8 +41,9 @@ struct OwedDelivery {
   std::optional<std::int64_t> order_key;
 };
 
-// For a backend: visits the rows of these subscriptions, or all rows, in no order.
-void each_owed(const std::optional<std::vector<std::string_view>>& subscriptions,
+// For a backend: visits the rows of these subscriptions, or all rows, in no order. It is quicker without
+// their order keys.
+void each_owed(const std::optional<std::vector<std::string_view>>& subscriptions, bool with_order_keys,
                const std::function<void(const OwedDelivery&)>& visit);
 
 }  // namespace webhooks::pg

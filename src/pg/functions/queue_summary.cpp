@@ -79,7 +79,7 @@ WEBHOOKS_FUNCTION(queue_summary) {
   std::unordered_map<std::int64_t, Tally> tallies;
   for (const auto id : argument<Ids>(fcinfo, 0)) tallies[subscription_key(id)].ordered = true;
   const Micros now = statement_time();
-  each_owed(PG_ARGISNULL(1) ? std::nullopt : std::optional(argument<Ids>(fcinfo, 1)),
+  each_owed(PG_ARGISNULL(1) ? std::nullopt : std::optional(argument<Ids>(fcinfo, 1)), !tallies.empty(),
             [&](const OwedDelivery& row) { add(tallies[row.subscription_key], row, now); });
 
   call([&] { InitMaterializedSRF(fcinfo, 0); });

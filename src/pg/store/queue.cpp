@@ -170,14 +170,15 @@ bool Queue::load(const Subscription& subscription, Delivery& delivery,
   return true;
 }
 
-void each_owed(const std::optional<std::vector<std::string_view>>& subscriptions,
+void each_owed(const std::optional<std::vector<std::string_view>>& subscriptions, bool with_order_keys,
                const std::function<void(const OwedDelivery&)>& visit) {
   Table table(kQueue, AccessShareLock);
   const auto show = [&](const Tuple& row) {
     // Asking for the last column first takes the tuple apart in one go.
-    const auto order_key = row.optional<std::int64_t>(kOrderKey);
+    const auto order_key = with_order_keys ? row.optional<std::int64_t>(kOrderKey) : std::nullopt;
+    const bool limited = row.get<bool>(kLimited);
     visit({row.get<std::int64_t>(kSubscriptionKey), row.get<Micros>(kEventAt), row.get<Micros>(kDue),
-           row.get<char>(kLane), row.get<bool>(kLimited), order_key});
+           row.get<char>(kLane), limited, order_key});
   };
   if (subscriptions) {
     for (const std::string_view subscription : *subscriptions) {

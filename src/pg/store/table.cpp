@@ -123,11 +123,11 @@ bool Table::has_even_uncommitted(const IndexLayout& index, Values keys) {
 }
 
 void Table::each_row(const std::function<void(const Tuple&)>& visit) {
-  TupleTableSlot* slot = call([&] { return table_slot_create(relation_, nullptr); });
-  const Tuple row(slot, numbers_);
-  TableScanDesc rows = call([&] { return table_beginscan(relation_, GetActiveSnapshot(), 0, nullptr); });
-  while (call([&] { return table_scan_getnextslot(rows, ForwardScanDirection, slot); })) visit(row);
   call([&] {
+    TupleTableSlot* slot = table_slot_create(relation_, nullptr);
+    const Tuple row(slot, numbers_);
+    TableScanDesc rows = table_beginscan(relation_, GetActiveSnapshot(), 0, nullptr);
+    while (table_scan_getnextslot(rows, ForwardScanDirection, slot)) visit(row);
     ExecDropSingleTupleTableSlot(slot);
     table_endscan(rows);
   });
