@@ -15,9 +15,15 @@ SELECT delivery.id, e.id AS event_id, e.type AS event_type, n.id AS subscription
        d.event_at AS created_at,
        CASE WHEN d.lane <> 'd' THEN d.at END AS next_attempt_at,
        CASE WHEN d.lane <> 'd'
-            THEN coalesce((SELECT coalesce(o.hold, o.fault) FROM webhooks._owed o
-                           WHERE o.event_at = d.event_at AND o.subscription_key = d.subscription_key),
-                          (SELECT webhooks._stall('delivery')))
+            THEN coalesce(
+                (SELECT coalesce(webhooks._hold(d.lane, d.at > webhooks._now(), d.limited,
+                                                g.ordered AND EXISTS (SELECT FROM webhooks._queue head
+                                                                      WHERE head.subscription_key = d.subscription_key
+                                                                            AND head.order_key = d.order_key
+                                                                            AND head.event_at < d.event_at),
+                                                g.barred, g.stopped, g.slowed), g.fault)
+                 FROM webhooks._gate g WHERE g.id = n.id),
+                (SELECT webhooks._stall('delivery')))
        END COLLATE "default" AS waiting_on,
        d.last_status::integer, d.last_error,
        CASE WHEN d.state <> 'pending' THEN d.at END AS finished_at, d.last_detail

@@ -4,10 +4,10 @@
 -- flattening the union into joins and ordered index scans.
 CREATE VIEW webhooks._delivery AS
 SELECT event_at, subscription_key, CASE lane WHEN 'd' THEN 'dead' ELSE 'pending' END COLLATE "C" AS state,
-       lane, due AS at, attempts, last_status, last_error, last_detail
+       lane, due AS at, attempts, last_status, last_error, last_detail, limited, order_key
 FROM webhooks._queue
 UNION ALL
-SELECT event_at, subscription_key, state, NULL::"char", at, attempts, status, error, detail
+SELECT event_at, subscription_key, state, NULL::"char", at, attempts, status, error, detail, NULL::boolean, NULL::bigint
 FROM webhooks._history;
 
 -- The `at` of the caller's events to which these deliveries may belong.

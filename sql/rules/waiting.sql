@@ -48,17 +48,6 @@ CREATE FUNCTION webhooks._hold(lane "char", deferred boolean, limited boolean, f
                     CASE WHEN follows THEN 'order' END,
                     CASE WHEN lane <> 't' THEN slowed END);
 
-CREATE VIEW webhooks._owed AS
-SELECT q.event_at, q.subscription_key, g.fault,
-       webhooks._hold(q.lane, q.due > webhooks._now(), q.limited,
-                      g.ordered AND EXISTS (SELECT FROM webhooks._queue head
-                                            WHERE head.subscription_key = q.subscription_key
-                                                  AND head.order_key = q.order_key AND head.event_at < q.event_at),
-                      g.barred, g.stopped, g.slowed) AS hold
-FROM webhooks._queue q
-JOIN webhooks._subscription_name n ON n.key = q.subscription_key
-JOIN webhooks._gate g ON g.id = n.id;
-
 -- Zero for a null or a time to come.
 CREATE FUNCTION webhooks._age(ready_at timestamptz) RETURNS interval LANGUAGE sql STABLE
     RETURN greatest(webhooks._now() - ready_at, '0');

@@ -22,12 +22,12 @@ int sole_relation(const ::Query* query, const FuncExpr* function) {
   const int relation = linitial_node(RangeTblRef, from)->rtindex;
   const RangeTblEntry* entry = rt_fetch(relation, query->rtable);
   if (list_length(entry->functions) != 1 || entry->funcordinality) return 0;
-  const Node* called = linitial_node(RangeTblFunction, entry->functions)->funcexpr;
+  Node* called = linitial_node(RangeTblFunction, entry->functions)->funcexpr;
   return IsA(called, FuncExpr) && castNode(FuncExpr, called)->funcid == function->funcid ? relation : 0;
 }
 
 Node* narrowed(PlannerInfo* root, const FuncExpr* function) {
-  const auto* named = static_cast<Node*>(linitial(function->args));
+  auto* named = static_cast<Node*>(linitial(function->args));
   if (!IsA(named, Const) || !castNode(Const, named)->constisnull) return nullptr;
   const int relation = sole_relation(root->parse, function);
   if (relation == 0) return nullptr;
