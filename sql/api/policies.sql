@@ -27,7 +27,11 @@ BEGIN
         SELECT coalesce(NEW.timeout, d.timeout), coalesce(NEW.max_attempts, d.max_attempts),
                coalesce(NEW.retry_base, d.retry_base), coalesce(NEW.retry_cap, d.retry_cap),
                coalesce(c.retry_on, d.retry_on), coalesce(c.succeed_on, d.succeed_on),
-               coalesce(c.disable_on, d.disable_on)
+               CASE WHEN c.disable_on IS NULL
+                    THEN webhooks._without_statuses(d.disable_on, c.retry_on || c.succeed_on)
+                    WHEN c.disable_on = OLD.disable_on AND (c.retry_on, c.succeed_on) <> (OLD.retry_on, OLD.succeed_on)
+                    THEN webhooks._without_statuses(c.disable_on, c.retry_on || c.succeed_on)
+                    ELSE c.disable_on END
         INTO NEW.timeout, NEW.max_attempts, NEW.retry_base, NEW.retry_cap, NEW.retry_on, NEW.succeed_on, NEW.disable_on
         FROM webhooks.policies d,
              webhooks._clean_rules(NEW.timeout, NEW.max_attempts, NEW.retry_base, NEW.retry_cap, NEW.retry_on,

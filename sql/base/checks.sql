@@ -51,8 +51,12 @@ BEGIN
 END
 $$;
 
+-- Removes white space from the ends, and from those of ASCII text also the invisible characters that pasting brings.
+CREATE FUNCTION webhooks._trim(value text) RETURNS text
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_trim';
+
 -- btrim takes twelve bytes of memory for each character, so what is beyond every limit is left as it is.
-CREATE FUNCTION webhooks._trim(value text, blanks text DEFAULT E' \t\r\n') RETURNS text LANGUAGE sql IMMUTABLE
+CREATE FUNCTION webhooks._trim(value text, blanks text) RETURNS text LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN octet_length(value) > 65536 THEN value ELSE btrim(value, blanks) END;
 
 -- Forms and CSV files give a blank for "none".

@@ -64,6 +64,15 @@ BEGIN
 END
 $$;
 
+-- disable_on wins over the other lists. So one that is merely inherited must give up the statuses that were put in
+-- those, or naming them would have no effect.
+CREATE FUNCTION webhooks._without_statuses(disable_on integer[], named text[]) RETURNS integer[]
+    LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(SELECT status FROM unnest(disable_on) status WHERE array_position(named, status::text) IS NULL);
+END
+$$;
+
 -- One row: the values that should be in force. A policy that does not exist is passed over, as a DELETE can miss a use
 -- of it that committed after the DELETE's snapshot.
 CREATE FUNCTION webhooks._rules_for(s webhooks._subscription) RETURNS SETOF webhooks.policies LANGUAGE sql STABLE ROWS 1
@@ -75,7 +84,11 @@ BEGIN ATOMIC
            CASE WHEN 'retry_cap' = ANY (s.overrides) THEN s.retry_cap ELSE p.retry_cap END,
            CASE WHEN 'retry_on' = ANY (s.overrides) THEN s.retry_on ELSE p.retry_on END,
            CASE WHEN 'succeed_on' = ANY (s.overrides) THEN s.succeed_on ELSE p.succeed_on END,
-           CASE WHEN 'disable_on' = ANY (s.overrides) THEN s.disable_on ELSE p.disable_on END
+           CASE WHEN 'disable_on' = ANY (s.overrides) THEN s.disable_on
+                WHEN s.overrides && '{retry_on,succeed_on}' THEN webhooks._without_statuses(p.disable_on,
+                    CASE WHEN 'retry_on' = ANY (s.overrides) THEN s.retry_on END
+                    || CASE WHEN 'succeed_on' = ANY (s.overrides) THEN s.succeed_on END)
+                ELSE p.disable_on END
     FROM webhooks.policies p
     WHERE p.name = coalesce(
         (SELECT name FROM webhooks.policies WHERE 'policy' = ANY (s.overrides) AND name = s.policy),

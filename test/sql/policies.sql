@@ -60,5 +60,23 @@ SELECT throws_like(format('UPDATE webhooks.subscriptions SET %s', assignment), '
 FROM unnest(ARRAY[$$retry_on = '{40x}'$$, $$retry_on = '{"404,5xx"}'$$, $$retry_on = '{100}'$$,
                   $$succeed_on = '{refused}'$$, $$succeed_on = '{""}'$$]) assignment;
 
+INSERT INTO webhooks.policies (name, retry_on) VALUES ('lenient', '{404,5xx}');
+SELECT is(disable_on, '{400,401,403,410,422}', 'a status that a new policy retries does not disable')
+FROM webhooks.policies WHERE name = 'lenient';
+UPDATE webhooks.policies SET succeed_on = '{422}' WHERE name = 'lenient';
+SELECT is(disable_on, '{400,401,403,410}', 'nor does one that is added later')
+FROM webhooks.policies WHERE name = 'lenient';
+UPDATE webhooks.subscriptions SET policy = U&'\FEFFlenient\00A0', retry_on = ARRAY[U&'401\200B'];
+SELECT is(array_agg(DISTINCT concat(policy, retry_on, disable_on)), ARRAY['lenient{401}{400,403,410}'],
+          'nor one that a subscription retries, even if it was pasted')
+FROM webhooks.subscriptions;
+UPDATE webhooks.subscriptions SET retry_on = DEFAULT;
+SELECT is(min(disable_on), '{400,401,403,410}', 'until it follows its policy again') FROM webhooks.subscriptions;
+UPDATE webhooks.subscriptions SET retry_on = '{401}', disable_on = '{401}';
+SELECT is(min(disable_on), '{401}', 'a list that is set stays as it is') FROM webhooks.subscriptions;
+
+UPDATE webhooks.subscriptions SET channels = ARRAY[U&'one\00A0', U&' \2764\FE0F '];
+SELECT is(min(channels), ARRAY['one', U&'\2764\FE0F'], 'trimming leaves an emoji whole') FROM webhooks.subscriptions;
+
 SELECT * FROM finish();
 ROLLBACK;

@@ -1,6 +1,10 @@
 // Small functions that the extension's SQL builds on.
 
+#include <algorithm>
+
+#include "core/encoding.h"
 #include "core/event_type.h"
+#include "core/pasted.h"
 #include "core/scheduling/health.h"
 #include "core/stats.h"
 #include "pg/pipeline/interest.h"
@@ -60,6 +64,13 @@ WEBHOOKS_FUNCTION(type_matches) {
   PG_RETURN_BOOL(
       std::ranges::any_of(argument<std::vector<std::string_view>>(fcinfo, 0),
                           [&](std::string_view pattern) { return pattern_matches(pattern, type); }));
+}
+
+// Beyond ASCII, an invisible character can be a part of the text, as it is at the end of many emoji.
+WEBHOOKS_FUNCTION(trim) {
+  const std::string_view text = trimmed(text_at(fcinfo, 0));
+  const std::string_view bare = GetDatabaseEncoding() == PG_UTF8 ? trim_pasted(text) : text;
+  return to_value(std::ranges::all_of(bare, [](char c) { return (c & 0x80) == 0; }) ? bare : text).datum;
 }
 
 WEBHOOKS_FUNCTION(edit_distance) {
