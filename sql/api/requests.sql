@@ -8,6 +8,10 @@ CREATE FUNCTION webhooks._clean_template(template json) RETURNS json
     LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM webhooks._check_size('template', template::text, 65536), webhooks._check_template(template);
+    IF template::text ~ '^\s*"( |\\[nrt])*[[{]( |\\[nrt]|\{)*\\"' THEN
+        PERFORM webhooks._fail('22023', 'template is a JSON string that holds JSON, so it was encoded twice',
+                               'Pass the text as it is, without JSON.stringify or json.dumps.', 'template');
+    END IF;
     RETURN CASE WHEN webhooks._trim(template::text) <> 'null' THEN template END;
 END
 $$;

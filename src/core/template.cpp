@@ -6,6 +6,7 @@
 
 #include "core/encoding.h"
 #include "core/json_paths.h"
+#include "core/pasted.h"
 #include "core/refusal.h"
 
 namespace webhooks {
@@ -41,6 +42,13 @@ bool is_in_plain_key(char c) {
   return is_alphanumeric(c) || (c & 0x80) != 0 || std::string_view("_-$@:/").find(c) != kNowhere;
 }
 
+bool is_quoted(std::string_view key) {
+  constexpr std::array<std::string_view, 6> kQuotes{"\"", "'", "\u2018", "\u2019", "\u201c", "\u201d"};
+  return std::ranges::any_of(
+             kQuotes, [&](std::string_view quote) { return key.starts_with(quote) && key != quote; }) &&
+         std::ranges::any_of(kQuotes, [&](std::string_view quote) { return key.ends_with(quote); });
+}
+
 // Reads what stands between the braces of the placeholder at `at`.
 std::vector<std::string> parse_path(std::string_view path, std::string_view source, std::size_t at) {
   std::vector<std::string> steps;
@@ -55,8 +63,13 @@ std::vector<std::string> parse_path(std::string_view path, std::string_view sour
       refuse(source, at, "the placeholder is not a path of keys and indexes, separated by dots");
     }
     if (end == 0) refuse(source, at, "the placeholder lacks a name");
+    if (is_quoted(steps.back())) refuse(source, at, "a key takes no quotes");
+    if (!bracketed && has_invisible_character(steps.back())) {
+      refuse(source, at, "the placeholder has an invisible character, such as a no-break space");
+    }
     if (path.empty()) break;
   }
+  steps.front() = lower_case(steps.front());
   if (std::ranges::count(kFields, steps.front()) == 0) {
     refuse(source, at, "the placeholder does not start with id, type, version, timestamp or data");
   }

@@ -79,6 +79,8 @@ def test_a_mistake_is_refused_with_its_position(db, receiver):
     error = db.error(SET.format("template"), '{\n "é": "a {{tpye}}"}')
     assert error.sqlstate == INVALID and "line 2, column 10" in error.message_primary
     assert db.error(SET.format("template"), json.dumps("x" * 65536)).sqlstate == "22001"
+    for text in '{"a": "{{id}}"}', '\r\n[\n  {"a": 1}]':
+        assert "encoded twice" in db.error(SET.format("template"), json.dumps(text)).message_primary
     assert preview(db, subscription, "7") == "7"
     db.update(subscription.id, template=" null ")
     assert json.loads(preview(db, subscription, "7"))["data"] == 7

@@ -88,9 +88,25 @@ TEST(Template, NamesAThousandDifferentPartsAtMost) {
               testing::ThrowsMessage<Refusal>(testing::HasSubstr("more than 1000 different parts")));
 }
 
+TEST(Template, OnlyThePayloadsKeysHaveACase) {
+  EXPECT_EQ(render(R"(["{{TYPE}}","{{Data.A}}"])", R"({"A":1,"a":2})"), R"(["a.b",1])");
+}
+
+TEST(Template, AKeyThatWouldSilentlyMatchNothingIsRefused) {
+  for (const auto& [placeholder, cause] : {std::pair{"{{data.a\u00a0}}", "invisible"},
+                                           {"{{\u200btype}}", "invisible"},
+                                           {"{{data.['a b']}}", "quotes"},
+                                           {R"({{data.[\"a b\"]}})", "quotes"},
+                                           {"{{data.\u201ca\u201d}}", "quotes"}}) {
+    const Template wrong(std::string("\"") + placeholder + '"');
+    EXPECT_THAT([&] { wrong.check(); }, testing::ThrowsMessage<Refusal>(testing::HasSubstr(cause)));
+  }
+  EXPECT_EQ(render("\"{{data.[a\u00a0b]}}\"", "{\"a\u00a0b\":1}"), "1");
+}
+
 TEST(Template, AMistakeHasAPosition) {
   for (const std::string& text :
-       std::vector<std::string>{"{{", "{{id}", "{{}}", "{{Type}}", "{{type.0}}", "{{data.}}", "{{data..a}}",
+       std::vector<std::string>{"{{", "{{id}", "{{}}", "{{kind}}", "{{type.0}}", "{{data.}}", "{{data..a}}",
                                 "{{data.a[0]}}", "{{data.[a}}", "{{data.a | upper}}", "{{{data}}}", "{{#if}}",
                                 "{{data" + repeated(".a", 32) + "}}"}) {
     const Template wrong("[\n\"é{{id}}" + text + R"(", "}}"])");
