@@ -80,7 +80,9 @@ CREATE OR REPLACE FUNCTION webhooks.explain(event_id text, tenant text DEFAULT N
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off ROWS 2 AS $$
 DECLARE
     owner text := webhooks._checked_tenant(coalesce(tenant, webhooks._default_tenant()));
+    pasted text := webhooks._trim(event_id);
     e webhooks._event;
+    delivered record;
 BEGIN
     SELECT * INTO e FROM webhooks._event x WHERE x.id = event_id AND x.tenant = owner;
     IF FOUND THEN
@@ -95,12 +97,29 @@ BEGIN
     FROM webhooks.outbox o, LATERAL (SELECT o.deliver_at > statement_timestamp()) due (later)
     WHERE o.id = event_id AND o.tenant = owner
     LIMIT 1;
-    IF NOT FOUND THEN
-        outcome := 'unknown';
-        detail := format('tenant "%s" has no such event: it was not committed, is in another tenant, '
-                         'or is past retention', owner)
-                  || CASE WHEN EXISTS (SELECT FROM webhooks._source) THEN '; it may also still be at a source' ELSE '' END;
+    IF FOUND THEN
+        RETURN NEXT;
+        RETURN;
     END IF;
+
+    -- An event's id may have spaces at its ends, so they count as a slip only now.
+    IF pasted <> event_id THEN
+        RETURN QUERY SELECT * FROM webhooks.explain(pasted, tenant);
+        RETURN;
+    END IF;
+
+    -- The id that a receiver's logs show is usually the delivery's, from the header webhook-id.
+    SELECT d.event_id, d.tenant INTO delivered FROM webhooks.deliveries d
+    WHERE d.id = pasted AND d.tenant = coalesce(explain.tenant, d.tenant);
+    IF FOUND THEN
+        RETURN QUERY SELECT * FROM webhooks.explain(delivered.event_id, delivered.tenant) x WHERE x.delivery_id = pasted;
+        RETURN;
+    END IF;
+
+    outcome := 'unknown';
+    detail := format('tenant "%s" has no such event: it was not committed, is in another tenant, '
+                     'or is past retention', owner)
+              || CASE WHEN EXISTS (SELECT FROM webhooks._source) THEN '; it may also still be at a source' ELSE '' END;
     RETURN NEXT;
 END
 $$;

@@ -17,6 +17,15 @@ INSERT INTO outbox (id, tenant, type, payload, deliver_at)
 VALUES ('new', 'a', 'x.y', '{}', NULL), ('later', 'a', 'x.y', '{}', now() + '1 day');
 INSERT INTO _repeat VALUES (_stamp(), 'a', 3);
 
+SELECT is(shown($$SELECT subscription_id, outcome FROM explain(' done ', 'a')$$), '(sub_a,sent)', 'a pasted id is found');
+SELECT is(shown($$SELECT subscription_id, outcome FROM explain(dlv('dead', 'sub_a'))$$), '(sub_a,dead)',
+          'so is a delivery, without its tenant');
+SELECT is(shown($$SELECT outcome FROM explain(dlv('dead', 'sub_a'), 'b')$$), '(unknown)', 'but not under another');
+SELECT dlv('dead', 'sub_a') AS delivery \gset
+SET LOCAL webhooks.tenant = 'b';
+SELECT is(outcome, 'unknown', 'nor by another') FROM explain(:'delivery');
+RESET webhooks.tenant;
+
 SELECT is(shown(format($$SELECT subscription_id, delivery_id = dlv(%1$L, 'sub_a'), outcome FROM explain(%1$L, 'a')$$, event),
                 before), expected, concat_ws(' after ', event, before))
 FROM (VALUES
