@@ -92,6 +92,11 @@ CREATE OR REPLACE FUNCTION webhooks.activate() RETURNS void
 BEGIN
     PERFORM webhooks._require_global();
     IF NOT (SELECT active FROM webhooks._worker_mode) THEN
+        -- Both servers would send, and the worker's writes would collide with the rows that still arrive.
+        PERFORM webhooks._fail('55000', format('this database still follows another, through the subscription %I', s.subname),
+                               format('Let it catch up, and run ALTER SUBSCRIPTION %I DISABLE first.', s.subname))
+        FROM pg_subscription s JOIN pg_subscription_rel r ON r.srsubid = s.oid
+        WHERE s.subenabled AND r.srrelid = 'webhooks._event'::regclass;
         DELETE FROM webhooks._activation;
         INSERT INTO webhooks._activation (identity, activated_at) VALUES (webhooks._identity(), webhooks._stamp());
         PERFORM webhooks._audit('activate', NULL, NULL), webhooks._changed('activation');

@@ -39,6 +39,7 @@ def test_a_cut_over_sends_exactly_what_was_owed(source, replica, receiver, verif
     assert 'webhooks_ready{name="activation"} 0' in replica.db.value("SELECT webhooks.metrics()")
 
     source.cluster.stop()
+    assert "everything DISABLE" in replica.db.error("SELECT webhooks.activate()").message_hint
     replica.db.execute("ALTER SUBSCRIPTION everything DISABLE")
     specimen.release(replica.db)
     replica.db.wait_turn()
