@@ -99,7 +99,7 @@ def test_moving_from_svix(db, receiver, verifiers):
     db.execute(create)
     db.execute("""INSERT INTO endpoints VALUES ('ep_1', 'app_1', %s, %s, NULL, '{}', false),
                                                ('ep_2', 'app_1', %s, %s, '{invoice.paid}', NULL, true),
-                                               ('ep_3', 'app_1', %s, %s, NULL, '{a,b}', false)""",
+                                               ('ep_3', 'app_1', %s, %s, '{}', '{a,b}', NULL)""",
                *[receiver.url, SECRET] * 3)
     db.execute(load)
     db.execute(load)
