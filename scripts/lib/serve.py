@@ -23,7 +23,6 @@ from pathlib import Path
 
 import serve_demo
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 DATABASE = "webhooks"
 
 # The socket is in a folder that only this user can enter. Over TCP, only the application's role gets in.
@@ -108,8 +107,6 @@ def running(command: list[str], stop_signal: int) -> Iterator["subprocess.Popen[
     try:
         yield process
     finally:
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
         process.send_signal(stop_signal)
         process.wait()
 
@@ -213,10 +210,12 @@ def serve(options: argparse.Namespace, stack: contextlib.ExitStack) -> None:
 
 def main() -> None:
     def stop(*_: object) -> None:
-        told_to_stop.set()
-        raise Stop
+        # Ctrl-C comes from both the terminal and the calling script, and the second must not cut the stop short.
+        if not told_to_stop.is_set():
+            told_to_stop.set()
+            raise Stop
 
-    for number in STOP_SIGNALS:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, stop)
     try:
         with contextlib.suppress(Stop), contextlib.ExitStack() as stack:

@@ -130,6 +130,7 @@ def test_a_customer_adds_tests_edits_and_deletes_an_endpoint(shop, db, visit, re
 
     page.button("Delete…").click()
     page.keyboard().press("Escape")
+    page.locator("dialog").waitFor(state="detached")
     page.button("Delete…").press("Enter")
     assert db.value("SELECT count(*) FROM webhooks.subscriptions") == 1
     page.button("Delete").click()

@@ -85,8 +85,8 @@ def test_the_demo_has_traffic_and_starts_again(data):
     for _ in range(2):
         with serving(data, signal.SIGTERM, "--demo") as printed:
             customer = printed["A customer's portal"]
-            before = len(get(customer, "app/harbour-books/msg?limit=250")["data"])
-            wait_until(lambda: len(get(customer, "app/harbour-books/msg?limit=250")["data"]) > before)
+            before = get(customer, "app/harbour-books/msg?limit=1")["data"]
+            wait_until(lambda: get(customer, "app/harbour-books/msg?limit=1")["data"] != before)
             wait_until(lambda: get(customer, "app/harbour-books/portal/delivery?state=succeeded")["data"])
             assert len(get(customer, "app/harbour-books/portal/endpoint")["data"]) == 4
     assert not (data / "main").exists()

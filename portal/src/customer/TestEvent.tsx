@@ -54,6 +54,7 @@ export function TestEvent({ id, eventTypes }: { id: string; eventTypes: string[]
           label="Payload"
           rows={7}
           value={payload}
+          disabled={example === undefined}
           error={error}
           onChange={(text) => setEdits(new Map(edits).set(type, text))}
         />

@@ -19,6 +19,7 @@ interface FieldProps {
   inputMode?: "url" | "numeric";
   placeholder?: string;
   required?: boolean;
+  disabled?: boolean;
   list?: string;
 }
 
