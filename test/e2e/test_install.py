@@ -62,7 +62,7 @@ def install_from():
                     reason="this server is not from a package")
 def test_the_package(root, check_delivery, tmp_path):
     run(TOP / "scripts/deb", tmp_path)
-    [package] = tmp_path.glob("*.deb")
+    [package], [server_package] = tmp_path.glob("postgresql-*.deb"), tmp_path.glob("webhooks-server_*.deb")
     server = f"postgresql-{os.environ['PG_CONFIG'].split('/')[4]}"
     name, version, depends = (run("dpkg-deb", "-f", package, field) for field in ("Package", "Version", "Depends"))
     assert (name, version) == (f"{server}-webhooks", VERSION)
@@ -71,6 +71,14 @@ def test_the_package(root, check_delivery, tmp_path):
         assert needed in depends
     run("dpkg-deb", "-x", package, root)
     check_delivery()
+
+    depends = run("dpkg-deb", "-f", server_package, "Depends")
+    assert "libpq5" in depends and "postgresql" not in depends
+    run("dpkg-deb", "-x", server_package, root)
+    [program] = re.findall("ExecStart=/(.*)", (root / "lib/systemd/system/webhooks-server.service").read_text())
+    usage = run(root / program, "--help")
+    variables = re.findall(r"WEBHOOKS_\w+", (root / "etc/default/webhooks-server").read_text())
+    assert variables and all(name in usage for name in variables)
 
 
 @needs_git
