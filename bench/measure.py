@@ -178,9 +178,9 @@ class Published:
     rate: float
 
 
-def pgbench(queue: Queue, statement: str, seconds: float, rate: int | None = None) -> Published:
-    """Runs a statement, which may use :payload, from 16 clients."""
-    options = ["--no-vacuum", "--client=16", "--protocol=prepared", f"--time={round(seconds)}", "--file=-"]
+def pgbench(queue: Queue, statement: str, seconds: float, rate: int | None = None, clients: int = 16) -> Published:
+    """Runs a statement, which may use :payload."""
+    options = ["--no-vacuum", f"--client={clients}", "--protocol=prepared", f"--time={round(seconds)}", "--file=-"]
     options += [f"--define=payload={queue.work.payload()}"] + ([f"--rate={rate}"] if rate else [])
     output = queue.server.cluster.run("pgbench", *options, queue.db.name, input=statement)
     [transactions] = re.findall(r"actually processed: (\d+)", output)

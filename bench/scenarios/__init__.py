@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from bench.report import Result
-from bench.scenarios import backlog, history, latency, portal, publishing, retention, subscriptions, throughput, update
+from bench.scenarios import (backlog, history, latency, portal, publishing, retention, server, subscriptions,
+                             throughput, update)
 from bench.stage import Stage
 
 SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
@@ -28,6 +29,7 @@ SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
     "lookups": history.look_ups,
     "portal": portal.screens,
     "purge": history.purge,
+    "server": server.server,
     "update": update.update,
     "retention": retention.retention,
 }
