@@ -80,15 +80,13 @@ BEGIN
     IF fields ? 'uid' THEN
         a.uid := CASE WHEN fields ->> 'uid' = was.uid THEN was.uid ELSE webhooks._clean_name('uid', fields ->> 'uid') END;
     END IF;
+    a.id := coalesce(a.id, webhooks._clean_name('id', fields ->> 'id'), webhooks._new_id('app_'));
     -- The name of another's tenant stays taken after its uid has changed. Otherwise an event that is published in SQL
     -- for the new holder of the uid would reach the old one.
-    IF a.uid IS DISTINCT FROM was.uid
-       AND (a.uid = 'webhooks.system'
-            OR coalesce(webhooks._tenant_named(a.uid), (webhooks._application_for(a.uid)).tenant)
-               <> coalesce(of_tenant, '')) THEN
-        PERFORM webhooks._refuse(409, 'conflict', 'Another application has this uid, or was created with it.');
-    END IF;
-    a.id := coalesce(a.id, webhooks._new_id('app_'));
+    PERFORM webhooks._refuse(409, 'conflict', 'Another application has this uid or id, or was created with it.')
+    FROM unnest(ARRAY[nullif(a.uid, was.uid), nullif(a.id, was.id)]) wanted
+    WHERE wanted = 'webhooks.system'
+          OR coalesce(webhooks._tenant_named(wanted), (webhooks._application_for(wanted)).tenant) <> coalesce(of_tenant, '');
     a.tenant := coalesce(of_tenant, a.uid, a.id);
     a.name := coalesce(webhooks._trim(fields ->> 'name'), a.name);
     a.metadata := coalesce(nullif(coalesce(fields -> 'metadata', a.metadata), 'null'), '{}');

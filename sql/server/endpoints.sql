@@ -103,7 +103,9 @@ BEGIN
         UPDATE webhooks._subscription SET uid = new_uid WHERE id = s.id;
         PERFORM webhooks._audit('update', s.tenant, s.id, NULL, jsonb_build_object('uid', ARRAY[s.uid, new_uid]));
     END IF;
-    PERFORM webhooks.rotate(s.id, secret => c ->> 'secret') WHERE c ? 'secret';
+    PERFORM webhooks.rotate(s.id, secret => c ->> 'secret') FROM webhooks._key k
+    WHERE c ? 'secret' AND k.subscription_id = s.id AND k.expires_at IS NULL
+          AND webhooks._holds_secret(k.secret, s.id, k.key_id, c ->> 'secret') IS NOT TRUE;
     PERFORM webhooks.set_headers(s.id, c -> 'headers') WHERE c ? 'headers';
     PERFORM webhooks.set_oauth(s.id, o ->> 'tokenUrl', o ->> 'clientId', o ->> 'clientSecret', o ->> 'scope', o ->> 'auth')
     FROM (SELECT c -> 'oauth') given (o) WHERE c ? 'oauth';
@@ -136,6 +138,8 @@ BEGIN
     s := webhooks._lock_subscription((webhooks.subscribe(
         r.fields ->> 'url', coalesce(webhooks._texts(types), '{*}'), r.tenant, r.fields ->> 'secret', 'svix',
         r.fields ->> 'egressProfile', resolve => false,
+        -- Ids are shared by all tenants, so only the operator may choose one.
+        id => CASE WHEN (r.token).tenant IS NULL THEN r.fields ->> 'id' END,
         -- A policy that the operator has chosen for the tenant comes first.
         policy => (SELECT 'patient' WHERE NOT EXISTS (SELECT FROM webhooks.tenants t
                                                       WHERE t.tenant IN (r.tenant, '*') AND t.policy IS NOT NULL)))).id);

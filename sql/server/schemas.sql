@@ -21,7 +21,7 @@ BEGIN ATOMIC
         'EventTypesQuery', page || '{"order": "string", "include_archived": "boolean", "with_content": "boolean"}',
         'DeleteEventTypeQuery', jsonb '{"expunge": "boolean"}',
 
-        'ApplicationIn', application || '{"name": "string!"}',
+        'ApplicationIn', application || '{"name": "string!", "id": "string?"}',
         'ApplicationPatch', application,
         'ApplicationOut', jsonb '{
             "id": "string!", "uid": "string?", "name": "string!", "metadata": "map!", "throttleRate": "integer?",
@@ -34,7 +34,7 @@ BEGIN ATOMIC
         'ExpireTokensIn', jsonb '{"expiry": "integer?", "sessionIds": "string[]?"}',
         'TokenOut', jsonb '{"name": "string!", "appId": "string?", "readOnly": "boolean!", "expiresAt": "time?"}',
 
-        'EndpointIn', endpoint || endpoint_in || '{"url": "string!"}',
+        'EndpointIn', endpoint || endpoint_in || '{"url": "string!", "id": "string?"}',
         'EndpointPatch', endpoint || endpoint_in,
         'EndpointOut', endpoint || endpoint_out,
         'OAuthIn', jsonb '{"tokenUrl": "string!", "clientId": "string!", "clientSecret": "string!", "scope": "string?",

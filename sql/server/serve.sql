@@ -129,8 +129,9 @@ $$;
 -- The member of a request that stands for an argument or column of the SQL API.
 CREATE FUNCTION webhooks._member_name(sql_name text, handler text) RETURNS text LANGUAGE sql IMMUTABLE
     RETURN coalesce(
-        CASE WHEN handler = 'rotate_secret' AND sql_name = 'secret' THEN 'key' END,
-        jsonb '{"type": "eventType", "id": "eventId", "rate_limit": "throttleRate", "overlap": "gracePeriodSeconds",
+        CASE WHEN handler = 'rotate_secret' AND sql_name = 'secret' THEN 'key'
+             WHEN handler = 'create_message' AND sql_name = 'id' THEN 'eventId' END,
+        jsonb '{"type": "eventType", "rate_limit": "throttleRate", "overlap": "gracePeriodSeconds",
                 "schema": "schemas", "token_url": "oauth.tokenUrl", "client_id": "oauth.clientId", "auth": "oauth.auth",
                 "client_secret": "oauth.clientSecret", "scope": "oauth.scope"}' ->> sql_name,
         left(sql_name, 1) || substr(replace(initcap(sql_name), '_', ''), 2));
@@ -221,10 +222,13 @@ $$;
 
 -- Creates many messages for one token at a fraction of the cost of _serve, and returns their responses. If any of them
 -- would not get a plain 202 it does nothing and returns null, and the server then gives each to _serve.
+--
+-- It claims event ids before idempotency keys, and _serve the other way round. So it gives up a wait long before the two
+-- could be found in a deadlock.
 CREATE FUNCTION webhooks._serve_messages(token bytea, applications bytea[], queries bytea[], idempotency_keys bytea[],
                                          bodies bytea[], payloads bytea[]) RETURNS text[]
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET TimeZone = 'UTC'
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET lock_timeout = '100ms' AS $$
 DECLARE
     batch record;
     published record;

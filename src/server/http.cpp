@@ -94,9 +94,9 @@ class Session : public std::enable_shared_from_this<Session> {
     refuse(error(408, "request_timeout", "The request did not arrive in time."));
   }
 
-  // Whether closing it would interrupt no request that was admitted.
+  // Whether it has no request, or only an answer to write for someone without a good token.
   [[nodiscard]] bool is_expendable() const {
-    return step_ == Step::kIdle || step_ == Step::kHeaders || step_ == Step::kLinger;
+    return !exchange_ || (step_ == Step::kWrite && exchange_->body_limit == 0);
   }
   [[nodiscard]] bool is_idle() const {
     error_code ignored;

@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kTenantBodySize = 256 << 10;
 constexpr std::size_t kTenantRequests = 64;
-// Larger bodies take turns, which bounds the memory that all of them hold.
+// A token's larger bodies take turns, which bounds the memory that they hold.
 constexpr std::size_t kSmallBody = 16 << 10;
 constexpr std::size_t kLargestBatch = 64;
 constexpr auto kCallerLifetime = 1min;
@@ -102,7 +102,9 @@ void Service::apply_limits(const ExchangePtr& exchange, Caller& caller, const Ad
     exchange->permits.push_back(std::move(permit));
     done(std::nullopt);
   };
-  if (!is_tenant) return size > kSmallBody ? body_bytes_.acquire("", size, proceed) : done(std::nullopt);
+  if (!is_tenant)
+    return size > kSmallBody ? body_bytes_.acquire(exchange->request.token, size, proceed)
+                             : done(std::nullopt);
   if (!open_requests_.is_exhausted(caller.tenant)) return open_requests_.acquire(caller.tenant, 1, proceed);
   done(error(429, "rate_limited",
              "This application has too many requests under way. Wait for their answers."));
@@ -110,8 +112,10 @@ void Service::apply_limits(const ExchangePtr& exchange, Caller& caller, const Ad
 
 void Service::answer(const ExchangePtr& exchange, const Answered& done) {
   const Request& request = exchange->request;
-  if (!request.creates_message() || !exchange->tenant.empty() || request.payload.size() > kSmallBody)
+  if (!exchange->tenant.empty() || request.body.size() + request.payload.size() > kSmallBody)
     return serve(exchange, done);
+  exchange->permits.clear();  // A chunked body has turned out to be small.
+  if (!request.creates_message()) return serve(exchange, done);
 
   // Messages that arrive while others are being committed share the next transaction.
   const auto [entry, is_first] = unpublished_.try_emplace(request.token);
@@ -122,9 +126,7 @@ void Service::answer(const ExchangePtr& exchange, const Answered& done) {
 }
 
 void Service::serve(const ExchangePtr& exchange, const Answered& done) {
-  turns_.acquire(turn_of(*exchange), 1, [=, this](Permit turn) {
-    // The turn lasts until the response is written, so a client that does not read holds few responses.
-    exchange->permits.push_back(std::move(turn));
+  turns_.acquire(turn_of(*exchange), 1, [=, this](const Permit& turn) {
     Request& request = exchange->request;
     Statement statement{
         "SELECT status::text, content_type, body, fault "
@@ -133,12 +135,15 @@ void Service::serve(const ExchangePtr& exchange, const Answered& done) {
          request.idempotency_key, options_.public_url}};
     statement.parameters.push_back(std::move(request.body));
     statement.parameters.push_back(std::move(request.payload));
-    database_.run(std::move(statement), exchange->deadline, [=, this](Rows rows) {
+    database_.run(std::move(statement), exchange->deadline, [this, exchange, done, turn](Rows rows) {
       if (!rows) return done(unavailable());
       Row& row = rows->at(0);
       const int status = std::stoi(row.at(0));
       if (status == 401) callers_.erase(exchange->request.token);
       if (!row.at(3).empty()) log(row[3]);
+      // The turn lasts until a large response is written, so a client that does not read holds few of them.
+      // Anonymous clients share their turn with health probes, which they must not hold up.
+      if (row[2].size() > kSmallBody && !exchange->request.token.empty()) exchange->permits.push_back(turn);
       done({status, std::move(row[1]), std::move(row[2]), {}});
     });
   });
