@@ -4,6 +4,7 @@ import re
 import subprocess
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -65,6 +66,14 @@ def creating(stage: Stage) -> Iterator[Result]:
     yield Figure(f"Creating messages from {CONNECTIONS} connections", "/s", runs, at_least(0.5, "pgbench"))
     yield _peak_memory("creating messages", server)
 
+    def largest(n: int) -> None:
+        message = server.api.post(f"app/busy{n}/msg", {"eventType": "bench.e0", "payload": {"text": "x" * 4_000_000}})
+        server.api.get(f"app/busy{n}/msg/{message['id']}")
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(largest, range(32)))
+    yield _peak_memory("16 clients create and read messages of 4 MB", server)
+
 
 def listing(stage: Stage, db: Database) -> Iterator[Result]:
     server = _start(stage, db)
@@ -84,7 +93,7 @@ def listing(stage: Stage, db: Database) -> Iterator[Result]:
                        "Attempts of an endpoint": f"{app}/attempt/endpoint/{endpoint}",
                        "Attempts of a message": f"{app}/attempt/msg/{message}",
                        "Endpoints of a message": f"{app}/msg/{message}/endpoint"}.items():
-        iterators = ["", *(page["iterator"] for page in api.pages(path))]
+        iterators = ["", *(page["iterator"] for page in api.pages(path, limit=250))]
         pages = {"first page": iterators[0], "last page": iterators[-2]}
         times = {page: [percentile([milliseconds(path, iterator) for _ in range(200)], 99)]
                  for page, iterator in pages.items()}

@@ -1,7 +1,17 @@
 -- Applications, which are tenants.
 
+-- With = ANY, only the index that starts with the tenant gives this order. With =, the planner may go by time instead,
+-- and for a quiet tenant read all that the others have published since.
+CREATE FUNCTION webhooks._last_relayed(of_tenant text) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((SELECT at FROM webhooks._event WHERE tenant = ANY (ARRAY[of_tenant])
+                     ORDER BY tenant DESC, at DESC LIMIT 1), '-infinity');
+END
+$$;
+
 -- Null unless the tenant is an application. One that the API has not made is one while anything belongs to it.
-CREATE FUNCTION webhooks._application_for(of_tenant text) RETURNS webhooks._application LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION webhooks._application_for(of_tenant text) RETURNS webhooks._application
+    LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 DECLARE
     a webhooks._application;
     since timestamptz;
@@ -14,7 +24,7 @@ BEGIN
     IF of_tenant IN ('*', 'webhooks.system') OR NOT (
            EXISTS (SELECT FROM webhooks._subscription WHERE tenant = of_tenant)
            OR EXISTS (SELECT FROM webhooks.tenants WHERE tenant = of_tenant AND a.deleted_at IS NULL)
-           OR (SELECT max(at) FROM webhooks._event WHERE tenant = of_tenant) > since IS TRUE
+           OR webhooks._last_relayed(of_tenant) > since
            OR EXISTS (SELECT FROM webhooks.outbox WHERE tenant = of_tenant)
            OR EXISTS (SELECT FROM webhooks._live_token
                       WHERE tenant = of_tenant AND tenant = current_setting('webhooks.tenant'))) THEN

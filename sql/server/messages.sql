@@ -78,21 +78,19 @@ CREATE FUNCTION webhooks._is_within(at timestamptz, published_at timestamptz, si
 -- The key of one of the latter also holds the last `at` of the moment. Later pages count what was relayed after that as
 -- still waiting, so that no message moves past the iterator.
 CREATE FUNCTION webhooks._api_list_messages(r webhooks._request) RETURNS webhooks._response
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     p webhooks._paging := webhooks._paging(r);
     key timestamptz := p.key[1]::timestamptz;
     from_waiting boolean := p.key[2] IS NOT NULL;
-    relayed_until timestamptz := coalesce(
-        p.key[2]::timestamptz, (SELECT at FROM webhooks._event WHERE tenant = ANY (ARRAY[r.tenant])
-                                ORDER BY tenant DESC, at DESC LIMIT 1), '-infinity');
+    relayed_until timestamptz := coalesce(p.key[2]::timestamptz, webhooks._last_relayed(r.tenant));
     rows refcursor;
 BEGIN
-    -- With = ANY, only the index that starts with the tenant gives the order.
+    -- The tenant is named as in _last_relayed, and for the same reason.
     OPEN rows FOR EXECUTE format($query$
         SELECT array_remove(ARRAY[place::text, CASE WHEN waits THEN $3::text END], NULL), webhooks._message_json(message, $2)
         FROM ((SELECT true AS waits, m.created_at AS place, ROW(m.*)::webhooks._message AS message
-               FROM (SELECT * FROM webhooks._message WHERE tenant = $1 AND at > $3
+               FROM ((SELECT * FROM webhooks._message WHERE tenant = ANY (ARRAY[$1]) AND at > $3 ORDER BY tenant, at)
                      UNION ALL
                      SELECT NULL, created_at, deliver_at, id, tenant, type, payload, channels,
                             coalesce(published_at, created_at)

@@ -30,7 +30,7 @@ class World:
                                   "event_type_name": "listed"}
         # It suits every route, as members that a route does not know are ignored.
         self.body = {"name": "changed", "description": "changed", "url": receiver.url, "headers": {"X-A": "1"},
-                     "eventType": "listed", "payload": {}, "since": "2000-01-01T00:00:00Z",
+                     "eventType": "listed", "payload": {}, "since": "2000-01-01T00:00:00Z", "template": "{}",
                      "spec": {"webhooks": {"imported": {"post": {}}}}}
         self.routes = [(method, path, operation["x-access"]) for method, path, operation in server.contract.operations]
 
