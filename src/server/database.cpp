@@ -25,7 +25,8 @@ void append_int32(std::string& out, std::size_t value) {
 
 // A server that has ended the session sent an error and then closed the socket, which takes two reads to see.
 bool is_open(PGconn* connection) {
-  return PQconsumeInput(connection) == 1 && PQconsumeInput(connection) == 1;
+  PQconsumeInput(connection);
+  return PQconsumeInput(connection) == 1;
 }
 
 bool send(PGconn* connection, const char* text, const std::vector<std::string>& parameters = {}) {
