@@ -27,7 +27,8 @@ CREATE FUNCTION webhooks._message_named(of_tenant text, wanted text) RETURNS web
 DECLARE
     -- A message's id starts with a time, as a delivery's does.
     clue text := CASE WHEN wanted ~ '^(evt|msg)_' THEN 'dlv_' || substr(wanted, 5) END;
-    since timestamptz := coalesce((webhooks._event_clues(clue)).created_at, '-infinity');
+    made_at timestamptz := (webhooks._event_clues(clue)).created_at;
+    start timestamptz;
     m webhooks._message;
 BEGIN
     -- OFFSET keeps the planner from reading all of the tenant's events instead.
@@ -38,14 +39,16 @@ BEGIN
                               ORDER BY id, tenant LIMIT 1) e
         WHERE e.id = wanted AND e.tenant = of_tenant;
     END IF;
-    IF NOT FOUND THEN
+    -- The outbox has no index on ids. The time finds a message at once, and an event id takes a search.
+    FOREACH start IN ARRAY ARRAY[made_at, '-infinity'] LOOP
+        EXIT WHEN m.id IS NOT NULL;
         SELECT NULL::timestamptz, created_at, deliver_at, id, tenant, type, payload, channels,
                coalesce(published_at, created_at)
         INTO m FROM webhooks.outbox o
-        WHERE o.tenant = of_tenant AND o.relay_at >= since
-              AND (o.id = wanted OR o.created_at = since AND webhooks._message_id(o.created_at, o.tenant, o.id) = wanted)
+        WHERE o.tenant = of_tenant AND o.relay_at >= start
+              AND (o.id = wanted OR o.created_at = made_at AND webhooks._message_id(o.created_at, o.tenant, o.id) = wanted)
         ORDER BY o.relay_at LIMIT 1;
-    END IF;
+    END LOOP;
     RETURN m;
 END
 $$;

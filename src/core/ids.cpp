@@ -67,7 +67,10 @@ std::string delivery_id(Micros event_created_at, std::string_view tenant, std::s
 }
 
 std::string message_id(Micros event_created_at, std::string_view tenant, std::string_view event_id) {
-  if (time_of_id("evt_", event_id)) return std::string(event_id);
+  // Other systems' ids have the same shape, Stripe's for one, but do not start with the time of the insert.
+  const auto made_at = time_of_id("evt_", event_id);
+  if (made_at && *made_at <= event_created_at && event_created_at - *made_at < kSecond)
+    return std::string(event_id);
   return delivery_id(event_created_at, tenant, event_id, "").replace(0, 3, "msg");
 }
 

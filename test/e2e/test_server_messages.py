@@ -39,22 +39,23 @@ def test_a_receiver_gets_the_bytes_under_the_messages_id(api, receiver, verifier
     assert verifiers.accepts(request, secret, "svix") and verifiers.accepts(request, secret)
 
 
-def test_an_event_id_is_used_once_in_an_application(api, db, receiver):
+@pytest.mark.parametrize("own_id", ["order-1", "evt_" + "z" * 24], ids=["plain", "shaped like a generated one"])
+def test_an_event_id_is_used_once_in_an_application(api, db, own_id):
     set_relay(db, False)
     db.publish(tenant="acme", id="from_sql")
     made = {}
     for app in ("acme", "other"):
-        body = {**MESSAGE, "eventId": "order-1", "application": {"name": app, "uid": app}}
+        body = {**MESSAGE, "eventId": own_id, "application": {"name": app, "uid": app}}
         made[app] = api.post(f"app/{app}/msg", body)
     # A receiver that serves both applications must not take the second for a repeat.
-    assert made["acme"]["id"] != made["other"]["id"]
+    assert made["acme"]["id"] != made["other"]["id"] and made["acme"]["eventId"] == own_id
 
     for _ in ("in the outbox", "relayed"):
-        for name in ("order-1", made["acme"]["id"]):
+        for name in (own_id, made["acme"]["id"]):
             assert api.get(f"app/acme/msg/{name}") == made["acme"]
         api.get(f"app/acme/msg/{made['other']['id']}", status=404)
         assert api.get("app/acme/msg/from_sql")["eventId"] == "from_sql"
-        for event_id in ("order-1", "from_sql"):
+        for event_id in (own_id, "from_sql"):
             api.post("app/acme/msg", {**MESSAGE, "eventId": event_id}, status=409)
         set_relay(db, True)
         db.wait_drained()
