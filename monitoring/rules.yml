@@ -1,4 +1,4 @@
-# The first seven follow the view webhooks.alerts, which holds the thresholds and the 10 minutes.
+# The first eight follow the view webhooks.alerts, which holds the thresholds and the 10 minutes.
 # A standby shows its primary's alerts and is never ready to send, so it is left out.
 groups:
   - name: webhooks
@@ -42,6 +42,12 @@ groups:
         annotations:
           summary: A committed event was found unqueued. See webhooks.reconcile().
 
+      - alert: WebhooksSourceDown
+        expr: name:webhooks_alert_firing:primary{name="source_down"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Nothing is collected from a source. See webhooks.sources.
+
       # This one does not wait until it fires in the view.
       - alert: WebhooksDestinationViolation
         expr: name:webhooks_alert_firing:primary{name="destination_violation"}
@@ -57,6 +63,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Subscriptions were disabled in the last day. See the runbook "One failing destination".
+
+      - alert: WebhooksSourceRefusals
+        expr: webhooks_source_refused > 0 unless ignoring (source) webhooks_standby == 1
+        labels: {severity: warning}
+        annotations:
+          summary: Events were refused, and are kept at the source "{{ $labels.source }}". See webhooks.sources.
 
       - alert: WebhooksNotReady
         expr: webhooks_ready == 0 unless ignoring (name) webhooks_standby == 1

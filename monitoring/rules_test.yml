@@ -84,6 +84,30 @@ tests:
       - {alertname: WebhooksSubscriptionsDisabled, eval_time: 23h, exp_alerts: *disabled}
       - {alertname: WebhooksSubscriptionsDisabled, eval_time: 1490m}
 
+  - name: a source that is down, and one with refused events
+    interval: 1m
+    input_series:
+      - {series: 'webhooks_standby{host="primary"}', values: 0x5}
+      - {series: 'webhooks_standby{host="standby"}', values: 1x5}
+      - {series: 'webhooks_alert_firing{host="primary", name="source_down"}', values: 0 1x4}
+      - {series: 'webhooks_source_refused{host="primary", source="app"}', values: 0 2x4}
+      - {series: 'webhooks_source_refused{host="standby", source="app"}', values: 0 2x4}
+    alert_rule_test:
+      - {alertname: WebhooksSourceDown, eval_time: 0m}
+      - {alertname: WebhooksSourceRefusals, eval_time: 0m}
+      - alertname: WebhooksSourceDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {host: primary, name: source_down, severity: critical}
+            exp_annotations:
+              summary: Nothing is collected from a source. See webhooks.sources.
+      - alertname: WebhooksSourceRefusals
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {host: primary, source: app, severity: warning}
+            exp_annotations:
+              summary: Events were refused, and are kept at the source "app". See webhooks.sources.
+
   - name: readiness must fail for five minutes
     interval: 1m
     input_series:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from bench.report import Result
-from bench.scenarios import (backlog, history, latency, portal, publishing, retention, server, subscriptions,
-                             throughput, update)
+from bench.scenarios import (backlog, history, latency, portal, publishing, retention, server, sources,
+                             subscriptions, throughput, update)
 from bench.stage import Stage
 
 SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
@@ -25,6 +25,8 @@ SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
     "subscriptions": subscriptions.many,
     "backlog": backlog.million,
     "scheduled": backlog.scheduled,
+    "sources": sources.sources,
+    "citus": sources.citus,
     "history": history.history,
     "lookups": history.look_ups,
     "portal": portal.screens,

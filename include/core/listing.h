@@ -50,6 +50,7 @@ class Listing {
   [[nodiscard]] bool is_between_rounds() const { return low_.empty(); }
 
   [[nodiscard]] bool empty() const { return places_.empty(); }
+  [[nodiscard]] std::int64_t size() const { return count_; }
   std::vector<Key> take_batch();
 
  private:

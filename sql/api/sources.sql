@@ -7,7 +7,7 @@ $script$;
 CREATE OR REPLACE FUNCTION webhooks.source_sql() RETURNS text
     LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
     RETURN replace(btrim(webhooks._source_script(), E'\n'), '@max_payload_size@',
-                   pg_size_bytes(current_setting('webhooks.max_payload_size'))::text);
+                   (SELECT setting FROM pg_settings WHERE name = 'webhooks.max_payload_size'));
 COMMENT ON FUNCTION webhooks.source_sql IS 'A script that gives a database without the extension an outbox';
 
 -- Checks the connection string too.

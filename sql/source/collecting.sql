@@ -31,37 +31,66 @@ END
 $$;
 
 -- Changes with every insert into the outbox and every commit, and costs less than a look at the table.
-CREATE OR REPLACE FUNCTION webhooks._activity() RETURNS text
+CREATE OR REPLACE FUNCTION webhooks._activity(OUT last_seq bigint, OUT commits bigint)
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN concat(pg_sequence_last_value('webhooks.outbox_seq_seq'), ' ', md5(pg_current_snapshot()::text));
+    last_seq := coalesce(pg_sequence_last_value('webhooks.outbox_seq_seq'), 0);
+    commits := hashtextextended(pg_current_snapshot()::text, 0);
 END
 $$;
 
 -- The first rows of the tenants from `low` up to but without `high`, which may be empty for no bound. Each row is
 -- twelve bytes of `places`: its seq, and how large it is.
-CREATE OR REPLACE FUNCTION webhooks._list(low text, high text, most_rows bigint, most_tenants bigint)
+--
+-- With `newer_than` it lists only tenants that have a row with a greater seq. The index alone answers that test, so
+-- older rows that are dead or not yet committed cost no look at the table.
+CREATE OR REPLACE FUNCTION webhooks._list(low text, high text, most_rows bigint, most_tenants bigint,
+                                          newer_than bigint)
     RETURNS TABLE (owner text, places bytea)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
     SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashagg = off
-    SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_generic_plan AS $$
+    SET max_parallel_workers_per_gather = 0 AS $$
+DECLARE
+    active text[];
+    one_tenant text;
 BEGIN
-    IF high = '' THEN
+    IF newer_than > 0 THEN
+        SELECT array_agg(DISTINCT tenant ORDER BY tenant) INTO active
+        FROM (SELECT tenant FROM webhooks.outbox
+              WHERE refusal = '' AND tenant >= low AND (high = '' OR tenant < high) AND seq > newer_than
+              ORDER BY tenant, seq LIMIT most_rows) recent;
+        FOREACH one_tenant IN ARRAY coalesce(active[:most_tenants], '{}') LOOP
+            EXIT WHEN most_rows = 0;
+            SELECT * INTO owner, places FROM webhooks._list(one_tenant, one_tenant || chr(1), most_rows, 1, 0);
+            CONTINUE WHEN places IS NULL;
+            most_rows := most_rows - length(places) / 12;
+            RETURN NEXT;
+        END LOOP;
+    ELSIF high = '' THEN
         RETURN QUERY
         SELECT tenant, string_agg(int8send(seq) || int4send(weight), '')
         FROM (SELECT tenant, seq, coalesce(size, 0) + coalesce(256 * cardinality(channels), 0) AS weight
-              FROM webhooks.outbox WHERE refusal = '' AND tenant >= low COLLATE "C"
+              FROM webhooks.outbox WHERE refusal = '' AND tenant >= low
               ORDER BY tenant, seq LIMIT most_rows) waiting
         GROUP BY tenant ORDER BY tenant LIMIT most_tenants;
     ELSE
         RETURN QUERY
         SELECT tenant, string_agg(int8send(seq) || int4send(weight), '')
         FROM (SELECT tenant, seq, coalesce(size, 0) + coalesce(256 * cardinality(channels), 0) AS weight
-              FROM webhooks.outbox WHERE refusal = '' AND tenant >= low COLLATE "C" AND tenant < high COLLATE "C"
+              FROM webhooks.outbox WHERE refusal = '' AND tenant >= low AND tenant < high
               ORDER BY tenant, seq LIMIT most_rows) waiting
         GROUP BY tenant ORDER BY tenant LIMIT most_tenants;
     END IF;
 END
+$$;
+
+-- Divides a batch into short runs of one tenant. A statement for each is a range of the index whatever the planner
+-- believes, and on Citus it goes to one shard.
+CREATE OR REPLACE FUNCTION webhooks._runs(tenants text[], batch bigint[], batch_times timestamptz[])
+    RETURNS TABLE (tenant text, low bigint, high bigint, seqs bigint[], times timestamptz[]) LANGUAGE sql STABLE AS $$
+    SELECT tenant, min(seq), max(seq), array_agg(seq), array_agg(created_at)
+    FROM unnest(tenants, batch, batch_times) WITH ORDINALITY keys (tenant, seq, created_at, n)
+    GROUP BY tenant, n / 128
 $$;
 
 -- These rows, without any payload that is over the limit.
@@ -70,9 +99,9 @@ CREATE OR REPLACE FUNCTION webhooks._fetch(caller text, tenants text[], seqs big
                    ordering_key text, subject text, deliver_at timestamptz, channels text, size bigint,
                    read_at timestamptz)
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
-    SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-    SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_generic_plan AS $$
+    SET enable_seqscan = off SET enable_bitmapscan = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
+    run record;
     read_at CONSTANT timestamptz := clock_timestamp();
 BEGIN
     PERFORM webhooks._require_collector(caller);
@@ -82,12 +111,15 @@ BEGIN
     IF current_setting('synchronous_commit') IN ('off', 'local') THEN
         PERFORM set_config('synchronous_commit', 'on', true);
     END IF;
-    RETURN QUERY
-    SELECT o.seq, o.tenant, o.created_at, o.id, o.type, CASE WHEN o.size <= max_size THEN o.payload END, o.version,
-           o.ordering_key, o.subject, o.deliver_at, nullif(array_to_string(o.channels, chr(10), chr(1)), ''),
-           o.size::bigint, read_at
-    FROM unnest(tenants, seqs) wanted (tenant, seq)
-    JOIN webhooks.outbox o ON o.refusal = '' AND o.tenant = wanted.tenant COLLATE "C" AND o.seq = wanted.seq;
+    FOR run IN SELECT * FROM webhooks._runs(tenants, seqs, NULL) LOOP
+        RETURN QUERY
+        SELECT o.seq, o.tenant, o.created_at, o.id, o.type, CASE WHEN o.size <= max_size THEN o.payload END, o.version,
+               o.ordering_key, o.subject, o.deliver_at, nullif(array_to_string(o.channels, chr(10), chr(1)), ''),
+               o.size::bigint, read_at
+        FROM webhooks.outbox o
+        WHERE o.refusal = '' AND o.tenant = run.tenant AND o.seq BETWEEN run.low AND run.high
+              AND array_position(run.seqs, o.seq) > 0;
+    END LOOP;
 END
 $$;
 
@@ -96,54 +128,65 @@ $$;
 CREATE OR REPLACE FUNCTION webhooks._settle(tenants text[], seqs bigint[], times timestamptz[], refusals text[])
     RETURNS SETOF bigint
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '100ms'
-    SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-    SET plan_cache_mode = force_generic_plan AS $$
+    SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
-    n integer;
+    run record;
+    one_tenant text;
+    one_seq bigint;
+    one_time timestamptz;
+    reason text;
+    locked bigint;
 BEGIN
     -- If a crash undoes this, the rows are collected again and dropped as repeats.
     PERFORM set_config('synchronous_commit', 'off', true);
     IF '' = ALL (refusals) THEN
         BEGIN
-            DELETE FROM webhooks.outbox o USING unnest(tenants, seqs, times) done (tenant, seq, created_at)
-            WHERE o.refusal = '' AND o.tenant = done.tenant COLLATE "C" AND o.seq = done.seq
-                  AND o.created_at = done.created_at;
+            FOR run IN SELECT * FROM webhooks._runs(tenants, seqs, times) LOOP
+                DELETE FROM webhooks.outbox
+                WHERE refusal = '' AND tenant = run.tenant AND seq BETWEEN run.low AND run.high
+                      AND created_at = run.times[array_position(run.seqs, seq)];
+            END LOOP;
             RETURN;
         EXCEPTION WHEN lock_not_available THEN
             NULL;
         END;
     END IF;
     -- Row by row, since Citus locks rows only within one shard.
-    FOR n IN 1..cardinality(seqs) LOOP
-        PERFORM FROM webhooks.outbox
-        WHERE refusal = '' AND tenant = tenants[n] COLLATE "C" AND seq = seqs[n] AND created_at = times[n]
-        FOR UPDATE SKIP LOCKED;
-        IF NOT FOUND THEN
+    FOR one_tenant, one_seq, one_time, reason IN SELECT * FROM unnest(tenants, seqs, times, refusals) LOOP
+        SELECT seq INTO locked FROM webhooks.outbox
+        WHERE refusal = '' AND tenant = one_tenant AND seq = one_seq AND created_at = one_time FOR UPDATE SKIP LOCKED;
+        IF locked IS NULL THEN
             RETURN QUERY SELECT seq FROM webhooks.outbox
-            WHERE refusal = '' AND tenant = tenants[n] COLLATE "C" AND seq = seqs[n] AND created_at = times[n];
-        ELSIF refusals[n] = '' THEN
-            DELETE FROM webhooks.outbox WHERE refusal = '' AND tenant = tenants[n] COLLATE "C" AND seq = seqs[n];
+            WHERE refusal = '' AND tenant = one_tenant AND seq = one_seq AND created_at = one_time;
+        ELSIF reason = '' THEN
+            DELETE FROM webhooks.outbox WHERE refusal = '' AND tenant = one_tenant AND seq = one_seq;
         ELSE
-            UPDATE webhooks.outbox SET refusal = refusals[n]
-            WHERE refusal = '' AND tenant = tenants[n] COLLATE "C" AND seq = seqs[n];
+            UPDATE webhooks.outbox SET refusal = reason WHERE refusal = '' AND tenant = one_tenant AND seq = one_seq;
         END IF;
     END LOOP;
 END
 $$;
 
--- How much waits, for how many microseconds the oldest row has been due, and what was refused. Counting stops at five
--- million, as nothing is collected meanwhile.
-CREATE OR REPLACE FUNCTION webhooks._survey(caller text, OUT depth bigint, OUT age bigint, OUT refused bigint,
-                                            OUT reason text)
+-- What was refused, and if `counting`, how much waits and for how many microseconds the oldest row has been due.
+-- Nothing is collected meanwhile, so a large backlog is only estimated.
+CREATE OR REPLACE FUNCTION webhooks._survey(caller text, counting boolean, OUT depth bigint, OUT age bigint,
+                                            OUT refused bigint, OUT reason text)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
     SET enable_seqscan = off SET enable_bitmapscan = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
     oldest timestamptz;
+    first_seq bigint;
 BEGIN
     PERFORM webhooks._require_collector(caller);
-    SELECT count(*), min(due) FILTER (WHERE isfinite(due)) INTO depth, oldest
-    FROM (SELECT greatest(created_at, deliver_at) AS due FROM webhooks.outbox WHERE refusal = '' LIMIT 5000000) waiting;
-    age := extract(epoch FROM clock_timestamp() - oldest) * 1000000;
+    IF counting THEN
+        SELECT count(*), min(due) FILTER (WHERE isfinite(due)), min(seq) INTO depth, oldest, first_seq
+        FROM (SELECT greatest(created_at, deliver_at) AS due, seq FROM webhooks.outbox
+              WHERE refusal = '' LIMIT 100000) waiting;
+        age := extract(epoch FROM clock_timestamp() - oldest) * 1000000;
+        IF depth = 100000 THEN
+            depth := greatest(depth, (webhooks._activity()).last_seq - first_seq + 1);
+        END IF;
+    END IF;
     SELECT count(*), min(refusal) INTO refused, reason FROM webhooks.outbox WHERE refusal > '';
 END
 $$;

@@ -23,7 +23,7 @@ $$;
 -- It raises by itself, with the extension's SQLSTATE and column, as a failed CHECK would log the row.
 CREATE OR REPLACE FUNCTION webhooks._admit_event(
     id text, tenant text, type text, payload json, version text, ordering_key text, subject text,
-    deliver_at timestamptz, created_at timestamptz, channels text[], published_at timestamptz)
+    deliver_at timestamptz, created_at timestamptz, channels text[], published_at timestamptz, refusal text)
     RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 DECLARE
     name_rule CONSTANT text := 'must have 1 to 255 bytes and no control character';
@@ -42,6 +42,13 @@ DECLARE
         WHEN cardinality(channels) > 100 THEN '{54000,channels,has more than 100 elements}' END;
     channel text;
 BEGIN
+    -- The collector must be able to mark any row.
+    IF refusal <> '' THEN
+        IF has_table_privilege('webhooks.outbox', 'UPDATE') THEN
+            RETURN true;
+        END IF;
+        fault := '{42501,refusal,may not be set}';
+    END IF;
     IF fault IS NULL AND channels IS NOT NULL THEN
         FOREACH channel IN ARRAY channels LOOP
             IF channel IS NULL THEN
@@ -94,8 +101,8 @@ IF pg_catalog.to_regclass('webhooks.outbox') IS NULL THEN
         refusal text COLLATE "C" DEFAULT '',  -- why the collector has left the row here; empty while it waits
         PRIMARY KEY (refusal, tenant, seq),
         CONSTRAINT valid_event CHECK (
-            refusal <> '' OR webhooks._admit_event(id, tenant, type, payload, version, ordering_key, subject,
-                                                   deliver_at, created_at, channels, published_at))
+            webhooks._admit_event(id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at,
+                                  channels, published_at, refusal))
     ) WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_threshold = 10000,
             autovacuum_vacuum_cost_limit = 2000, toast_tuple_target = 8160);
     COMMENT ON TABLE webhooks.outbox IS 'Insert an event here; it is sent if its transaction commits';

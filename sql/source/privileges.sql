@@ -1,10 +1,8 @@
 -- A publisher may only insert, and the collector may only call its functions.
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA webhooks FROM PUBLIC;
 GRANT USAGE ON SCHEMA webhooks TO webhooks_publisher, webhooks_collector;
-GRANT INSERT (id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at, relay_at, channels,
-              published_at),
-      SELECT (id)
-    ON webhooks.outbox TO webhooks_publisher;
+-- Citus names every column when it passes an insert on.
+GRANT INSERT, SELECT (id) ON webhooks.outbox TO webhooks_publisher;
 GRANT USAGE ON SEQUENCE webhooks.outbox_seq_seq TO webhooks_publisher;
 GRANT EXECUTE ON FUNCTION webhooks._event_id, webhooks._is_name, webhooks._admit_event TO webhooks_publisher;
 GRANT EXECUTE ON FUNCTION webhooks._claim, webhooks._activity, webhooks._list, webhooks._fetch, webhooks._settle,

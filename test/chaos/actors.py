@@ -13,12 +13,13 @@ from typing import Any, Callable
 import psycopg
 
 from harness import Database, Session, wait_until
+from harness.sources import Link, Source
 
-from .evidence import Batch, Evidence, Span, Subscription
+from .evidence import AT_SOURCE, Batch, Evidence, Span, Subscription
 from .sink import Sink
 
 TENANTS = ("a", "b", "c", "d")
-PUBLISHERS = 4
+PUBLISHERS = AT_SOURCE + 1
 # The server is down, out of disk space or descriptors, or has chosen this session to end a deadlock.
 INTERRUPTED = psycopg.OperationalError
 
@@ -27,6 +28,8 @@ INTERRUPTED = psycopg.OperationalError
 class Stage:
     """What the actors and the faults share."""
     db: Database
+    source: Source
+    link: Link  # to the source
     sink: Sink
     seed: int
     evidence: Evidence = field(default_factory=Evidence)
@@ -63,6 +66,8 @@ class Publisher(Actor):
         super().__init__(stage, f"publisher {number}")
         self.number, self.numbers = number, itertools.count()
         self.published = 0
+        if number == AT_SOURCE:
+            self.session = Session(stage.source.db.dsn)
 
     def run(self, rate: float) -> None:
         start = time.monotonic()
@@ -190,5 +195,6 @@ class Operator(Actor):
     def erase(self) -> None:
         with contextlib.suppress(LookupError):
             batch = self._recent_batch()
-            self.execute("SELECT webhooks.erase(%s, %s)", batch.tenant, batch.name)
-            self.evidence.erased.setdefault(batch.name, time.time())
+            if batch.publisher != AT_SOURCE:  # where erase does not reach
+                self.execute("SELECT webhooks.erase(%s, %s)", batch.tenant, batch.name)
+                self.evidence.erased.setdefault(batch.name, time.time())

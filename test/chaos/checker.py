@@ -9,7 +9,7 @@ import json
 import math
 from typing import Iterable, NamedTuple
 
-from .evidence import Batch, Evidence, Subscription
+from .evidence import AT_SOURCE, Batch, Evidence, Subscription
 from .sink import Receipt
 
 KINDS = ("lost", "phantom", "wrongly signed", "out of order", "unstable id", "unexplained repeat", "server restart",
@@ -98,8 +98,9 @@ class Checker:
         batch = self.evidence.batches[name]
         if event["data"] != {"batch": name, "n": int(n)} or event["type"] != batch.event_type(int(n)):
             return "is not what was published"
-        if (batch.tenant != subscription.tenant or event["type"] not in subscription.event_types
-                or batch.inserted.end < subscription.created.start):
+        # While the two clocks differ, an event from a source may count as later than it was.
+        too_early = batch.inserted.end < subscription.created.start and batch.publisher != AT_SOURCE
+        if batch.tenant != subscription.tenant or event["type"] not in subscription.event_types or too_early:
             return "was not subscribed to"
         if signed_at > min(self.evidence.erased.get(name, math.inf), subscription.ended):
             return "was signed after an erase or an unsubscribe"

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+AT_SOURCE = 4  # the number of the publisher whose database is a source
+
 
 @dataclass
 class Span:

@@ -15,6 +15,7 @@ from harness import Cluster, scratch_dir, wait_until
 from harness.dns import Answer
 from harness.neighbours import FakeClock, has_repack, repack
 from harness.processes import set_limit
+from harness.sources import collector_pid
 
 from .actors import INTERRUPTED, TENANTS, Actor, Stage, host
 from .evidence import ClockStep, Fault, Span
@@ -55,7 +56,10 @@ class Faults(Actor):
             Kind("sender killed", lambda: os.kill(self.any_sender(), signal.SIGKILL)),
             Kind("sender crashed", lambda: os.kill(self.any_sender(), signal.SIGSEGV)),
             Kind("worker terminated", lambda: self.db.execute("SELECT pg_terminate_backend(%s)", self.db.worker_pid())),
-            Kind("worker killed", self.kill_worker, may_restart=True),
+            Kind("worker killed", lambda: self.kill(self.db.worker_pid()), may_restart=True),
+            Kind("collector killed", lambda: self.kill(collector_pid(self.db)), may_restart=True),
+            Kind("source crashed", lambda: stage.source.cluster.restart(mode="immediate"), may_repeat=False),
+            Kind("link frozen, then cut", self.freeze_link, may_repeat=False),
             Kind("immediate shutdown", lambda: self.cluster.restart(mode="immediate")),
             Kind("receiver outage", self.stop_receiver),
             Kind("DNS outage", self.stop_dns, may_repeat=False),
@@ -106,11 +110,19 @@ class Faults(Actor):
         pids = self.db.sender_pids()
         return pids[int(self.random.random() * len(pids))]
 
-    def kill_worker(self) -> None:
+    def kill(self, pid: int) -> None:
         crashes = self.cluster.log().count(CRASH)
-        os.kill(self.db.worker_pid(), signal.SIGKILL)
+        os.kill(pid, signal.SIGKILL)
         wait_until(lambda: self.cluster.log().count(CRASH) > crashes)
         self.cluster.wait_ready()
+
+    def freeze_link(self) -> None:
+        link = self.stage.link
+        frozen, link.freeze_on = link.frozen, self.random.choice([b"_list", b"_fetch", b'"batch"', b"_settle"])
+        wait_until(lambda: link.frozen > frozen, 60, "the collector to make that call")
+        link.freeze_on = None
+        self.last()
+        link.cut()
 
     def stop_receiver(self) -> None:
         self.sink.ask("vanish")

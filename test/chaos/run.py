@@ -6,6 +6,7 @@ from typing import Sequence
 
 from harness import Cluster, scratch_dir, wait_until
 from harness.neighbours import FakeClock, Replica, has_repack
+from harness.sources import Link, Source, source_server
 
 from .actors import PUBLISHERS, Operator, Publisher, Stage
 from .checker import Checker
@@ -23,7 +24,7 @@ def run(seed: int, events: int, faults: int, plants: Sequence[str] = ()) -> Chec
     clock = FakeClock() if FakeClock.library() else None
     with Sink(seed, scratch_dir("sink") / "journal") as sink, Cluster() as subscriber, \
             Cluster(settings, start=False, environment=clock.environment if clock else None) as cluster, \
-            own_disk(cluster) as disk:
+            own_disk(cluster) as disk, source_server() as server, contextlib.closing(Link(server.port)) as link:
         for there, message in [(disk, "The full disk is left out: this run has no right to mount a tmpfs"),
                                (clock, "Steps of the clock are left out: libfaketime cannot be loaded"),
                                (has_repack(), "pg_repack is left out: this server lacks it")]:
@@ -31,9 +32,11 @@ def run(seed: int, events: int, faults: int, plants: Sequence[str] = ()) -> Chec
                 print(message)
         answer_dns(cluster, ["127.0.0.1"])
         cluster.start()
-        stage = Stage(cluster.create_database(), sink, seed)
+        home = cluster.create_database()
+        stage = Stage(home, Source(server, home.value("SELECT webhooks.source_sql()")), link, sink, seed)
+        stage.source.add_to(home, port=link.port, connect_timeout=1)
         replica = Replica(stage.db, subscriber)
-        for db in (stage.db, replica.db):
+        for db in (stage.db, replica.db, stage.source.db):
             db.execute("CREATE TABLE batch (name text)")
         replica.subscribe(BESIDE_REPACK)
         try:
@@ -66,12 +69,13 @@ def perform(stage: Stage, faults: Faults, events: int, count: int, plants: Seque
 
 def committed(stage: Stage) -> int:
     evidence = stage.evidence
-    evidence.committed = set(stage.db.column("SELECT name FROM batch"))
+    evidence.committed = {name for db in (stage.db, stage.source.db) for name in db.column("SELECT name FROM batch")}
     return sum(evidence.batches[name].size for name in evidence.committed)
 
 
 def collect(stage: Stage, replica: Replica) -> None:
     db, evidence = stage.db, stage.evidence
+    stage.source.wait_empty(300)
     db.wait_drained(300)
     committed(stage)
     evidence.dead = set(db.rows("SELECT subscription_id, event_id FROM webhooks.dead_letters"))

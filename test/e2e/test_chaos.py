@@ -5,7 +5,7 @@ from chaos.run import run
 
 
 def test_one_fault_of_each_kind_does_no_harm():
-    checker = run(seed=1, events=15_000, faults=14)
+    checker = run(seed=1, events=15_000, faults=17)
     assert {kind: found[:3] for kind, found in checker.findings.items() if found} == {}
     assert checker.owed > 10_000
 

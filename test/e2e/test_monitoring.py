@@ -2,9 +2,7 @@
 
 import contextlib
 import json
-import os
 import re
-import shutil
 import subprocess
 import urllib.parse
 import urllib.request
@@ -14,6 +12,7 @@ import yaml
 
 from harness import (TOP, Session, as_server_user, free_port, new_master_key, scratch_dir, wait_until,
                      write_private)
+from harness.neighbours import pgbouncer
 
 MONITORING = TOP / "monitoring"
 MONITORS = ["queue_health", "tenant_health", "subscription_health", "stats", "controls", "workers", "alerts",
@@ -137,17 +136,10 @@ def test_a_standby_shows_the_same(make_cluster, make_receiver):
     assert samples(standby)["webhooks_standby"] == 1
 
 
-def test_clients_of_pgbouncer_share_a_connection(cluster, db, make_receiver, daemon, cleanup):
+def test_clients_of_pgbouncer_share_a_connection(cluster, db, make_receiver, cleanup):
     mixed_traffic(db, make_receiver)
-    folder, port = scratch_dir(), free_port()
     role = cluster.create_role("webhooks_operator")
-    write_private(folder / "users", f'"{role}" ""\n')
-    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
-    daemon(program, "-q", write_private(folder / "pgbouncer.ini", "\n".join([
-        "[databases]", f"{db.name} = host={cluster.dir} port={cluster.port}",
-        "[pgbouncer]", f"unix_socket_dir = {folder}", f"listen_port = {port}", "auth_type = trust",
-        f"auth_file = {folder}/users", "pool_mode = transaction", "default_pool_size = 1", ""])))
-    wait_until((folder / f".s.PGSQL.{port}").exists)
+    folder, port = cleanup.enter_context(pgbouncer(db, role))
     narrow, wide = (cleanup.enter_context(Session(f"host={folder} port={port} dbname={db.name}", role))
                     for _ in range(2))
 
@@ -196,7 +188,7 @@ def test_prometheus_scrapes_the_exporter(cluster, db, make_receiver, daemon):
 
     dashboard = (MONITORING / "dashboard.json").read_text()
     used = set(re.findall(r"\bwebhooks_[a-z_]+", dashboard + rules.read_text()))
-    assert used <= set(db.column("SELECT metric FROM webhooks.metric_samples"))
+    assert used <= set(re.findall(r"\bwebhooks_[a-z_]+", db.value("SELECT webhooks.metrics()")))
     dashboard = re.sub(r"\$(host|database)\b", ".*", re.sub(r"\$__\w+", "1m", dashboard))
     for panel in json.loads(dashboard)["panels"]:
         for target in panel["targets"]:

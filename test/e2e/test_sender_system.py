@@ -104,6 +104,23 @@ def test_a_changed_resolv_conf_is_picked_up(inside, make_cluster, cleanup, twins
     send_until(endpoint, "127.0.0.1")
 
 
+def test_a_silent_name_server_delays_no_other_source(inside, make_cluster, source, cleanup):
+    address = f"127.{random.randint(1, 250)}.{random.randint(1, 250)}.53"
+    server = DnsServer(address, 53)
+    cleanup.callback(server.close)
+    server.set("slow.test", "SILENT")
+    server.set("quick.test", ["127.0.0.1"])
+    inside(replace, "/etc/resolv.conf", f"nameserver {address}\noptions timeout:30 attempts:5\n")
+    db = inside(make_cluster).create_database()
+    source.add_to(db, "slow", host="slow.test", connect_timeout=600)
+    wait_until(lambda: server.queries)
+    source.add_to(db, "impatient", host="slow.test", connect_timeout=1)
+    source.add_to(db, host="quick.test")
+    source.app.publish()
+    source.wait_empty()
+    db.wait("SELECT true FROM webhooks.sources WHERE last_error = 'looking up slow.test timed out'")
+
+
 @pytest.mark.skipif("WEBHOOKS_PRELOAD" in os.environ, reason="a sanitizer must be the first library loaded")
 @pytest.mark.parametrize("step", ["-300", "+3600"])
 def test_a_step_of_the_senders_clock_moves_no_timer(inside, make_cluster, make_receiver, step):

@@ -101,7 +101,7 @@ class Cluster:
         """Points libpq programs at this cluster, and at no other."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
         return {**inherited, "PGHOST": str(self.dir), "PGPORT": str(self.port), "PGUSER": "postgres",
-                "LC_ALL": "C.UTF-8"}
+                "LC_ALL": "C.UTF-8", "HOME": str(self.dir)}  # libpq fails on a home that it may not enter
 
     def run(self, program: str, *arguments: Any, input: Optional[str] = None) -> str:
         """Runs one of PostgreSQL's programs as the server's user, in `dir`, and returns its output."""

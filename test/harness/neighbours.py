@@ -1,16 +1,18 @@
-"""Other programs that a database lives with: pg_repack, a logical subscriber, and a system clock that is set."""
+"""Other programs that a database lives with: pg_repack, PgBouncer, a logical subscriber, and a clock that is set."""
 
+import contextlib
 import functools
 import glob
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
-from typing import Optional
+from typing import Iterator, Optional
 
 from .cluster import Cluster
 from .database import Database
-from .system import scratch_dir, setting, write_private
+from .system import as_server_user, free_port, scratch_dir, setting, write_private
 from .waiting import TIMEOUT, wait_until
 
 
@@ -22,6 +24,24 @@ def repack(db: Database, *options: str) -> None:
     """Of the whole database, unless the options name tables."""
     db.execute("CREATE EXTENSION IF NOT EXISTS pg_repack")
     db.cluster.run("pg_repack", "-d", db.name, *options)
+
+
+@contextlib.contextmanager
+def pgbouncer(db: Database, role: str, *settings: str) -> Iterator[tuple[Path, int]]:
+    """In transaction mode, with one server connection. Gives its socket's folder and its port."""
+    folder, port = scratch_dir(), free_port()
+    write_private(folder / "users", f'"{role}" ""\n')
+    config = write_private(folder / "pgbouncer.ini", "\n".join([
+        "[databases]", f"{db.name} = host={db.cluster.dir} port={db.cluster.port}",
+        "[pgbouncer]", f"unix_socket_dir = {folder}", f"listen_port = {port}", "auth_type = trust",
+        f"auth_file = {folder}/users", "pool_mode = transaction", "default_pool_size = 1", *settings, ""]))
+    program = shutil.which("pgbouncer") or "/usr/sbin/pgbouncer"
+    with subprocess.Popen([program, "-q", config], stdin=subprocess.DEVNULL, **as_server_user()) as process:
+        try:
+            wait_until((folder / f".s.PGSQL.{port}").exists)
+            yield folder, port
+        finally:
+            process.kill()
 
 
 def tables(db: Database) -> list[str]:

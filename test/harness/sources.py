@@ -3,11 +3,14 @@
 import contextlib
 import os
 import socket
+import subprocess
 import threading
+from pathlib import Path
 from typing import Any, Optional
 
 from .cluster import Cluster, Settings
 from .database import Database, Session
+from .system import setting
 
 PASSWORD = "s0urce-Pa55"
 
@@ -26,14 +29,20 @@ class Source:
 
     def __init__(self, cluster: Cluster, script: str, options: str = "") -> None:
         self.cluster = cluster
-        owner = cluster.create_role()
-        cluster.admin.execute(f"ALTER ROLE {owner} CREATEROLE")
-        self.db = cluster.create_database(options=f"OWNER {owner} {options}", extension=False)
+        self.db = cluster.create_database(options=options, extension=False)
+        self._prepare()
+        owner = f"{self.db.name}_owner"
+        self.db.execute(f"CREATE ROLE {owner} LOGIN CREATEROLE")
+        self.db.execute(f"ALTER DATABASE {self.db.name} OWNER TO {owner}")
         self.owner = self.db.connect(owner)
         self.owner.execute(script)
-        self.login = cluster.create_role("webhooks_collector")
-        self.db.execute(f"ALTER ROLE {self.login} PASSWORD %s", PASSWORD)
-        self.app: Session = self.db.connect(cluster.create_role("webhooks_publisher"))
+        self.login, publisher = f"{self.db.name}_collector", f"{self.db.name}_app"
+        self.db.execute(f"CREATE ROLE {self.login} LOGIN PASSWORD %s IN ROLE webhooks_collector", PASSWORD)
+        self.db.execute(f"CREATE ROLE {publisher} LOGIN IN ROLE webhooks_publisher")
+        self.app: Session = self.db.connect(publisher)
+
+    def _prepare(self) -> None:
+        """What the database needs before the script."""
 
     def conninfo(self, **options: Any) -> str:
         options = {"host": "127.0.0.1", "port": self.cluster.port, "dbname": self.db.name, "user": self.login,
@@ -47,7 +56,45 @@ class Source:
         return self.db.value("SELECT count(*) FROM webhooks.outbox")
 
     def wait_empty(self, timeout: float = 20) -> None:
-        self.db.wait("SELECT NOT EXISTS (SELECT FROM webhooks.outbox WHERE refusal = '')", timeout=timeout)
+        self.db.wait("SELECT count(*) = 0 FROM webhooks.outbox WHERE refusal = ''", timeout=timeout)
+
+
+def has_citus() -> bool:
+    bindir = Path(os.environ.get("WEBHOOKS_SOURCE_BINDIR") or setting("WEBHOOKS_BINDIR"))
+    libraries = subprocess.check_output([bindir / "pg_config", "--pkglibdir"], text=True).strip()
+    return Path(libraries, "citus.so").exists()
+
+
+class Citus(Source):
+    """A source on a coordinator and two workers of its own, with the outbox distributed by tenant."""
+
+    def __init__(self, script: str, **options: Any) -> None:
+        with contextlib.ExitStack() as stack:
+            settings = {"shared_preload_libraries": "citus", "wal_level": "logical"}
+            coordinator, *self.workers = (stack.enter_context(source_server(settings, **options)) for _ in range(3))
+            super().__init__(coordinator, script)
+            self.owner.execute("SELECT create_distributed_table('webhooks.outbox', 'tenant', colocate_with => 'none')")
+            self._servers = stack.pop_all()
+
+    def _prepare(self) -> None:
+        for db in self.db, *(worker.create_database(self.db.name, extension=False) for worker in self.workers):
+            db.execute("CREATE EXTENSION citus")
+        self.db.execute("SELECT citus_set_coordinator_host('127.0.0.1', %s)", self.cluster.port)
+        for worker in self.workers:
+            self.db.execute("SELECT citus_add_node('127.0.0.1', %s)", worker.port)
+
+    def __enter__(self) -> "Citus":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._servers.close()
+
+    def move_shard(self, tenant: str, mode: str) -> None:
+        """To the other worker."""
+        self.db.execute("SELECT citus_move_shard_placement(%s, %s, %s, %s, %s, %s)", *self.db.row("""
+            SELECT p.shardid, p.nodename AS here, p.nodeport AS here_port, n.nodename, n.nodeport
+            FROM pg_dist_shard_placement p JOIN pg_dist_node n ON n.groupid > 0 AND n.nodeport <> p.nodeport
+            WHERE p.shardid = get_shard_id_for_distribution_column('webhooks.outbox', %s)""", tenant), mode)
 
 
 def wait_state(db: Database, state: str, name: str = "app") -> Any:

@@ -46,6 +46,7 @@ class Source {
   void settled(const RemoteRows& rows);
   void surveyed(const RemoteRows& rows);
 
+  void note_success();
   void set_state(const char* state, std::string error);
   void fail(const char* state, const std::string& error);
   void save_status_if_due();
@@ -67,15 +68,23 @@ class Source {
     bool idle = false;  // it is connected, and no call is under way
     OnAnswer on_answer = nullptr;
     Micros sent_at = 0;
+    Micros slowest_answer = 0;
     Listing listing;
     bool may_list = false;  // a round of listing is under way
     bool just_listed = false;
     bool more_waits = false;  // as this round has shown
     bool found_rows = false;
+    bool has_backlog = false;  // more waits than is listed
     Micros round_cost = 0;
     Micros poll_at = kLongAgo;
     Micros sure_round_at = kLongAgo;  // whatever the probe says
-    std::string activity;
+    // While a round over all tenants is slow, most rounds look only at those with rows after `recent_seq`.
+    bool rounds_are_slow = false;
+    bool is_narrow = false;
+    std::int64_t recent_seq = 0;  // the source's last one, half a second to a second ago
+    std::int64_t next_recent_seq = 0;
+    Micros next_recent_at = kLongAgo;
+    Activity activity;
     Micros active_until = kLongAgo;
     std::vector<Verdict> verdicts;  // that the source has yet to act on
     bool must_settle = false;

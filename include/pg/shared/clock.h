@@ -9,6 +9,10 @@ namespace webhooks::pg {
 
 Micros current_time();
 
+// What this clock showed at a past moment of the wall clock. If the wall clock has stepped back since, the
+// answer errs towards later.
+Micros own_time_of(Micros wall_time);
+
 // When the backend's statement began.
 Micros statement_time();
 

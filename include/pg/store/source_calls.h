@@ -18,11 +18,18 @@ SourceCall claim_call(const std::string& installation, const std::string& move);
 bool is_taken(const RemoteError& error);
 bool lacks_script(const RemoteError& error);
 
-// The answer changes whenever there may be new rows.
-SourceCall activity_call();
-std::string read_activity(const RemoteRows& rows);
+// It changes whenever there may be new rows.
+struct Activity {
+  std::int64_t last_seq = 0;
+  std::int64_t commits = 0;
+  bool operator==(const Activity&) const = default;
+};
 
-SourceCall list_call(const Listing::Range& range);
+SourceCall activity_call();
+Activity read_activity(const RemoteRows& rows);
+
+// Unless `newer_than` is zero, it lists only the tenants that have a row with a greater seq.
+SourceCall list_call(const Listing::Range& range, std::int64_t newer_than);
 Listing::Places read_places(const RemoteRows& rows, const Listing::Range& range);
 
 // It borrows from the answer. The texts are in the source's encoding, and the times by its clock.
@@ -60,13 +67,13 @@ SourceCall settle_call(std::span<const Verdict> verdicts);
 std::set<std::int64_t> read_unsettled(const RemoteRows& rows);
 
 struct Survey {
-  std::int64_t depth;
-  std::optional<Micros> age;  // negative if the oldest row is not due yet
+  std::optional<std::int64_t> depth;  // if it was counted
+  std::optional<Micros> age;          // negative if the oldest row is not due yet
   std::int64_t refused;
   std::string reason;  // of one refused row
 };
 
-SourceCall survey_call(const std::string& installation);
+SourceCall survey_call(const std::string& installation, bool counting);
 Survey read_survey(const RemoteRows& rows);
 
 }  // namespace webhooks::pg

@@ -12,9 +12,10 @@ namespace webhooks::pg {
 namespace {
 
 constexpr Micros kLongestRest = 2 * kSecond;
+constexpr Micros kSlowRound = 50 * kMillisecond;
 constexpr int kMostPatience = 32;
 // A look that only guards against a miss, or that only feeds the views, takes at most this part of the time.
-constexpr int kRareShare = 20;
+constexpr int kRareShare = 10;
 
 // libpq holds a row twice, and its buffer grows by doubling.
 std::size_t memory_for_answer() {
@@ -78,6 +79,7 @@ void Source::advance() {
   if (!remote_ || !remote_->advance()) return;
   progress_.idle = true;
   if (const OnAnswer on_answer = std::exchange(progress_.on_answer, nullptr)) {
+    progress_.slowest_answer = std::max(progress_.slowest_answer, steady_clock() - progress_.sent_at);
     (this->*on_answer)(remote_->take_answer());
   }
   make_next_call();
@@ -115,10 +117,17 @@ void Source::make_next_call() {
     if (now > p.stored_at + kSecond) set_state("waiting", "waiting for this server's synchronous standby");
     return;
   }
-  if (p.survey_at <= now) return send(survey_call(stored_.installation), &Source::surveyed);
+  if (p.survey_at <= now) {
+    const bool counting = p.survey_at == kLongAgo || p.has_backlog || p.listing.size() > Listing::kBatchRows;
+    return send(survey_call(stored_.installation, counting), &Source::surveyed);
+  }
+  if (p.listing.empty() && !p.may_list && std::exchange(p.has_backlog, false)) {
+    p.poll_at = p.sure_round_at = now;
+  }
   // Listings and batches take turns, so that neither can starve the other.
   if (p.listing.wants_more() && (p.listing.empty() || !p.just_listed)) {
-    if (p.may_list) return send(list_call(p.listing.next_range()), &Source::listed);
+    if (p.may_list)
+      return send(list_call(p.listing.next_range(), p.is_narrow ? p.recent_seq : 0), &Source::listed);
     if (p.poll_at <= now) return send(activity_call(), &Source::probed);
   }
   p.just_listed = false;
@@ -136,9 +145,14 @@ void Source::claimed(const RemoteRows& /*rows*/) {
 void Source::probed(const RemoteRows& rows) {
   Progress& p = progress_;
   const Micros now = steady_clock();
-  const std::string activity = read_activity(rows);
+  const Activity activity = read_activity(rows);
   if (std::exchange(p.activity, activity) != activity) p.active_until = now + kSecond;
   p.may_list = now < p.active_until || p.sure_round_at <= now || p.more_waits;
+  if (p.next_recent_at <= now) {
+    p.recent_seq = std::exchange(p.next_recent_seq, activity.last_seq);
+    p.next_recent_at = now + kSecond / 2;
+  }
+  p.is_narrow = p.rounds_are_slow && now < p.sure_round_at && !p.more_waits;
   p.poll_at = p.sent_at + stored_.poll_interval;
   p.more_waits = p.found_rows = false;
   p.round_cost = 0;
@@ -149,6 +163,7 @@ void Source::listed(const RemoteRows& rows) {
   const Micros now = steady_clock();
   p.found_rows |= rows.size() > 0 || !p.listing.empty();
   p.more_waits |= p.listing.add(read_places(rows, p.listing.next_range()));
+  p.has_backlog |= p.more_waits;
   p.just_listed = true;
   p.round_cost += now - p.sent_at;
   if (!p.listing.is_between_rounds()) return;
@@ -156,13 +171,13 @@ void Source::listed(const RemoteRows& rows) {
   p.may_list = false;
   // Rows that are dead or not yet committed make a round slow, and the source must not spend all its time so.
   p.poll_at = p.more_waits ? now : std::max(p.poll_at, now + p.round_cost);
+  if (p.is_narrow) return;
+  p.rounds_are_slow = p.round_cost > kSlowRound && !p.more_waits;
   p.sure_round_at = now + std::max(kSecond, kRareShare * p.round_cost);
   if (p.found_rows) return;
   status_.depth = 0;
   status_.oldest_at = kNever;
-  patience_ = 1;
-  rest_ = 0;
-  set_state("collecting", refusal_);
+  note_success();
 }
 
 void Source::fetched(const RemoteRows& rows) {
@@ -203,8 +218,8 @@ void Source::settled(const RemoteRows& rows) {
   }
   p.must_settle = false;
   status_.depth = std::max<std::int64_t>(status_.depth.value_or(0) - static_cast<std::int64_t>(done), 0);
-  rest_ = 0;
-  set_state("collecting", refusal_);
+  if (status_.depth == 0) status_.oldest_at = kNever;
+  note_success();
 }
 
 void Source::surveyed(const RemoteRows& rows) {
@@ -212,11 +227,23 @@ void Source::surveyed(const RemoteRows& rows) {
   const Micros now = steady_clock();
   progress_.survey_at =
       now + std::max({kSecond, stored_.poll_interval, kRareShare * (now - progress_.sent_at)});
-  status_.depth = survey.depth;
-  status_.oldest_at = survey.age ? current_time() - *survey.age : kNever;
+  if (survey.depth) {
+    status_.depth = survey.depth;
+    status_.oldest_at = survey.age ? current_time() - *survey.age : kNever;
+  } else if (status_.state == "collecting") {
+    // Little waits, and it is collected as it comes.
+    status_.depth = progress_.listing.size();
+    status_.oldest_at = kNever;
+  }
   status_.refused = survey.refused;
   refusal_ = survey.refused > 0 ? "a row was refused: " + survey.reason : "";
   if (status_.state == "collecting") set_state("collecting", refusal_);
+}
+
+void Source::note_success() {
+  if (progress_.slowest_answer < timeout_ / 2) patience_ = 1;
+  rest_ = 0;
+  set_state("collecting", refusal_);
 }
 
 void Source::set_state(const char* state, std::string error) {

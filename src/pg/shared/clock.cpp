@@ -9,9 +9,11 @@ namespace {
 // A stamp that is further ahead is taken for a mistake, which must not set the clock of every database.
 constexpr Micros kLargestStepBack = kHour;
 
+Micros at_slow_speed(Micros duration) { return duration * 7 / 8; }
+
 // The least time that the clock may show is stored as an offset from this value. So that floor keeps rising,
 // at seven eighths of the speed, without anybody writing it.
-Micros slowed_steady_clock() { return steady_clock() * 7 / 8; }
+Micros slowed_steady_clock() { return at_slow_speed(steady_clock()); }
 
 // Returns the new value.
 Micros raise_to(std::atomic<Micros>& value, Micros least, Micros step) {
@@ -30,6 +32,12 @@ Micros current_time() {
   // Raising it on every call would make all publishers fight for one cache line.
   if (wall > floor + kMillisecond / 8) raise_to(shared().clock_floor, wall - slowed, 0);
   return std::max(wall, floor);
+}
+
+Micros own_time_of(Micros wall_time) {
+  const Micros now = current_time();
+  const Micros wall = wall_clock();
+  return now <= wall ? std::min(wall_time, now) : now - at_slow_speed(std::max<Micros>(wall - wall_time, 0));
 }
 
 Micros statement_time() {

@@ -96,7 +96,6 @@ std::vector<Verdict> store_collected(Transaction& transaction, std::span<const S
   OutboxWriter writer(transaction);
   std::vector<Verdict> verdicts;
   const Micros wall_time = wall_clock();
-  const Micros own_lead = std::max<Micros>(current_time() - wall_time, 0);  // after a step back
   for (const SourceRow& row : rows) {
     Verdict& verdict = verdicts.emplace_back(Verdict{std::string(row.tenant), row.seq, row.created_at, ""});
     OutboxRow values;
@@ -110,8 +109,8 @@ std::vector<Verdict> store_collected(Transaction& transaction, std::span<const S
     }
     if (!verdict.refusal.empty()) continue;
 
+    const Micros published_at = own_time_of(std::max<Micros>(row.created_at + clock_lead, 0));
     const Micros now = stamp();
-    const Micros published_at = std::clamp<Micros>(row.created_at + clock_lead + own_lead, 0, now);
     std::optional<Timestamp> deliver_at;
     if (row.deliver_at) {
       // A time that had passed at the insert must not make the event a scheduled one, which keeps no order.

@@ -44,15 +44,16 @@ bool lacks_script(const RemoteError& error) {
   return error.sqlstate == "3F000" || error.sqlstate == "42883" || error.sqlstate == "42P01";
 }
 
-SourceCall activity_call() { return {"SELECT webhooks._activity()", {}}; }
+SourceCall activity_call() { return {"SELECT * FROM webhooks._activity()", {}}; }
 
-std::string read_activity(const RemoteRows& rows) {
-  return std::string(present(rows.text(0, 0)).substr(0, 64));
+Activity read_activity(const RemoteRows& rows) {
+  return {present(rows.number(0, 0)), present(rows.number(0, 1))};
 }
 
-SourceCall list_call(const Listing::Range& range) {
-  return {"SELECT * FROM webhooks._list($1, $2, $3, $4)",
-          {range.low, range.high, binary_integer(range.most_rows), binary_integer(Listing::kMostTenants)}};
+SourceCall list_call(const Listing::Range& range, std::int64_t newer_than) {
+  return {"SELECT * FROM webhooks._list($1, $2, $3, $4, $5)",
+          {range.low, range.high, binary_integer(range.most_rows), binary_integer(Listing::kMostTenants),
+           binary_integer(newer_than)}};
 }
 
 Listing::Places read_places(const RemoteRows& rows, const Listing::Range& range) {
@@ -108,8 +109,8 @@ std::set<std::int64_t> read_unsettled(const RemoteRows& rows) {
   return seqs;
 }
 
-SourceCall survey_call(const std::string& installation) {
-  return {"SELECT * FROM webhooks._survey($1)", {installation}};
+SourceCall survey_call(const std::string& installation, bool counting) {
+  return {"SELECT * FROM webhooks._survey($1, $2)", {installation, binary_integer(counting ? 1 : 0, 1)}};
 }
 
 Survey read_survey(const RemoteRows& rows) {
@@ -118,7 +119,8 @@ Survey read_survey(const RemoteRows& rows) {
   };
   constexpr Micros kCentury = 36525 * kDay;
   const auto age = rows.number(0, 1);
-  return {count(0), age ? std::optional(std::clamp(*age, -kCentury, kCentury)) : std::nullopt, count(2),
+  return {rows.number(0, 0) ? std::optional(count(0)) : std::nullopt,
+          age ? std::optional(std::clamp(*age, -kCentury, kCentury)) : std::nullopt, count(2),
           std::string(rows.text(0, 3).value_or("").substr(0, 1000))};
 }
 
