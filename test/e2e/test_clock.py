@@ -124,6 +124,15 @@ def test_a_step_back_across_a_restart(db, clock, receiver, control):
     assert stays(lambda: receiver.event_ids() == published)
 
 
+def test_an_event_from_before_the_worker_has_started_again_reaches_older_subscriptions(db, clock, receiver):
+    db.subscribe(receiver.url)
+    db.cluster.settings["webhooks.enabled"] = False  # which keeps the worker from moving the clock on
+    restart_earlier(db, clock)
+    event = db.publish()
+    db.cluster.set({"webhooks.enabled": True})
+    assert receiver.wait()[0].json["id"] == event
+
+
 def test_a_replay_from_before_such_a_restart_is_not_late(db, clock, make_receiver):
     receiver = make_receiver(409, 200)
     db.subscribe(receiver.url)

@@ -34,6 +34,10 @@ class Relay {
         deliveries_(deliveries),
         stats_(stats) {}
 
+  // The clock went back across a restart, and has only now jumped past the stored times. Events that were
+  // published until then would look older than subscriptions that they follow, so they count as new.
+  void note_clock_was_behind(Micros until) { clock_behind_until_ = until; }
+
   // Needs a transaction.
   void configure(const Rules& rules, Micros now);
 
@@ -86,6 +90,7 @@ class Relay {
   Stats& stats_;
   Rules rules_;
   Micros last_event_at_ = kLongAgo;
+  Micros clock_behind_until_ = kLongAgo;
   std::unordered_set<std::string> unfinished_;       // tenants that may have an unfinished fan-out
   std::unordered_map<std::string, Detour> detours_;  // by tenant
   int narrow_batches_ = 0;                           // how many more are to take one row each

@@ -36,7 +36,12 @@ void Changes::apply(Transaction& transaction) {
   const std::uint64_t counted = counters_.changes;
   StoredChanges changes = take_changes();
   const StoredMode mode = mode_in_force();
-  if (mode.active && !mode_.active) std::ranges::for_each(latest_stamps(), resume_clock_from);
+  if (mode.active && !mode_.active) {
+    const std::vector<Micros> stamps = latest_stamps();
+    const Micros before = current_time();
+    std::ranges::for_each(stamps, resume_clock_from);
+    if (current_time() > before + kSecond) relay_.note_clock_was_behind(wall_clock());
+  }
   const Micros now = current_time();
   const bool many = changes.subscriptions.size() > 1000 || reloaded_;
 

@@ -188,6 +188,8 @@ bool Relay::take_event(Batch& batch, OutboxCursor& cursor, const std::string& te
 
 void Relay::store_and_fan_out(Batch& batch, const std::string& tenant, Event& event) {
   event.at = last_event_at_ = std::max(last_event_at_ + 1, stamp());
+  if (event.published() <= clock_behind_until_ && event.due() == event.published())
+    event.published_at = event.at;
   FanOut::Progress progress{0, 0, ""};
   if (rules_.fan_out)
     progress = batch.fan_out.run(tenant, event, "", std::max(batch.turn_left, kLeastFanOut));
