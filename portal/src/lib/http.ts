@@ -31,7 +31,7 @@ function serialise(body: object): string {
   const members = Object.entries(body).flatMap(([name, value]) =>
     value === undefined
       ? []
-      : [`${JSON.stringify(name)}:${value instanceof RawJson ? value.text : JSON.stringify(value)}`],
+      : [`${JSON.stringify(name)}:${value instanceof RawJson ? value.text.trim() : JSON.stringify(value)}`],
   );
   return `{${members.join(",")}}`;
 }

@@ -65,10 +65,10 @@ export function beginning(json: string, characters: number): { tokens: Token[]; 
 
 export const indented = (json: string): string => Array.from(layOut(json), (token) => token.text).join("");
 
-/** Why the text is not JSON, or null if it is. */
+/** Why the text is not JSON, or null if it is. Pasting may bring a byte order mark or other blanks at its ends. */
 export function syntaxError(json: string): string | null {
   try {
-    JSON.parse(json);
+    JSON.parse(json.trim());
     return null;
   } catch (error) {
     return `This is not valid JSON: ${(error as Error).message}`;

@@ -57,6 +57,8 @@ export function Await<T>({
         </div>
       ) : error.status === 404 ? (
         <NotFound />
+      ) : error.status === 422 ? (
+        <Empty icon="search" title="A filter is not valid" text={error.message} />
       ) : (
         <Empty icon="warning" title="This could not be loaded" text={error.message}>
           <button type="button" onClick={reload}>
