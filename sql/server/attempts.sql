@@ -39,8 +39,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhooks._id_of_attempt(h webhooks._history) RETURNS text LANGUAGE sql IMMUTABLE
-    RETURN coalesce((h).attempt_id, webhooks._attempt_id((h).event_at, (h).subscription_key, (h).at));
+-- The body is a string, because a parsed one would keep readiness()'s remedies from putting a dropped column back.
+CREATE FUNCTION webhooks._id_of_attempt(h webhooks._history) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(h.attempt_id, webhooks._attempt_id(h.event_at, h.subscription_key, h.at))
+$$;
 
 CREATE FUNCTION webhooks._attempt_json(r webhooks._request, h webhooks._history, e webhooks._event, endpoint_id text)
     RETURNS json LANGUAGE plpgsql STABLE AS $$
@@ -128,13 +130,14 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhooks._api_get_attempt(r webhooks._request) RETURNS webhooks._response LANGUAGE sql
-BEGIN ATOMIC
-    SELECT webhooks._reply(200, webhooks._attempt_json(r, h, e, n.id))
-    FROM webhooks._attempt_of(r) h
-    JOIN webhooks._event e ON e.at = h.event_at
-    JOIN webhooks._subscription_name n ON n.key = h.subscription_key;
-END;
+CREATE FUNCTION webhooks._api_get_attempt(r webhooks._request) RETURNS webhooks._response LANGUAGE plpgsql AS $$
+DECLARE
+    h webhooks._history := webhooks._attempt_of(r);
+BEGIN
+    RETURN webhooks._reply(200, webhooks._attempt_json(r, h, e, n.id))
+    FROM webhooks._event e, webhooks._subscription_name n WHERE e.at = h.event_at AND n.key = h.subscription_key;
+END
+$$;
 
 CREATE FUNCTION webhooks._api_erase_response(r webhooks._request) RETURNS webhooks._response LANGUAGE plpgsql AS $$
 DECLARE
