@@ -69,7 +69,7 @@ COMPILER = $(CXX) $(CXXFLAGS)
 .SECONDEXPANSION:
 %/folder.o: $$(call folder_sources,$$*)
 	@mkdir -p $(@D)
-	$(CXX) $(CXXFLAGS) $(CPPFLAGS) -c -o $@ $(addprefix -include ,$(filter-out $<,$(call folder_sources,$*))) $<
+	$(CXX) $(CXXFLAGS) $(CPPFLAGS) -c -o $@ $(addprefix -include ,$(filter-out %/$(<F),$(call folder_sources,$*))) $<
 
 $(SENDER_OBJS) $(UNIT_OBJS): override CPPFLAGS += $(shell $(PKG_CONFIG) --cflags $(SENDER_PACKAGES))
 $(OBJS) $(SENDER_OBJS) src/server/options.o: $(TOP)/webhooks.control

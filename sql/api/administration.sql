@@ -10,6 +10,9 @@ BEGIN
     IF NOT webhooks._is_own_write(TG_TABLE_SCHEMA, TG_OP) THEN
         RETURN NEW;
     END IF;
+    IF webhooks._trim(NEW.tenant) = '*' THEN
+        NEW.tenant := '*';
+    END IF;
     PERFORM webhooks._check_present('tenant', NEW.tenant), webhooks._check_text('tenant', NEW.tenant),
             webhooks._check_range('weight', NEW.weight, 1, 1000),
             webhooks._check_range('max_subscriptions', NEW.max_subscriptions, 0, 1000000000),

@@ -20,7 +20,7 @@ BEGIN
         PERFORM webhooks._check_present('client_id', client_id), webhooks._check_size('client_id', client_id, 1024),
                 webhooks._check_present('client_secret', client_secret),
                 webhooks._check_size('client_secret', client_secret, 4096), webhooks._check_size('scope', scope, 4096);
-        auth := lower(coalesce(webhooks._optional(auth), 'basic') COLLATE "C");
+        auth := regexp_replace(lower(coalesce(webhooks._optional(auth), 'basic') COLLATE "C"), '^client_secret_', '');
         IF auth NOT IN ('basic', 'post') THEN
             PERFORM webhooks._fail('22023', 'auth must be basic or post',
                                    'Servers call them client_secret_basic and client_secret_post.', 'auth');

@@ -50,4 +50,12 @@ bool has_invisible_character(std::string_view text) {
   return !text.empty();
 }
 
+bool is_quoted(std::string_view text) {
+  constexpr std::pair<std::string_view, std::string_view> kQuotes[] = {
+      {"\"", "\""}, {"'", "'"}, {"\u201c", "\u201d"}, {"\u2018", "\u2019"}};
+  return text.size() > 1 && std::ranges::any_of(kQuotes, [&](const auto& marks) {
+           return text.starts_with(marks.first) && text.ends_with(marks.second);
+         });
+}
+
 }  // namespace webhooks

@@ -174,6 +174,8 @@ Url parse_url(std::string_view text) {
   text = trim_pasted(text);
   if (text.empty()) throw Refusal("the URL is empty", kExample);
   check_size(text);
+  if (is_quoted(text) || text.starts_with('<'))
+    throw Refusal("the URL is in quotation marks or angle brackets", "Leave them out.");
   check_characters(text);
 
   const std::size_t colon = text.find_first_of(":/?");

@@ -44,7 +44,7 @@ def token_of(request):
 def test_the_token_request(db, issuer, receiver):
     endpoint = Endpoint(db, receiver.url)
     db.execute("SELECT webhooks.set_headers(%s, %s)", endpoint.id, {"X-Team": "a"})
-    for auth in (None, " POST "):
+    for auth in (None, " Client_Secret_POST "):
         db.execute(SET_OAUTH, endpoint.id, f" {issuer.url}?a=1\n", " a:é ", "\ufeffb+ c&\r\n", " x\ny:z ", auth)
         assert endpoint.send().status == 200
     basic, post = issuer.requests
@@ -62,7 +62,8 @@ def test_refused_input_names_its_argument_and_no_secret(db, issuer, receiver):
                         ("token_url", f"https://a:{SECRET}@127.0.0.1/"), ("client_id", None), ("client_id", " "),
                         ("client_id", "a" * 1025), ("client_secret", None), ("client_secret", f"{SECRET}\nb"),
                         ("client_secret", f"{SECRET}\u200bb"), ("client_secret", "a" * 4097), ("scope", "a\x01b"),
-                        ("scope", "a" * 4097), ("auth", "jwt")]:
+                        ("scope", "a" * 4097), ("scope", "“a”"), ("scope", '"a" "b"'), ("scope", "a, b"),
+                        ("client_secret", f'"{SECRET}"'), ("token_url", f"<{issuer.url}>"), ("auth", "jwt")]:
         error = db.error(SET_OAUTH, id, *{**good, name: value}.values())
         assert (error.column_name, error.sqlstate[:2]) == (name, "22")
         assert SECRET not in f"{error.message_primary} {error.message_hint} {error.context} {db.cluster.log()}"

@@ -18,7 +18,7 @@ FROM (VALUES ($$tenants (tenant) VALUES (NULL)$$, 'tenant must not be null'),
              ($$egress_profiles (name, tenants) VALUES ('p', '{a,NULL}')$$, 'must not contain a null'),
              ($$egress_profiles (name, client_cert_file) VALUES ('p', 'a.pem')$$, 'together')) v (target, cause);
 
-INSERT INTO webhooks.tenants (tenant, weight, rate_limit) VALUES ('*', 2, 10), ('a', 5, NULL);
+INSERT INTO webhooks.tenants (tenant, weight, rate_limit) VALUES (' * ', 2, 10), ('a', 5, NULL);
 SELECT results_eq($$SELECT s.weight, s.rate_limit, s.max_concurrency
                     FROM unnest('{a,b}'::text[]) t, webhooks._tenant_settings(t) s ORDER BY t$$,
                   $$VALUES (5, 10, 256), (2, 10, 256)$$, 'a setting falls back on the row *, then on the default');

@@ -89,8 +89,8 @@ class Table {
   void insert(Values columns);
   void flush(const std::function<void()>& between_rows);
 
-  // Neither of these waits for a row lock. That has the effect of FOR UPDATE SKIP LOCKED, without its extra
-  // WAL record for each row.
+  // Neither of these waits for a row lock. That has the effect of FOR UPDATE SKIP LOCKED, and a delete needs
+  // no WAL record for the lock.
   Write remove(const Tuple& row);
   Write update(const Tuple& row, Changes changes);
 

@@ -64,8 +64,24 @@ std::string credential(const std::string& name, std::string_view given, bool req
       throw Refusal(name + " contains a line break or an invisible character",
                     "Copy it again as plain text.");
     }
+    if (is_quoted(value)) throw Refusal(name + " is in quotation marks", "Leave them out.");
     return std::string(value);
   });
+}
+
+// A server drops a scope that it does not know and still issues a token, so these slips would go unnoticed.
+std::string scope(std::string_view given) {
+  std::string value = credential("scope", given, false);
+  checking({"scope"}, [&] {
+    const auto is_forbidden = [](unsigned char c) {
+      return c == '"' || c == '\\' || c > '~';
+    };  // by RFC 6749
+    if (std::ranges::any_of(value, is_forbidden) || (value + ' ').find(", ") != std::string::npos) {
+      throw Refusal("scope must be plain ASCII names, without quotation marks or a comma after each",
+                    "Separate them with spaces, as in 'hooks:write hooks:read'.");
+    }
+  });
+  return value;
 }
 
 }  // namespace
@@ -105,8 +121,8 @@ WEBHOOKS_FUNCTION(seal_headers) {
 
 WEBHOOKS_FUNCTION(seal_oauth) {
   const OAuthClient client{std::string(text_at(fcinfo, 1)), credential("client_id", text_at(fcinfo, 2)),
-                           credential("client_secret", text_at(fcinfo, 3)),
-                           credential("scope", text_at(fcinfo, 4), false), std::string(text_at(fcinfo, 5))};
+                           credential("client_secret", text_at(fcinfo, 3)), scope(text_at(fcinfo, 4)),
+                           std::string(text_at(fcinfo, 5))};
   return to_value(current_keyring().seal(client.pack(), oauth_context(text_at(fcinfo, 0)))).datum;
 }
 

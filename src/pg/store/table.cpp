@@ -235,10 +235,12 @@ Write Table::update(const Tuple& row, Changes changes) {
   for (std::size_t i = 0; i < columns.size(); ++i) columns[i] = row.value(static_cast<int>(i));
   for (const auto& [column, value] : changes) columns[column] = value;
   ItemPointerData place = row.place();
+  // Unlike a delete, an update has no way to skip a locked row, so the row is locked first.
+  const Write locked = lock(row);
+  if (locked != Write::kDone) return locked;
   if (!plain_) {
-    const Write locked = lock(row);
-    if (locked == Write::kDone) update_by_sql(layout_, place, columns);
-    return locked;
+    update_by_sql(layout_, place, columns);
+    return Write::kDone;
   }
 
   TupleTableSlot* slot = put(0, form(columns));
@@ -251,7 +253,7 @@ Write Table::update(const Tuple& row, Changes changes) {
     TM_FailureData failure;
     LockTupleMode mode = LockTupleExclusive;
     return table_tuple_update(relation_, &place, slot, GetCurrentCommandId(true), GetActiveSnapshot(),
-                              InvalidSnapshot, false, &failure, &mode, &reindex);
+                              InvalidSnapshot, true, &failure, &mode, &reindex);
   }));
 #if PG_VERSION_NUM >= 160000
   if (result == Write::kDone && reindex != TU_None) index(slot, reindex == TU_Summarizing);
