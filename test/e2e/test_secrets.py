@@ -58,7 +58,7 @@ def test_recovery_from_a_lost_master_key(db, receiver, verifiers):
     db.wait("SELECT waiting_on = 'master_key' AND attempts = 0 FROM webhooks.deliveries")
 
     assert db.value("SELECT webhooks.rewrap()") == 0
-    assert "2 keys, header sets or OAuth2 credentials remain" in db.notices[-1]
+    assert "2 keys, header sets, OAuth2 credentials or sources remain" in db.notices[-1]
     assert "overlap => '0'" in db.error("SELECT webhooks.rotate(%s)", id).message_hint
     secret = db.value("SELECT secret FROM webhooks.rotate(%s, '0')", id)
     assert stays(lambda: not receiver.requests), "sent without its headers"
