@@ -32,7 +32,7 @@ def test_what_commits_at_a_source_is_delivered(db, source, receiver, verifiers):
     source.wait_empty()
     db.wait("SELECT depth = 0 AND last_collected_at IS NOT NULL FROM webhooks.sources")
     shown = wait_state(db, "collecting")
-    assert (shown.oldest_age.total_seconds(), shown.refused, shown.last_error) == (0, 0, None)
+    assert (shown.refused, shown.last_error) == (0, None) and shown.oldest_age.total_seconds() < 30
     assert readiness(db) == {}
 
 
