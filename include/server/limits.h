@@ -37,6 +37,7 @@ class Semaphores {
   // An amount above the capacity takes all of it.
   void acquire(const std::string& name, std::size_t amount, std::function<void(Permit)> granted);
   [[nodiscard]] bool is_exhausted(const std::string& name) const;
+  [[nodiscard]] std::size_t waiting(const std::string& name) const;
 
  private:
   struct Waiter {

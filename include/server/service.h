@@ -47,7 +47,7 @@ class Service {
   struct Caller {
     std::string tenant;
     RateLimit rate;
-    Clock::time_point seen_at;
+    Clock::time_point checked_at;
   };
   struct Pending {
     ExchangePtr exchange;

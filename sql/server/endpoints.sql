@@ -27,7 +27,10 @@ BEGIN
         'id', s.id, 'uid', s.uid, 'url', s.url, 'description', coalesce(s.description, ''),
         'disabled', s.state = 'disabled' OR s.paused_at IS NOT NULL,
         'eventTypes', nullif(s.event_types, '{*}'), 'filterTypes', nullif(s.event_types, '{*}'), 'channels', s.channels,
-        'metadata', CASE jsonb_typeof(s.metadata) WHEN 'object' THEN s.metadata ELSE '{}' END,
+        -- The typed SDKs refuse a whole list if one value is not a string, and SQL may store any JSON.
+        'metadata', (SELECT coalesce(jsonb_object_agg(key, value), '{}')
+                     FROM jsonb_each_text(CASE jsonb_typeof(s.metadata) WHEN 'object' THEN s.metadata END)
+                     WHERE value IS NOT NULL),
         'throttleRate', s.rate_limit, 'rateLimit', s.rate_limit, 'version', 1, 'createdAt', webhooks._iso(s.created_at),
         'updatedAt', webhooks._iso(coalesce(
             (SELECT a.at FROM webhooks._audit a

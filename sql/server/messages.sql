@@ -89,10 +89,13 @@ DECLARE
     relayed_until timestamptz := coalesce(p.key[2]::timestamptz, webhooks._last_relayed(r.tenant));
     rows refcursor;
 BEGIN
-    -- The tenant is named as in _last_relayed, and for the same reason.
+    -- The tenant is named as in _last_relayed, and for the same reason. A whole row would hold its payload in full, so
+    -- the sorts carry columns, and the row is made last.
     OPEN rows FOR EXECUTE format($query$
-        SELECT array_remove(ARRAY[place::text, CASE WHEN waits THEN $3::text END], NULL), webhooks._message_json(message, $2)
-        FROM ((SELECT true AS waits, m.created_at AS place, ROW(m.*)::webhooks._message AS message
+        SELECT array_remove(ARRAY[place::text, CASE WHEN waits THEN $3::text END], NULL),
+               webhooks._message_json(ROW(at, created_at, deliver_at, id, tenant, type, payload, channels,
+                                          published_at)::webhooks._message, $2)
+        FROM ((SELECT true AS waits, m.created_at AS place, m.*
                FROM ((SELECT * FROM webhooks._message WHERE tenant = ANY (ARRAY[$1]) AND at > $3 ORDER BY tenant, at)
                      UNION ALL
                      SELECT NULL, created_at, deliver_at, id, tenant, type, payload, channels,
@@ -102,7 +105,7 @@ BEGIN
                      AND m.published_at >= $7 AND m.published_at < $8 AND webhooks._passes(ROW(m.*)::webhooks._message, $2)
                ORDER BY m.created_at %2$s LIMIT $9 + 1)
               UNION ALL
-              (SELECT false, m.at, m FROM webhooks._message m
+              (SELECT false, m.at, m.* FROM webhooks._message m
                WHERE m.tenant = ANY (ARRAY[$1]) AND m.at <= $3
                      AND ($4 IS NULL OR CASE WHEN $5 THEN NOT $6 ELSE m.at %1$s $4 END)
                      AND webhooks._is_within(m.at, m.published_at, $7, $8) AND webhooks._passes(m, $2)

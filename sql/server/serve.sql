@@ -51,9 +51,14 @@ $$;
 
 CREATE FUNCTION webhooks._read_body(INOUT r webhooks._request, body bytea, payload bytea) LANGUAGE plpgsql AS $$
 DECLARE
+    huge CONSTANT text := '\d[eE][+-]?0*[1-9]\d{3}';
     detail text;
 BEGIN
     r.body := coalesce(nullif(convert_from(body, 'UTF8'), ''), '{}')::json;
+    -- jsonb writes out every digit, so a small body of numbers like 1e131071 would take a gigabyte. Strings do not count.
+    IF r.body::text ~ huge AND regexp_replace(r.body::text, '"(?:[^"\\]|\\.)*"', '', 'g') ~ huge THEN
+        PERFORM webhooks._refuse(422, 'body', 'the exponent of a number must be below 1000');
+    END IF;
     r.fields := r.body::jsonb;
     r.payload := coalesce(nullif(convert_from(payload, 'UTF8'), '')::json, r.body -> 'payload');
 EXCEPTION WHEN data_exception THEN
@@ -87,6 +92,10 @@ DECLARE
     body text;
 BEGIN
     EXECUTE format('SELECT * FROM webhooks.%I($1)', '_api_' || handler) INTO status, content_type, body USING r;
+    -- A handler's last query finds nothing if another transaction has just deleted what an earlier one found.
+    IF body IS NULL AND status IS DISTINCT FROM 204 THEN
+        PERFORM webhooks._refuse(404, 'not_found', 'What the request names is no longer there.');
+    END IF;
     RETURN (status, content_type, body);
 END
 $$;

@@ -257,10 +257,13 @@ Listener::Listener(Options given) : options(std::move(given)) {
     throw std::runtime_error("cannot listen on " + options.host + ":" + options.port + ": " +
                              error.code().message());
   }
-  std::ostringstream url;
-  url << "http://" << acceptor.local_endpoint();
-  if (options.public_url.empty()) options.public_url = url.str();
-  log("listening on " + url.str());
+  const auto url = [](const tcp::endpoint& of) { return (std::ostringstream() << "http://" << of).str(); };
+  tcp::endpoint local = acceptor.local_endpoint();
+  log("listening on " + url(local));
+  // A container listens on all addresses, and a browser cannot open a link to those.
+  if (local.address().is_unspecified())
+    local.address(asio::ip::make_address(local.address().is_v4() ? "127.0.0.1" : "::1"));
+  if (options.public_url.empty()) options.public_url = url(local);
 }
 
 void Listener::accept() {

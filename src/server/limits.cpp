@@ -32,6 +32,11 @@ bool Semaphores::is_exhausted(const std::string& name) const {
   return entry != semaphores_.end() && entry->second.used == capacity_;
 }
 
+std::size_t Semaphores::waiting(const std::string& name) const {
+  const auto entry = semaphores_.find(name);
+  return entry == semaphores_.end() ? 0 : entry->second.waiters.size();
+}
+
 void Semaphores::grant(Entry entry) {
   Semaphore& semaphore = entry->second;
   // A waiter that has gone away drops its permit at once, which leads back here.

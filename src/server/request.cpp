@@ -66,6 +66,7 @@ void Request::set_authorization(std::string_view header) {
 
 bool Request::set_body(std::string json) {
   if (json.starts_with("\xEF\xBB\xBF")) json.erase(0, 3);
+  const bool is_object = trimmed(json).starts_with('{');
   std::size_t depth = 0;
   std::string_view last_string;
   std::size_t start = kNone;
@@ -78,8 +79,7 @@ bool Request::set_body(std::string json) {
       i = close;
     } else if (c == '{' || c == '[') {
       // In valid JSON, the last string before an object that is a member's value is the member's name.
-      if (depth == 1 && c == '{' && last_string == "payload" &&
-          json[json.find_first_not_of(" \t\r\n")] == '{') {
+      if (depth == 1 && c == '{' && last_string == "payload" && is_object) {
         start = i;
         end = kNone;
       }

@@ -14,12 +14,15 @@ constexpr std::size_t kTenantRequests = 64;
 // A token's larger bodies take turns, which bounds the memory that they hold.
 constexpr std::size_t kSmallBody = 16 << 10;
 constexpr std::size_t kLargestBatch = 64;
-constexpr auto kCallerLifetime = 1min;
 // The database keeps one note a minute. Offering two leaves no minute out.
 constexpr auto kNoteInterval = 30s;
 
 Response unauthorized() {
   return error(401, "authentication_failed", "The token is missing, wrong, expired or revoked.");
+}
+
+Response crowded() {
+  return error(503, "too_many_connections", "Too many requests without a known token wait. Try again soon.");
 }
 
 // Requests with the same name share a quarter of the pool, so that one tenant's slow queries leave the rest
@@ -54,12 +57,23 @@ void Service::admit(const ExchangePtr& exchange, const Admitted& done) {
   if (request.only_reads() && !request.path.empty() && request.path[0] == "portal")
     return done(options_.portal.answer(request));
 
+  // A request keeps its connection while it waits, so those without a known token may fill only some of them.
   if (request.token.empty()) {
-    if (request.only_reads() && exchange->announced_size == 0) return done(std::nullopt);
-    return done(unauthorized());
+    if (!request.only_reads() || exchange->announced_size != 0) return done(unauthorized());
+    return turns_.waiting("anonymous") > options_.max_connections / 4 ? done(crowded()) : done(std::nullopt);
   }
   const auto known = callers_.find(request.token);
-  known != callers_.end() ? apply_limits(exchange, known->second, done) : identify(exchange, done);
+  if (known == callers_.end())
+    return turns_.waiting("strangers") > options_.max_connections / 2 ? done(crowded())
+                                                                      : identify(exchange, done);
+
+  // One request now and then has the token checked again. A revoked one could otherwise hold connections for
+  // ever, with bodies that never end and so never reach the database.
+  const auto now = Clock::now();
+  if (now < known->second.checked_at + std::chrono::seconds(options_.idle_timeout))
+    return apply_limits(exchange, known->second, done);
+  known->second.checked_at = now;
+  identify(exchange, done);
 }
 
 void Service::note_queue_age(Clock::time_point now) {
@@ -72,10 +86,13 @@ void Service::note_queue_age(Clock::time_point now) {
 void Service::identify(const ExchangePtr& exchange, const Admitted& done) {
   const auto identified = [=, this](const Rows& rows) {
     if (!rows) return done(unavailable());
-    if (rows->empty()) return done(unauthorized());
+    if (rows->empty()) {
+      callers_.erase(exchange->request.token);
+      return done(unauthorized());
+    }
     const auto now = Clock::now();
-    if (now > swept_at_ + kCallerLifetime) {
-      std::erase_if(callers_, [&](const auto& entry) { return entry.second.seen_at < swept_at_; });
+    if (now > swept_at_ + 2 * std::chrono::seconds(options_.idle_timeout)) {
+      std::erase_if(callers_, [&](const auto& entry) { return entry.second.checked_at < swept_at_; });
       swept_at_ = now;
     }
     const std::string& tenant = rows->at(0).at(0);
@@ -89,12 +106,11 @@ void Service::identify(const ExchangePtr& exchange, const Admitted& done) {
 }
 
 void Service::apply_limits(const ExchangePtr& exchange, Caller& caller, const Admitted& done) {
-  caller.seen_at = Clock::now();
   exchange->tenant = caller.tenant;
   const bool is_tenant = !caller.tenant.empty();
   exchange->body_limit = std::min(options_.max_body_size, is_tenant ? kTenantBodySize : SIZE_MAX);
   const std::size_t size = exchange->announced_size.value_or(exchange->body_limit);
-  if (!caller.rate.take(caller.seen_at))
+  if (!caller.rate.take(Clock::now()))
     return done(error(429, "rate_limited", "This token has made too many requests. Try again in a second."));
   if (size > exchange->body_limit) return done(too_large(*exchange));
 

@@ -210,3 +210,17 @@ def test_importing_event_types(api):
         "properties": {"lines": {"items": line}}, "definitions": {"Line": {"properties": {"part": line}}}}}
     assert (made["description"], made["example"]) == ("Paid", {"lines": []})
     assert fault(api.post("event-type/import/openapi", {"specRaw": "a: b"}, status=422)) == "body.specRaw"
+
+
+def test_what_vanishes_during_a_request_is_not_found(api, db, receiver):
+    api.post("app/acme/endpoint", {"url": receiver.url, "uid": "e"})
+    db.execute("DELETE FROM webhooks._key")
+    api.get("app/acme/endpoint/e/secret", status=404)
+
+
+def test_metadata_is_strings_as_the_typed_sdks_require(api, db, receiver):
+    api.post("app/acme/endpoint", {"url": receiver.url, "metadata": {"n": 1}}, status=422)
+    path = "app/acme/endpoint/" + api.post("app/acme/endpoint", {"url": receiver.url})["id"]
+    db.execute("""UPDATE webhooks.subscriptions SET metadata = '{"n": 1, "list": [true], "none": null}'""")
+    assert api.put(path, api.get(path))["metadata"] == {"n": "1", "list": "[true]"}
+    assert db.value("SELECT metadata FROM webhooks.subscriptions") == {"n": 1, "list": [True], "none": None}

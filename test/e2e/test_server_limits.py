@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -212,3 +213,39 @@ def test_mistakes_in_options_are_named_without_their_values(server):
     assert "quote" in run("--database", "host=a", "password=hunter2")
     assert "--datbase" in run("--datbase=password=hunter2")
     assert "in use" in run(WEBHOOKS_LISTEN=f" 127.0.0.1:{server.port}\r")
+
+
+@pytest.mark.parametrize("token, admitted", [("wrong", 2 + 9), ("", 2 + 5)])
+def test_those_without_a_token_leave_connections_free(make_server, db, send, token, admitted):
+    server, holder = make_server(db, "--max-connections", 16), db.connect()
+    request = head(Client(server, token), start="GET /api/v1/app") if token else b"GET /api/v1/app HTTP/1.1\r\n\r\n"
+    with holder.transaction():
+        holder.execute("LOCK webhooks._token")
+        flood = [send(server, request) for _ in range(14)]
+        wait_until(lambda: len(select.select(flood, [], [], 0)[0]) == 14 - admitted)
+    assert sorted(response(connection)[0] for connection in flood) == [401] * admitted + [503] * (14 - admitted)
+
+
+def test_a_revoked_token_cannot_go_on_holding_connections(make_server, db):
+    server = make_server(db, "--idle-timeout", 1)
+    client = server.client("acme", name="stolen")
+    client.get("app/acme")
+    db.execute("SELECT webhooks.revoke_token('stolen')")
+
+    def is_refused():
+        with server.connect() as connection:
+            connection.sendall(head(client, "Content-Length: 9", "Expect: 100-continue"))
+            return b" 401 " in connection.recv(100)
+
+    wait_until(is_refused)
+
+
+def test_a_number_cannot_swell_in_the_database(server, receiver):
+    client, start = server.client("acme"), b'{"url": "%s", ' % receiver.url.encode()
+    for number in (b"1e131071", b"0E-16000", b"1.5e+01000"):
+        refusal = client.post("app/acme/endpoint", start + b'"filter": {"a\\"": %s}}' % number, status=422)
+        assert "exponent" in refusal["detail"][0]["msg"]
+    client.post("app/acme/endpoint", start + b'"description": "\\" 1e9999", "filter": {"a": 1.7e308}}', status=201)
+    for padding in (b"", b" " * 20_000):
+        message = b'{"eventType": "a", "payload": {"a": 1e9999}}' + padding
+        assert b'{"a": 1e9999}' in server.api.send("POST", "app/acme/msg", message)[1]

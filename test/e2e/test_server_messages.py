@@ -119,6 +119,16 @@ def test_paging_while_messages_leave_the_outbox(api, db):
     assert api.get("app/acme/msg", iterator=pages[0]["prevIterator"])["data"] == [newest]
 
 
+def test_a_list_sorts_no_payloads(make_server, db):
+    for relay in (True, False):
+        set_relay(db, relay)
+        for _ in range(3):
+            db.publish(tenant="acme", payload={"text": "x" * 2_000_000})
+        db.wait("SELECT count(*) = 3 FROM webhooks.events")
+    db.execute(f"ALTER DATABASE {db.name} SET temp_file_limit = 0")
+    assert len(make_server(db).api.get("app/acme/msg", with_content="false")["data"]) == 6
+
+
 def test_a_page_of_large_payloads_ends_early(api, db):
     for _ in range(3):
         db.publish(tenant="acme", payload={"text": "x" * 600_000})

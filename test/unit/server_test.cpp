@@ -48,6 +48,13 @@ TEST(ServerRequest, LimitsNestingOutsideStrings) {
   EXPECT_TRUE(Request().set_body('"' + std::string(kMaxNesting + 1, '[') + '"'));
 }
 
+// To skip the blanks again for each member would take hours.
+TEST(ServerRequest, ReadsLeadingBlanksOnce) {
+  std::string json = std::string(2'000'000, ' ') + R"({"payload")";
+  for (int i = 0; i < 1'000'000; ++i) json += "{}";
+  EXPECT_TRUE(Request().set_body(json));
+}
+
 TEST(ServerLimits, ARateAllowsFiveSecondsAtOnce) {
   const Clock::time_point start;
   RateLimit limit(10, start);
