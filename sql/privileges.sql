@@ -84,6 +84,6 @@ GRANT EXECUTE ON FUNCTION webhooks.reconcile, webhooks.readiness, webhooks.liven
 GRANT USAGE ON SCHEMA webhooks TO webhooks_api;
 GRANT EXECUTE ON FUNCTION webhooks._identify, webhooks._serve, webhooks._serve_messages, webhooks.reveal_secret
     TO webhooks_api;
-GRANT EXECUTE ON FUNCTION webhooks._note_queue_age TO webhooks_api;
+GRANT EXECUTE ON FUNCTION webhooks._hide_parameters, webhooks._note_queue_age TO webhooks_api;
 GRANT SELECT ON webhooks.tokens TO webhooks_operator;
 GRANT EXECUTE ON FUNCTION webhooks.revoke_token TO webhooks_operator;

@@ -8,6 +8,15 @@ BEGIN ATOMIC
     SELECT t.tenant FROM webhooks._live_token t WHERE t.hash = token;
 END;
 
+-- The server starts each transaction with this. Payloads and secrets are parameters of its statements, which PostgreSQL
+-- would write to its log with any statement that is slow or fails. Only a superuser may turn that off.
+CREATE FUNCTION webhooks._hide_parameters() RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM set_config('log_parameter_max_length', '0', true), set_config('log_parameter_max_length_on_error', '0', true);
+END
+$$;
+
 CREATE FUNCTION webhooks._decoded(parts bytea[]) RETURNS text[] LANGUAGE sql STABLE
     RETURN ARRAY(SELECT convert_from(part, 'UTF8') FROM unnest(parts) part);
 

@@ -85,7 +85,8 @@ std::string bytea_array(const std::vector<std::string_view>& elements) {
 
 Database::Database(const Options& options, Post post)
     : conninfo_(options.database),
-      set_timeout_("SET LOCAL statement_timeout = " + std::to_string(options.query_timeout * 1000)),
+      set_up_("SELECT webhooks._hide_parameters(), set_config('statement_timeout', '" +
+              std::to_string(options.query_timeout) + "s', true)"),
       post_(std::move(post)) {
   // libpq's own message would quote the string, which may hold a password.
   if (conninfo_.find('=') != std::string::npos || conninfo_.find("://") != std::string::npos) {
@@ -173,7 +174,7 @@ Rows Database::execute(Connection& connection, const Statement& statement) {
   PGconn* const link = connection.get();
   std::vector<Row> rows;
   std::string trouble;
-  if (!send(link, "BEGIN ISOLATION LEVEL READ COMMITTED") || !send(link, set_timeout_.c_str()) ||
+  if (!send(link, "BEGIN ISOLATION LEVEL READ COMMITTED") || !send(link, set_up_.c_str()) ||
       !send(link, statement.text, statement.parameters) || !send(link, "COMMIT") ||
       PQpipelineSync(link) != 1) {
     trouble = describe(nullptr);

@@ -169,7 +169,11 @@ def test_health_shows_its_details_to_the_operator_alone(server, db):
     assert [check["name"] for check in checks if not check["ok"]] == ["controls"]
 
 
-def test_no_log_holds_a_token_secret_or_payload(server, db, receiver):
+def test_no_log_holds_a_token_secret_or_payload(make_server, db, receiver):
+    for setting in ("log_statement = 'all'", "log_min_duration_statement = 0",
+                    "log_parameter_max_length_on_error = -1"):
+        db.execute(f"ALTER DATABASE {db.name} SET {setting}")
+    server = make_server(db)
     api, secret = server.api, "whsec_" + "S" * 32
     api.post("app", {"name": "Acme", "uid": "acme"})
     api.post("app/acme/endpoint", {"url": "ftp://a.test/", "secret": secret}, status=422)
@@ -179,4 +183,6 @@ def test_no_log_holds_a_token_secret_or_payload(server, db, receiver):
     db.execute("REVOKE EXECUTE ON FUNCTION webhooks._serve_messages FROM webhooks_api")
     api.post("app/acme/msg", {"eventType": "a", "payload": {"private": 1}}, status=503)
     assert "(23514)" in server.log() and "grant webhooks_api" in server.log()
-    assert not [text for text in (api.token, secret, "private") if text in server.log() + db.cluster.log()]
+    logs = server.log() + db.cluster.log()
+    assert "FROM webhooks._serve(" in logs
+    assert not [text for text in (api.token, secret, "private") if text in logs or text.encode().hex() in logs]
