@@ -25,7 +25,9 @@ BEGIN
         ORDER BY t.archived LIMIT 1;
         CONTINUE WHEN NOT is_archived;
 
-        SELECT t.name INTO nearest FROM webhooks.event_types t WHERE NOT t.archived
+        -- Any customer may read the message, so it names no type that a feature flag hides.
+        SELECT t.name INTO nearest FROM webhooks.event_types t LEFT JOIN webhooks._event_type_detail d USING (name)
+        WHERE NOT t.archived AND d.feature_flags IS NULL
         ORDER BY webhooks._edit_distance(
                      lower(stem), lower(CASE WHEN stem = pattern THEN t.name ELSE left(t.name, length(stem)) END)),
                  t.name

@@ -48,14 +48,14 @@ BEGIN
 END
 $$;
 
--- An egress profile opens a private network to whatever URL the endpoint has.
+-- An egress profile opens a private network to the endpoint, so a tenant chooses no part of its requests.
 CREATE FUNCTION webhooks._check_tenants_change(s webhooks._subscription, changes jsonb) RETURNS void
     LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM webhooks._refuse(403, 'insufficient_access', format('Only the operator may change %s of this endpoint.', name))
     FROM jsonb_object_keys(changes) name
     WHERE name IN ('policy', 'timeout', 'maxAttempts', 'maxConcurrency', 'egressProfile')
-          OR name IN ('url', 'oauth', 'headers') AND s.egress_profile IS NOT NULL;
+          OR name IN ('url', 'oauth', 'headers', 'template', 'contentType', 'envelope') AND s.egress_profile IS NOT NULL;
 END
 $$;
 
@@ -73,6 +73,10 @@ BEGIN
     SELECT coalesce(jsonb_object_agg(key, value), '{}') INTO c FROM jsonb_each(left_out || c)
     WHERE value IS DISTINCT FROM present -> key AND NOT (key IN ('headers', 'secret') AND value = 'null');
     PERFORM webhooks._check_tenants_change(s, c) WHERE (r.token).tenant IS NOT NULL;
+    -- A template that passed the check is equal as jsonb, but may hold anything in a repeated key.
+    IF (r.token).tenant IS NOT NULL AND s.egress_profile IS NOT NULL THEN
+        r.body := json '{}';
+    END IF;
 
     UPDATE webhooks.subscriptions t SET
         url = coalesce(c ->> 'url', t.url),
@@ -134,8 +138,14 @@ $$;
 CREATE FUNCTION webhooks._api_create_endpoint(r webhooks._request) RETURNS webhooks._response LANGUAGE plpgsql AS $$
 DECLARE
     types jsonb := webhooks._merge_names(r.fields, 'eventTypes', 'filterTypes', NULL) -> 'eventTypes';
+    most CONSTANT integer := 100;
     s webhooks._subscription;
 BEGIN
+    -- Each endpoint multiplies the tenant's deliveries, so a customer has a limit even if the operator has set none.
+    IF (r.token).tenant IS NOT NULL AND (SELECT max_subscriptions IS NULL FROM webhooks._tenant_settings(r.tenant))
+       AND (SELECT count(*) FROM webhooks._subscription WHERE tenant = r.tenant) >= most THEN
+        PERFORM webhooks._refuse(422, 'body', format('the application is at its limit of %s endpoints', most));
+    END IF;
     r.fields := r.fields - ARRAY(SELECT key FROM jsonb_each(r.fields) WHERE value = 'null');
     PERFORM webhooks._check_tenants_change(s, r.fields) WHERE (r.token).tenant IS NOT NULL;
     s := webhooks._lock_subscription((webhooks.subscribe(

@@ -165,6 +165,7 @@ DECLARE
         WHEN state = '54000' AND at_fault = 'payload' THEN 413
         WHEN state = '23505' THEN 409
         WHEN state = '42501' THEN 403
+        WHEN state = '55000' THEN 503  -- It may name an argument, but speaks of the operator's keys and controls.
         WHEN state ^@ '22' OR at_fault <> '' OR state = '54001' THEN 422
         WHEN left(state, 2) IN ('25', '40', '53', '55', '57', '58', 'F0') THEN 503
         ELSE 500 END;

@@ -128,11 +128,38 @@ def test_a_tenant_cannot_change_what_the_operator_sets(server, world, receiver):
     assert "inner" not in str(seen) and "unpaid" not in str(seen) and client.get(f"{path}/headers")["headers"] == {}
     client.put(path, {**seen, "description": "allowed"})
     assert server.api.get(path)["egressProfile"] == "inner"
-    client.patch(path, {"url": f"{receiver.origin}/elsewhere"}, status=403)
+    for change in ({"url": f"{receiver.origin}/elsewhere"}, {"template": {"a": 1}}, {"envelope": True},
+                   {"contentType": "application/x+json"}):
+        client.patch(path, change, status=403)
+    server.api.patch(path, {"template": {"a": 1}})
+    client.patch(path, b'{"template": {"a": "forged", "a": 1}}')
+    assert db.value("SELECT template::text FROM webhooks.subscriptions WHERE id = 'ep_mine'") == '{"a": 1}'
     client.put(f"{path}/headers", {"headers": {}}, status=403)
 
     db.execute("INSERT INTO webhooks.tenants (tenant, max_subscriptions) VALUES ('mine', 1)")
     assert "limit" in client.post("app/mine/endpoint", {"url": receiver.url}, status=422)["detail"][0]["msg"]
+
+
+def test_a_tenant_has_a_limit_of_endpoints_unless_the_operator_sets_one(server, db, receiver):
+    client, body = server.client("acme"), {"url": receiver.url}
+    db.execute("SELECT webhooks.subscribe(%s, tenant => 'acme', resolve => false) FROM generate_series(1, 99)",
+               receiver.url)
+    assert [client.send("POST", "app/acme/endpoint", body)[0] for _ in range(2)] == [201, 422]
+    server.api.post("app/acme/endpoint", body)
+    db.execute("INSERT INTO webhooks.tenants (tenant, max_subscriptions) VALUES ('*', 200)")
+    client.post("app/acme/endpoint", body)
+
+
+def test_errors_tell_a_tenant_of_no_hidden_type_and_no_master_key(server, db, receiver):
+    client = server.client("acme")
+    server.api.post("event-type", {"name": "launch.secret", "description": "", "featureFlags": ["beta"]})
+    server.api.post("event-type", {"name": "order", "description": ""})
+    refusal = client.post("app/acme/endpoint", {"url": receiver.url, "eventTypes": ["launch.secre"]}, status=422)
+    assert refusal["detail"][0]["msg"].endswith('the nearest is "order"')
+
+    client.post("app/acme/endpoint", {"url": receiver.url, "uid": "e"})
+    db.execute("UPDATE webhooks._key SET key_id = 'another'")  # The secret no longer opens.
+    assert "key" not in client.post("app/acme/endpoint/e/secret/rotate", {}, status=503)["detail"]
 
 
 def test_portal_links(make_server, db):
