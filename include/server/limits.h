@@ -19,6 +19,8 @@ class RateLimit {
  public:
   RateLimit(std::size_t per_second, Clock::time_point now);
   bool take(Clock::time_point now);
+  // Takes more for what has already been let in. Later requests wait until the debt is paid.
+  void charge(std::size_t requests) { left_ -= static_cast<double>(requests); }
 
  private:
   double per_second_;

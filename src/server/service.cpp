@@ -11,6 +11,8 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kTenantBodySize = 256 << 10;
 constexpr std::size_t kTenantRequests = 64;
+// The database may keep both the body of a change and its response, so these count towards a tenant's rate.
+constexpr std::size_t kBytesPerRequest = 4 << 10;
 // A token's larger bodies take turns, which bounds the memory that they hold.
 constexpr std::size_t kSmallBody = 16 << 10;
 constexpr std::size_t kLargestBatch = 64;
@@ -149,14 +151,18 @@ void Service::serve(const ExchangePtr& exchange, const Answered& done) {
         "FROM webhooks._serve($1, $2, $3, $4, $5, $6, $7, $8)",
         {request.token, request.method, array_of(request.path), array_of(request.query),
          request.idempotency_key, options_.public_url}};
+    const std::size_t sent = request.body.size() + request.payload.size();
     statement.parameters.push_back(std::move(request.body));
     statement.parameters.push_back(std::move(request.payload));
-    database_.run(std::move(statement), exchange->deadline, [this, exchange, done, turn](Rows rows) {
+    database_.run(std::move(statement), exchange->deadline, [this, exchange, done, turn, sent](Rows rows) {
       if (!rows) return done(unavailable());
       Row& row = rows->at(0);
       const int status = std::stoi(row.at(0));
       if (status == 401) callers_.erase(exchange->request.token);
       if (!row.at(3).empty()) log(row[3]);
+      const auto caller = callers_.find(exchange->request.token);
+      if (caller != callers_.end() && !exchange->tenant.empty() && !exchange->request.only_reads())
+        caller->second.rate.charge((sent + row[2].size()) / kBytesPerRequest);
       // The turn lasts until a large response is written, so a client that does not read holds few of them.
       // Anonymous clients share their turn with health probes, which they must not hold up.
       if (row[2].size() > kSmallBody && !exchange->request.token.empty()) exchange->permits.push_back(turn);

@@ -79,6 +79,13 @@ def test_each_token_has_a_rate(make_server, db):
     other.get("app/acme")
 
 
+def test_a_tenants_rate_bounds_what_it_can_store(make_server, db, receiver):
+    client = make_server(db, "--tenant-rate", 1).client("acme")
+    path = f"app/acme/portal/endpoint/{db.subscribe(receiver.url, tenant='acme').id}/test"
+    body = {"eventType": "webhooks.test", "payload": {"a": "x" * 260_000}}
+    assert [client.send("POST", path, body)[0] for _ in range(2)] == [202, 429]
+
+
 def test_silent_clients_are_dropped_and_lock_nobody_out(make_server, db, send):
     server = make_server(db, "--max-connections", 4, "--client-timeout", 600)
     silent = [send(server, b"") for _ in range(8)]
