@@ -25,13 +25,20 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION webhooks.create_token(name text, tenant text DEFAULT NULL, expires_at timestamptz DEFAULT NULL,
+CREATE OR REPLACE FUNCTION webhooks.create_token(name text, tenant text DEFAULT chr(1),
+                                                 expires_at timestamptz DEFAULT NULL,
                                                  read_only boolean DEFAULT false) RETURNS text
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     t webhooks._token;
 BEGIN
     PERFORM webhooks._check_present('name', name), webhooks._check_present('read_only', read_only);
+    -- A look-up that found no tenant must not give a token for all. No tenant can be named chr(1).
+    IF tenant IS NULL THEN
+        PERFORM webhooks._fail('22004', 'tenant must not be null', 'Leave it out for a token that serves all tenants.',
+                               'tenant');
+    END IF;
+    tenant := nullif(tenant, chr(1));
     SELECT webhooks._trim(name), tenant, nullif(expires_at, 'infinity'), read_only
     INTO t.name, t.tenant, t.expires_at, t.read_only;
     PERFORM webhooks._check_text('name', t.name), webhooks._check_text('tenant', tenant),

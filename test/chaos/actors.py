@@ -82,9 +82,6 @@ class Publisher(Actor):
     def settle(self) -> None:
         for gid in self.session.column("SELECT gid FROM pg_prepared_xacts WHERE gid = %s", str(self.number)):
             self.session.execute("COMMIT PREPARED %s", gid)
-        # If the clock has gone back across a restart, order is promised only once the worker has started.
-        if self.evidence.clock_steps and self.number != AT_SOURCE:
-            self.session.wait("SELECT state = 'running' FROM webhooks.workers", timeout=120)
 
     def insert(self) -> int:
         size = self.random.choice([1, 1, 1, 2, 10, 50, 300])

@@ -5,8 +5,7 @@ from chaos.run import run
 
 
 def test_one_fault_of_each_kind_does_no_harm():
-    # This seed sets the clock forward last, as order is not promised across a restart while the clock is behind.
-    checker = run(seed=5, events=15_000, faults=17)
+    checker = run(seed=1, events=15_000, faults=17)
     assert {kind: found[:3] for kind, found in checker.findings.items() if found} == {}
     assert checker.owed > 10_000
 

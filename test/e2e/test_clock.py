@@ -21,7 +21,9 @@ def step(db, clock, offset):
 
 
 def restart_earlier(db, clock, seconds=300):
+    """As after a failover or a power loss, the server does not know where its clock stopped."""
     db.cluster.stop()
+    (db.cluster.data_dir / "pg_stat/webhooks.clock").unlink()
     clock.set(-seconds)
     db.cluster.start()
 
@@ -131,6 +133,20 @@ def test_an_event_from_before_the_worker_has_started_again_reaches_older_subscri
     event = db.publish()
     db.cluster.set({"webhooks.enabled": True})
     assert receiver.wait()[0].json["id"] == event
+
+
+@pytest.mark.parametrize("mode", ["fast", "immediate"])
+def test_order_holds_across_a_restart_before_the_worker_has_started(db, clock, receiver, mode):
+    db.subscribe(receiver.url, ordered=True)
+    db.execute("SELECT webhooks.set_control('relay', false)")
+    published = [db.publish(ordering_key="key")]
+    step(db, clock, -300)
+    db.cluster.restart({"webhooks.enabled": False}, mode=mode)
+    published.append(db.publish(ordering_key="key"))
+    db.cluster.set({"webhooks.enabled": True})
+    db.execute("SELECT webhooks.set_control('relay', true)")
+    receiver.wait(2)
+    assert receiver.event_ids() == published
 
 
 def test_a_replay_from_before_such_a_restart_is_not_late(db, clock, make_receiver):

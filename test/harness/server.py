@@ -135,7 +135,7 @@ class Server:
     def client(self, tenant: Optional[str] = None, *, read_only: bool = False, expires_at: Any = None,
                name: str = "") -> Client:
         """With a new token."""
-        return Client(self, self.db.value("SELECT webhooks.create_token(%s, %s, %s, %s)",
+        return Client(self, self.db.value("SELECT webhooks.create_token(%s, coalesce(%s, chr(1)), %s, %s)",
                                           name or f"token{next(_numbers)}", tenant, expires_at, read_only))
 
     def connect(self) -> socket.socket:

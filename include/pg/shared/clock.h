@@ -19,8 +19,12 @@ Micros statement_time();
 // The current time, but unique and rising across the cluster, so that it orders events.
 Micros stamp();
 
-// The clock is kept in shared memory, so a restart resets it. This moves it on to a stored stamp, if that is
-// at most an hour ahead.
+// The clock is kept in shared memory, so a failover or a power loss resets it. This moves it on to a stored
+// stamp, if that is at most an hour ahead.
 void resume_clock_from(Micros stored);
+
+// For the postmaster, once it has made the shared memory. The clock then goes on from where it stopped,
+// before any publisher can connect.
+void keep_clock_across_restarts();
 
 }  // namespace webhooks::pg

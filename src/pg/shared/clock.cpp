@@ -1,5 +1,7 @@
 #include "pg/shared/clock.h"
 
+#include <fstream>
+
 #include "pg/shared/memory.h"
 
 namespace webhooks::pg {
@@ -23,7 +25,24 @@ Micros raise_to(std::atomic<Micros>& value, Micros least, Micros step) {
   return std::max(least, last + step);
 }
 
+// The file exists only while the server is down, so no backup has it.
+constexpr const char* kSavedClock = PGSTAT_STAT_PERMANENT_DIRECTORY "/webhooks.clock";
+// The postmaster outlives a crash of its children, and then needs no file, for which a full disk has no room.
+Micros time_at_last_stop = kLongAgo;
+
+void save_clock(int /*code*/, Datum /*argument*/) {
+  time_at_last_stop = stamp();
+  std::ofstream(kSavedClock) << time_at_last_stop;
+}
+
 }  // namespace
+
+void keep_clock_across_restarts() {
+  if (Micros saved = 0; std::ifstream(kSavedClock) >> saved) resume_clock_from(saved);
+  resume_clock_from(time_at_last_stop);
+  std::remove(kSavedClock);
+  on_shmem_exit(save_clock, 0);
+}
 
 Micros current_time() {
   const Micros wall = wall_clock();

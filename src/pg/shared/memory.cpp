@@ -1,5 +1,6 @@
 #include "pg/shared/memory.h"
 
+#include "pg/shared/clock.h"
 #include "pg/support/guard.h"
 
 namespace webhooks::pg {
@@ -34,6 +35,7 @@ void start() {
   if (found) return;
   std::memset(space, 0, memory_size());
   for (Slot& slot : slots()) slot.initialize();
+  keep_clock_across_restarts();
 }
 
 }  // namespace
