@@ -41,7 +41,7 @@ class Listing {
     std::int64_t most_rows;
   };
 
-  // False while a tenant has only a few listed rows. Taking those first keeps the list and the ranges few.
+  // False while a tenant's listed rows fit one batch. Taking those first keeps the list and the ranges few.
   [[nodiscard]] bool wants_more() const;
   [[nodiscard]] Range next_range() const;
   // Takes the answer for next_range(). True if it was cut short, so that more waits.

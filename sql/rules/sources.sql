@@ -14,6 +14,7 @@ BEGIN ATOMIC
            f.refused, f.collected_at,
            CASE shown.state
                WHEN 'stopped' THEN 'no collector is running; see the server log, and max_worker_processes'
+               WHEN 'stalled' THEN 'the collector has reported no progress; see the server log'
                ELSE f.error END,
            s.poll_interval
     FROM webhooks._source s
@@ -23,7 +24,12 @@ BEGIN ATOMIC
         -- A standby cannot see the primary's settings or processes.
         WHEN pg_is_in_recovery() THEN coalesce(f.state, 'starting')
         WHEN NOT current_setting('webhooks.enabled')::boolean THEN 'stopped'
-        WHEN webhooks._has_collector() THEN coalesce(f.state, 'starting')
+        WHEN webhooks._has_collector() THEN CASE
+            -- A collector that hangs, or cannot write, leaves its last good news standing. It renews them every 30 s.
+            WHEN coalesce(f.state, 'starting') IN ('starting', 'collecting')
+                 AND coalesce(f.seen_at, s.added_at) < webhooks._now() - interval '1 minute' - s.poll_interval
+                THEN 'stalled'
+            ELSE coalesce(f.state, 'starting') END
         WHEN f.state IS NULL AND s.added_at > webhooks._now() - interval '5 seconds' THEN 'starting'
         ELSE 'stopped' END) shown (state)
     WHERE webhooks._unconfined();

@@ -1,5 +1,6 @@
 -- What the collector calls. Each call is one transaction and keeps nothing in the session, so a pooler may serve it.
--- The outbox's statistics are always stale, so the plans are pinned to its index.
+-- The outbox's statistics are always stale, so the plans are pinned to its index. Without row security, a policy
+-- that would hide waiting rows raises an error instead.
 
 -- The installations that have collected from here. The latest one does now.
 IF pg_catalog.to_regclass('webhooks.collectors') IS NULL THEN
@@ -49,7 +50,7 @@ CREATE OR REPLACE FUNCTION webhooks._list(low text, high text, most_rows bigint,
     RETURNS TABLE (owner text, places bytea)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
     SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashagg = off
-    SET max_parallel_workers_per_gather = 0 AS $$
+    SET max_parallel_workers_per_gather = 0 SET row_security = off AS $$
 DECLARE
     active text[];
     one_tenant text;
@@ -99,7 +100,8 @@ CREATE OR REPLACE FUNCTION webhooks._fetch(caller text, tenants text[], seqs big
                    ordering_key text, subject text, deliver_at timestamptz, channels text, size bigint,
                    read_at timestamptz)
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
-    SET enable_seqscan = off SET enable_bitmapscan = off SET max_parallel_workers_per_gather = 0 AS $$
+    SET enable_seqscan = off SET enable_bitmapscan = off SET max_parallel_workers_per_gather = 0
+    SET row_security = off AS $$
 DECLARE
     run record;
     read_at CONSTANT timestamptz := clock_timestamp();
@@ -128,7 +130,7 @@ $$;
 CREATE OR REPLACE FUNCTION webhooks._settle(tenants text[], seqs bigint[], times timestamptz[], refusals text[])
     RETURNS SETOF bigint
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '100ms'
-    SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+    SET enable_seqscan = off SET enable_bitmapscan = off SET row_security = off AS $$
 DECLARE
     run record;
     one_tenant text;
@@ -172,7 +174,8 @@ $$;
 CREATE OR REPLACE FUNCTION webhooks._survey(caller text, counting boolean, OUT depth bigint, OUT age bigint,
                                             OUT refused bigint, OUT reason text)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
-    SET enable_seqscan = off SET enable_bitmapscan = off SET max_parallel_workers_per_gather = 0 AS $$
+    SET enable_seqscan = off SET enable_bitmapscan = off SET max_parallel_workers_per_gather = 0
+    SET row_security = off AS $$
 DECLARE
     oldest timestamptz;
     first_seq bigint;
@@ -184,7 +187,8 @@ BEGIN
               WHERE refusal = '' LIMIT 100000) waiting;
         age := extract(epoch FROM clock_timestamp() - oldest) * 1000000;
         IF depth = 100000 THEN
-            depth := greatest(depth, (webhooks._activity()).last_seq - first_seq + 1);
+            -- A publisher can give any seq, which must not make this overflow.
+            depth := greatest(depth, (webhooks._activity()).last_seq - greatest(first_seq, 1) + 1);
         END IF;
     END IF;
     SELECT count(*), min(refusal) INTO refused, reason FROM webhooks.outbox WHERE refusal > '';

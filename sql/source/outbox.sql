@@ -1,8 +1,10 @@
 -- The outbox. Its checks are a constraint, because Citus allows no trigger on a distributed table. The functions
--- that a publisher calls run with the publisher's rights.
+-- that a publisher calls run with the publisher's rights. Their search_path is fixed, or a publisher could replace
+-- the checks, and anybody who may create in its path could run code as the publisher.
 
 -- As the extension makes them: the time in ten digits of base 62, and 14 random digits.
-CREATE OR REPLACE FUNCTION webhooks._event_id() RETURNS text LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION webhooks._event_id() RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+    AS $$
 DECLARE
     digits CONSTANT text := '0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz';
     id text := translate(left(encode(sha256(uuid_send(gen_random_uuid())), 'base64'), 14), '+/', '01');
@@ -24,7 +26,7 @@ $$;
 CREATE OR REPLACE FUNCTION webhooks._admit_event(
     id text, tenant text, type text, payload json, version text, ordering_key text, subject text,
     deliver_at timestamptz, created_at timestamptz, channels text[], published_at timestamptz, refusal text)
-    RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+    RETURNS boolean LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     name_rule CONSTANT text := 'must have 1 to 255 bytes and no control character';
     fault text[] := CASE

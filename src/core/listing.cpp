@@ -12,11 +12,18 @@ constexpr std::int64_t kLeastShare = 32;
 // The least name after this one, as a text holds no zero byte.
 std::string after(const std::string& tenant) { return tenant + '\1'; }
 
+bool fits_a_batch(const std::deque<Listing::Place>& places) {
+  if (std::ssize(places) > Listing::kBatchRows) return false;
+  std::int64_t bytes = 0;
+  for (const Listing::Place& place : places) bytes += place.size;
+  return bytes <= Listing::kBatchBytes;
+}
+
 }  // namespace
 
 bool Listing::wants_more() const {
-  return std::ranges::none_of(places_,
-                              [](const auto& entry) { return std::ssize(entry.second) <= kBatchRows; });
+  return count_ < kMostRows && std::ssize(places_) <= kMostRows / kBatchRows &&
+         std::ranges::none_of(places_, [](const auto& entry) { return fits_a_batch(entry.second); });
 }
 
 Listing::Range Listing::next_range() const {

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import threading
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Callable, Optional
 
 from .cluster import Cluster, Settings
 from .database import Database, Session
@@ -111,13 +111,15 @@ def collector_pid(db: Database, other_than: Optional[int] = None) -> int:
 class Link:
     """Passes connections from its own loopback `port` on to `target`, which may be changed.
 
-    A connection that carries the bytes `freeze_on`, in either direction, passes nothing from then on.
+    A connection that carries the bytes `freeze_on`, in either direction, passes nothing from then on. All
+    else goes through `rewrite`.
     """
 
     def __init__(self, target: int) -> None:
         self.target = target
         self.freeze_on: Optional[bytes] = None
         self.frozen = 0
+        self.rewrite: Callable[[bytes], bytes] = bytes
         self._sockets: list[socket.socket] = []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -152,6 +154,6 @@ class Link:
                 if self.freeze_on is not None and self.freeze_on in data:
                     self.frozen += 1
                     return
-                destination.sendall(data)
+                destination.sendall(self.rewrite(data))
         with contextlib.suppress(OSError):
             destination.shutdown(socket.SHUT_RDWR)

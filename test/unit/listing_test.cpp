@@ -71,6 +71,20 @@ TEST_F(ListingTest, AQuietTenantPassesBacklogsOnEitherSide) {
   }
 }
 
+TEST_F(ListingTest, AQuietTenantPassesAFewLargeRows) {
+  publish("b", 500, Listing::kBatchBytes);
+  step();
+  publish("a", 1);
+  for (int round = 0; round < 4; ++round) step();
+  EXPECT_FALSE(outbox_.contains("a"));
+}
+
+TEST_F(ListingTest, LargeRowsOfManyTenantsAreNotAllListedAtOnce) {
+  for (int tenant = 0; tenant < 5000; ++tenant) publish(std::to_string(tenant), 2, Listing::kBatchBytes);
+  for (int round = 0; round < 10; ++round) step();
+  EXPECT_LE(listed_, 2 * Listing::kMostTenants);
+}
+
 TEST_F(ListingTest, ABatchIsBoundedInBytesButNeverEmpty) {
   publish("a", 1, 10 * Listing::kBatchBytes);
   publish("a", 3, Listing::kBatchBytes / 2);

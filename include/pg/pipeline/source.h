@@ -91,6 +91,7 @@ class Source {
     XLogRecPtr stored_up_to = InvalidXLogRecPtr;
     Micros stored_at = 0;
     Micros survey_at = kLongAgo;
+    bool has_caught_up = false;  // the listing has been empty since the last survey
   };
   Progress progress_;
 
@@ -98,6 +99,7 @@ class Source {
   SourceStatus saved_;
   std::string refusal_;  // as the latest survey has it
   Micros seen_at_ = kLongAgo;
+  Micros saved_seen_at_ = kLongAgo;
   Micros saved_at_ = 0;
 };
 

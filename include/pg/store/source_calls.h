@@ -8,6 +8,9 @@
 
 namespace webhooks::pg {
 
+// Ids and the envelope write times from the year 2000 to the year 9999.
+constexpr Micros kLastTime = 2'921'939 * kDay;
+
 struct SourceCall {
   const char* sql;
   std::vector<std::string> parameters;

@@ -53,7 +53,8 @@ class Remote {
   bool advance();
   // The call fails if the answer takes longer than `timeout`, or more than `memory` bytes.
   void send(const char* sql, std::span<const std::string> parameters, Micros timeout, std::size_t memory);
-  RemoteRows take_answer() { return *std::exchange(answer_, std::nullopt); }
+  [[nodiscard]] const RemoteRows& answer() const;
+  void free_answer();
 
   // What advance() waits for. The socket is negative while it waits for nothing.
   [[nodiscard]] int socket() const;
@@ -83,7 +84,8 @@ class Remote {
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
   bool wants_to_write_ = false;
   Micros deadline_ = kNever;
-  std::int64_t memory_left_ = 0;
+  std::int64_t memory_left_ = 0;  // for the present call
+  std::int64_t memory_kept_ = 0;  // by the connection, over all its calls
   std::optional<RemoteRows> answer_;
 };
 

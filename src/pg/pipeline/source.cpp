@@ -24,11 +24,14 @@ std::size_t memory_for_answer() {
 
 // A source's words go into a view and the log: one line of valid UTF-8, without the password.
 std::string fit_to_show(std::string text, const std::string& password) {
-  for (std::size_t at = 0; !password.empty() && (at = text.find(password, at)) != std::string::npos;
-       at += 3) {
+  constexpr std::size_t kLongest = 1000;
+  // Each replacement moves the rest of a text that may be huge, so only those that will be shown are made.
+  text = trimmed(text);
+  text.resize(std::min(text.size(), kLongest * (password.size() + 1)));
+  for (std::size_t at = 0; !password.empty() && (at = text.find(password, at)) < kLongest; at += 3) {
     text.replace(at, password.size(), "***");
   }
-  text = excerpt(trimmed(text), 1000);
+  text = excerpt(text, kLongest);
   std::erase(text, '\t');
   std::ranges::replace_if(text, is_control, ' ');
   return text;
@@ -80,7 +83,8 @@ void Source::advance() {
   progress_.idle = true;
   if (const OnAnswer on_answer = std::exchange(progress_.on_answer, nullptr)) {
     progress_.slowest_answer = std::max(progress_.slowest_answer, steady_clock() - progress_.sent_at);
-    (this->*on_answer)(remote_->take_answer());
+    (this->*on_answer)(remote_->answer());
+    remote_->free_answer();
   }
   make_next_call();
 }
@@ -117,8 +121,11 @@ void Source::make_next_call() {
     if (now > p.stored_at + kSecond) set_state("waiting", "waiting for this server's synchronous standby");
     return;
   }
+  p.has_caught_up |= p.listing.empty() && p.survey_at != kLongAgo;
   if (p.survey_at <= now) {
-    const bool counting = p.survey_at == kLongAgo || p.has_backlog || p.listing.size() > Listing::kBatchRows;
+    // A few rows can wait long too, if they are large or the source is slow.
+    const bool counting =
+        !std::exchange(p.has_caught_up, false) || p.has_backlog || p.listing.size() > Listing::kBatchRows;
     return send(survey_call(stored_.installation, counting), &Source::surveyed);
   }
   if (p.listing.empty() && !p.may_list && std::exchange(p.has_backlog, false)) {
@@ -269,17 +276,17 @@ void Source::fail(const char* state, const std::string& error) {
 }
 
 // An idle source's row is still written now and then, as its seen_at says for how long events may have waited
-// if the collector stops.
+// if the collector stops or stalls.
 void Source::save_status_if_due() {
   const Micros now = steady_clock();
-  Micros gap = status_.state == "collecting" ? 30 * kSecond : kHour;
-  if (status_ != saved_) gap = status_.state != saved_.state ? 50 * kMillisecond : kSecond / 2;
-  if (now < saved_at_ + gap) return;
+  if (status_ == saved_ && seen_at_ < saved_seen_at_ + 30 * kSecond) return;
+  if (now < saved_at_ + (status_.state != saved_.state ? 50 * kMillisecond : kSecond / 2)) return;
   saved_at_ = now;
   try {
     in_transaction_("saving a source's status",
                     [&](Transaction& /*transaction*/) { save_status(stored_.id, status_, seen_at_); });
     saved_ = status_;
+    saved_seen_at_ = seen_at_;
   } catch (const Error&) {
     return;  // a user's lock or an altered table, which readiness() shows; it is tried again
   }

@@ -12,9 +12,6 @@ namespace webhooks::pg {
 
 namespace {
 
-// Ids and the envelope write times from the year 2000 to the year 9999.
-constexpr Micros kLastTime = 2'921'939 * kDay;
-
 // By way of UTF-8, which is what will be sent. SQL_ASCII says nothing of the bytes, so they must be UTF-8.
 std::string_view converted(std::string_view text, int encoding, const char* column) {
   const auto result = unless_bad_data([&] {
@@ -115,8 +112,9 @@ std::vector<Verdict> store_collected(Transaction& transaction, std::span<const S
     if (row.deliver_at) {
       // A time that had passed at the insert must not make the event a scheduled one, which keeps no order.
       const Micros latest = *row.deliver_at > row.created_at ? kLastTime : std::min(published_at, wall_time);
-      deliver_at = {
-          std::min(std::clamp<Micros>(*row.deliver_at, -kLastTime, kLastTime) + clock_lead, latest)};
+      // One that is before the server's first could be stored, but neither read nor dumped.
+      const Micros moved = std::clamp<Micros>(*row.deliver_at, -kLastTime, kLastTime) + clock_lead;
+      deliver_at = {std::clamp<Micros>(moved, MIN_TIMESTAMP, latest)};
     }
     values[outbox::kDeliverAt] = to_value(deliver_at);
     values[outbox::kPublishedAt] = to_value(Timestamp{published_at});

@@ -89,7 +89,8 @@ std::vector<SourceRow> read_rows(const RemoteRows& rows) {
                      rows.text(n, 3), rows.text(n, 4), rows.text(n, 5), rows.text(n, 6), rows.text(n, 7),
                      rows.text(n, 8), rows.number(n, 9), rows.text(n, 10), rows.number(n, 11).value_or(0),
                      present(rows.number(n, 12))});
-    require(found.back().tenant.size() <= kLongestTenant && IS_VALID_TIMESTAMP(found.back().read_at));
+    const SourceRow& row = found.back();
+    require(row.tenant.size() <= kLongestTenant && row.read_at >= 0 && row.read_at <= kLastTime);
   }
   std::ranges::sort(found, {}, &SourceRow::seq);
   return found;

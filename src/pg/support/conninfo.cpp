@@ -49,7 +49,13 @@ Conninfo::Conninfo(std::string_view text) {
   if (!parsed)
     throw Refusal("conninfo is not a connection string, or has an option that libpq lacks", kFormHint);
   for (const PQconninfoOption* option = parsed.get(); option->keyword != nullptr; ++option) {
-    if (option->val != nullptr && option->val[0] != '\0') options[option->keyword] = option->val;
+    if (option->val == nullptr || option->val[0] == '\0') continue;
+    // After an empty value or a wrong separator, libpq takes the next option for a part of this one's value,
+    // which its error messages show.
+    const std::string keyword = option->keyword;
+    if (!keyword.ends_with("password") && lower_case(option->val).find("password=") != std::string::npos)
+      throw Refusal("the password in conninfo has become a part of " + keyword, kFormHint);
+    options[keyword] = option->val;
   }
   const auto take = [&](const char* keyword) {
     const auto option = options.extract(keyword);

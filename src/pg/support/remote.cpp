@@ -83,7 +83,9 @@ template <class Work>
 auto Remote::within_memory(Work work) {
   const std::int64_t before = allocated();
   const auto result = work();
-  memory_left_ -= allocated() - before;
+  const std::int64_t growth = allocated() - before;
+  memory_left_ -= growth;
+  memory_kept_ = std::max<std::int64_t>(memory_kept_ + growth, 0);
   if (memory_left_ < 0) throw RemoteError(Kind::kAnswer, "the answer is larger than was asked for");
   return result;
 }
@@ -94,6 +96,15 @@ bool Remote::advance() {
   while (phase_ == Phase::kChoosing) try_next_address();
   if (phase_ == Phase::kCalling) receive();
   return phase_ == Phase::kIdle;
+}
+
+const RemoteRows& Remote::answer() const {
+  if (!answer_) malformed();
+  return *answer_;
+}
+
+void Remote::free_answer() {
+  within_memory([&] { return std::exchange(answer_, std::nullopt).has_value(); });
 }
 
 int Remote::socket() const {
@@ -148,6 +159,7 @@ void Remote::try_next_address() {
   PQsetNoticeReceiver(
       connection_.get(), [](void* /*arg*/, const PGresult* /*notice*/) {}, nullptr);
   memory_left_ = kMemoryToConnect;
+  memory_kept_ = 0;
   wants_to_write_ = true;
   phase_ = Phase::kConnecting;
 }
@@ -190,6 +202,9 @@ void Remote::connect() {
 
 void Remote::send(const char* sql, std::span<const std::string> parameters, Micros timeout,
                   std::size_t memory) {
+  // libpq keeps every setting that a server reports until the connection ends.
+  if (std::cmp_greater(memory_kept_, kMemoryToConnect + memory))
+    throw RemoteError(Kind::kAnswer, "the connection holds more memory than its answers need");
   std::vector<const char*> values;
   std::vector<int> lengths;
   for (const std::string& parameter : parameters) {
