@@ -55,6 +55,8 @@ class Pin {
   int running = 0;
   std::deque<Transfer*> waiting;  // for a connection
   bool queued = false;            // for a handshake
+  bool quick = false;             // its latest request took little time once it had a connection
+  Micros waits_since = 0;         // since when requests have waited without a break or a new connection
 
  private:
   using List = Owned<curl_slist, curl_slist_free_all>;

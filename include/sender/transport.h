@@ -5,6 +5,7 @@
 #include <array>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -42,6 +43,7 @@ class Transport {
   static constexpr std::size_t kShards = 64;
   struct Shard;
 
+  [[nodiscard]] Micros may_connect_at(const Pin& pin) const;
   Shard& shard_of(const Pin& pin);
   void run(Transfer& transfer, bool paced);
   void drive(std::size_t index, int fd, int events);
@@ -58,6 +60,7 @@ class Transport {
   std::vector<std::unique_ptr<Transfer>> transfers_;
   std::vector<Transfer*> spare_;
   std::deque<std::shared_ptr<Pin>> queue_;
+  std::multimap<Micros, std::shared_ptr<Pin>> put_off_;  // those that join the queue at a later time
   std::array<std::unique_ptr<Shard>, kShards> shards_;
 };
 
