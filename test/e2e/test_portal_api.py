@@ -9,7 +9,7 @@ import urllib.request
 
 import pytest
 
-from harness import Reply, scratch_dir
+from harness import Reply, scratch_dir, wait_until
 from harness.server import Server
 
 
@@ -96,6 +96,10 @@ def test_a_customer_learns_nothing_of_the_operators(server, db, make_receiver):
     api.post(f"app/acme/portal/delivery/{delivery.id}/resend", status=404)
     api.get(f"app/acme/portal/endpoint/{theirs}", status=404)
     assert sum(api.get("app/acme/portal/traffic")["failed"]) == 0
+    busy = db.subscribe(receiver.url, tenant="busy", paused=True).id
+    db.publish_many(101, tenant="busy")
+    db.wait("SELECT count(*) = 101 FROM webhooks.deliveries WHERE tenant = 'busy'")
+    assert api.get("app/acme/portal/delivery", endpoint_id=busy) == {"data": [], "iterator": None, "searchedTo": None}
 
     db.publish(tenant="acme")
     own = db.wait("SELECT id FROM webhooks.dead_letters WHERE tenant = 'acme'")
@@ -109,6 +113,29 @@ def test_a_customer_learns_nothing_of_the_operators(server, db, make_receiver):
     assert api.get("portal/event-type") == []
     api.get("portal/event-type/content", name="beta", status=404)
     assert api.post("app/acme/portal/preview", {"template": "{{data}}", "eventType": "beta"}) == {"body": "{}"}
+
+
+def test_a_customer_cannot_use_a_test_to_publish_or_explore(server, db, receiver):
+    db.execute("INSERT INTO webhooks.egress_profiles (name, tenants, networks) VALUES ('inner', '{*}', '{127.0.0.1}')")
+    plain = db.subscribe(receiver.url, tenant="acme").id
+    inner = db.subscribe(receiver.url, tenant="acme", egress_profile="inner").id
+    server.api.post("event-type", {"name": "beta", "description": "", "featureFlags": ["b"], "example": {"x": 1}})
+    server.api.post("event-type", {"name": "paid", "description": "", "example": {"n": 1}})
+    api = server.client("acme")
+    for endpoint, event_type, payload, status in [
+            (plain, "unlisted", b"{}", 404), (plain, "beta", b'{"webhooks.example": true}', 404),
+            (plain, "paid", b'{"n": 2}', 202), (inner, "paid", b'{"n": 3}', 403),
+            (inner, "webhooks.test", b'{"n": 4}', 403), (inner, "paid", b'{"n": 5, "n": 1}', 202)]:
+        api.post(f"app/acme/portal/endpoint/{endpoint}/test",
+                 b'{"eventType": "%s", "payload": %s}' % (event_type.encode(), payload), status=status)
+    assert db.column("SELECT payload::text FROM webhooks.events ORDER BY 1") == ['{"n": 1}', '{"n": 2}']
+
+    def reason(client, **body):
+        return client.post("app/acme/portal/check-url", {"url": "https://127.0.0.1/", **body})["reason"]
+
+    db.cluster.set({"webhooks.allow_loopback": "off"})
+    wait_until(lambda: reason(api, endpointId=inner))
+    assert reason(server.api, endpointId=inner) is None
 
 
 def test_the_charts_show_what_happened(make_server, db, make_receiver):

@@ -141,6 +141,11 @@ BEGIN
     IF wanted_state NOT IN ('pending', 'succeeded', 'dead', 'discarded') THEN
         PERFORM webhooks._refuse(422, 'query.state', 'state must be pending, succeeded, dead or discarded');
     END IF;
+    -- A search of another tenant's endpoint would find nothing, but would tell the time of the event where it gave up.
+    IF endpoint IS NOT NULL AND NOT EXISTS (SELECT FROM webhooks._subscription
+                                            WHERE id = r.query ->> 'endpoint_id' AND tenant = r.tenant) THEN
+        RETURN webhooks._delivery_page(r, '{}', NULL);
+    END IF;
     events := CASE WHEN wanted_id IS NOT NULL THEN webhooks._events_named(wanted_id, r.tenant)
                    ELSE webhooks._candidate_events(r.tenant, endpoint, wanted_state, low, high, reach) END;
     RETURN webhooks._delivery_page(r, ARRAY(

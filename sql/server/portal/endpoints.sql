@@ -62,11 +62,12 @@ BEGIN
 END
 $$;
 
--- An endpoint that exists may have a profile, which opens more than is open to a new one.
+-- An endpoint that exists may have a profile, which opens more than is open to a new one. A tenant cannot change such an
+-- endpoint's URL, and must not explore the profile's network by asking.
 CREATE FUNCTION webhooks._api_check_url(r webhooks._request) RETURNS webhooks._response LANGUAGE plpgsql AS $$
 DECLARE
     profile text := (SELECT egress_profile FROM webhooks._subscription
-                     WHERE id = r.fields ->> 'endpointId' AND tenant = r.tenant);
+                     WHERE id = r.fields ->> 'endpointId' AND tenant = r.tenant AND (r.token).tenant IS NULL);
 BEGIN
     RETURN webhooks._reply(200, json_build_object(
         'reason', (webhooks._verdict(r.fields ->> 'url', coalesce(profile, ''), '', resolve => true)).reason));
@@ -85,10 +86,23 @@ BEGIN
 END
 $$;
 
+-- A tenant may test only with the types that it sees. Into a private network it may send only their examples.
 CREATE FUNCTION webhooks._api_send_test(r webhooks._request) RETURNS webhooks._response LANGUAGE plpgsql AS $$
+DECLARE
+    s webhooks._subscription := webhooks._endpoint_of(r);
+    type text := webhooks._trim(r.fields ->> 'eventType');
+    example json := json '{}';
 BEGIN
-    RETURN webhooks._reply(202, json_build_object('id', webhooks.send_test(
-        (webhooks._endpoint_of(r)).id, r.fields ->> 'eventType', r.payload)));
+    IF (r.token).tenant IS NOT NULL AND type <> 'webhooks.test' THEN
+        example := coalesce((webhooks._event_type_of(r, type)).example, example);
+    END IF;
+    IF (r.token).tenant IS NOT NULL AND s.egress_profile IS NOT NULL THEN
+        IF r.payload::jsonb <> example::jsonb THEN
+            PERFORM webhooks._refuse(403, 'insufficient_access', 'This endpoint can be sent only the unchanged example.');
+        END IF;
+        r.payload := example;
+    END IF;
+    RETURN webhooks._reply(202, json_build_object('id', webhooks.send_test(s.id, type, r.payload)));
 END
 $$;
 
