@@ -172,6 +172,9 @@ BEGIN
            array_agg(webhooks._message_json(m, queries[place])::text)
     INTO ids, responses
     FROM (SELECT m, row_number() OVER (ORDER BY (m).created_at) AS place FROM published) numbered;
+    IF cardinality(ids) IS DISTINCT FROM cardinality(messages) THEN
+        RAISE 'a trigger on webhooks.outbox skips rows';
+    END IF;
 END
 $$;
 

@@ -228,3 +228,13 @@ def test_resend_and_recover_end_a_wait(api, db, make_receiver):
         assert waiting["nextAttempt"] > message["timestamp"]
         api.post(f"app/acme/{path}", {"since": message["timestamp"]})
         receiver.wait(count + 1)
+
+
+def test_a_message_that_a_trigger_drops_is_not_accepted(db, api):
+    db.execute("""CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+                  CREATE TRIGGER skip BEFORE INSERT ON webhooks.outbox FOR EACH ROW WHEN (NEW.type = 'skipped')
+                  EXECUTE FUNCTION skip()""")
+    with ThreadPoolExecutor(8) as pool:
+        statuses = list(pool.map(lambda type: api.send("POST", "app/acme/msg", {**MESSAGE, "eventType": type})[0],
+                                 ["a", "skipped"] * 16))
+    assert statuses == [202, 500] * 16
