@@ -281,3 +281,17 @@ def test_a_bad_conninfo_is_refused_without_being_quoted(db):
         error = db.error("SELECT webhooks.add_source('app', %s)", conninfo)
         assert error.column_name == "conninfo" and "hunter2" not in f"{error.message_primary}{error.message_hint}"
     assert "hunter2" not in db.cluster.log()
+
+
+@pytest.mark.parametrize("conninfo, cause", [("jdbc:postgresql://a/b", "must start with"),
+                                             ('"postgresql://a/b"', "must start with"),
+                                             ("postgresql://a/b?schema=public", "parameter"), ("Host=a", "lower case")])
+def test_a_connection_string_of_another_tool_is_told_why_it_does_not_fit(db, conninfo, cause):
+    assert cause in db.error("SELECT webhooks.add_source('app', %s)", conninfo).message_primary
+
+
+@pytest.mark.parametrize("password", ["nobody_there", "o"])
+def test_hiding_a_weak_password_does_not_give_it_away(db, source, password):
+    source.add_to(db, user="nobody_there", password=password)
+    error = db.wait("SELECT last_error FROM webhooks.sources")
+    assert '"nobody_there"' in error and "***" not in error

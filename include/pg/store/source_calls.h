@@ -20,6 +20,7 @@ struct SourceCall {
 SourceCall claim_call(const std::string& installation, const std::string& move);
 bool is_taken(const RemoteError& error);
 bool lacks_script(const RemoteError& error);
+bool lacks_rights(const RemoteError& error);
 
 // It changes whenever there may be new rows.
 struct Activity {

@@ -47,7 +47,10 @@ export function DeadLetters({ writable }: { writable: boolean }): JSX.Element {
   const [replaying, setReplaying] = useState(false);
   const filters = Object.fromEntries(["tenant", "type", "since", "until"].map((name) => [name, query.get(name)]));
   const page = useLoad(operator.deadLetters({ ...filters, iterator: query.get("after") }));
-  const columns = deliveryColumns((row) => tenantLink(row.app?.id ?? "", ["deliveries", row.id]));
+  // Operational events belong to no application, so there is no portal to open.
+  const columns = deliveryColumns((row) =>
+    row.app && row.app.name !== "webhooks.system" ? tenantLink(row.app.id, ["deliveries", row.id]) : undefined,
+  );
   return (
     <>
       <Heading

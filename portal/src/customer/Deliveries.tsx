@@ -10,14 +10,14 @@ import { Await, Pager } from "../ui/Loading";
 import { useScope } from "./scope";
 import { DELIVERY_STATES, DeliveryBadge, shortResult } from "./status";
 
-export const deliveryColumns = (href: (row: Delivery) => string) =>
+export const deliveryColumns = (href: (row: Delivery) => string | undefined) =>
   ({
     state: { heading: "Status", kind: "short", cell: (row) => <DeliveryBadge state={row.state} /> },
     event: {
       heading: "Event",
       kind: "main",
       cell: (row) => (
-        <a class="cover clip" href={href(row)}>
+        <a class={href(row) ? "cover clip" : "clip"} href={href(row)}>
           {row.eventType}
         </a>
       ),

@@ -28,8 +28,13 @@ std::string fit_to_show(std::string text, const std::string& password) {
   // Each replacement moves the rest of a text that may be huge, so only those that will be shown are made.
   text = trimmed(text);
   text.resize(std::min(text.size(), kLongest * (password.size() + 1)));
-  for (std::size_t at = 0; !password.empty() && (at = text.find(password, at)) < kLongest; at += 3) {
+  for (std::size_t at = 0; !password.empty() && (at = text.find(password, at)) < kLongest; ++at) {
+    // Stars inside a familiar word would give a short password away.
+    const bool in_word =
+        (at > 0 && is_alphanumeric(text[at - 1])) || is_alphanumeric(text[at + password.size()]);
+    if (in_word && password.size() < 8) continue;
     text.replace(at, password.size(), "***");
+    at += 2;
   }
   text = excerpt(text, kLongest);
   std::erase(text, '\t');
@@ -57,6 +62,8 @@ void Source::tend() {
       fail("taken", "another installation collects from this source; webhooks.move_source() brings it here");
     } else if (lacks_script(error)) {
       fail("failing", std::string(error.what()) + "; run the script of webhooks.source_sql() there");
+    } else if (lacks_rights(error)) {
+      fail("failing", std::string(error.what()) + "; the login must be a member of webhooks_collector");
     } else {
       fail(error.kind == RemoteError::Kind::kAnswer ? "failing" : "unreachable", error.what());
     }
@@ -99,6 +106,9 @@ void Source::connect() {
   Conninfo conninfo(*text);
   const auto password = conninfo.options.find("password");
   password_ = password != conninfo.options.end() ? password->second : "";
+  // Stars in place of the name of the user or the database would tell that the password is the same.
+  if (std::ranges::count(conninfo.options, password_, [](const auto& option) { return option.second; }) > 1)
+    password_.clear();
   timeout_ = conninfo.timeout;
   remote_.emplace(std::move(conninfo));
 }

@@ -40,6 +40,10 @@ SourceCall claim_call(const std::string& installation, const std::string& move) 
 
 bool is_taken(const RemoteError& error) { return error.sqlstate == "55006"; }
 
+bool lacks_rights(const RemoteError& error) {
+  return error.sqlstate == "42501" && std::string_view(error.what()).find("_claim") != std::string_view::npos;
+}
+
 bool lacks_script(const RemoteError& error) {
   return error.sqlstate == "3F000" || error.sqlstate == "42883" || error.sqlstate == "42P01";
 }

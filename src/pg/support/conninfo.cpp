@@ -41,13 +41,24 @@ bool is_plausible(const Conninfo::Host& host) {
                                   (std::ranges::all_of(host.name, fits) && !host.name.starts_with('-')));
 }
 
+// libpq's own message may quote a part of the password.
+const char* why_unreadable(std::string_view text) {
+  const bool is_url = text.starts_with("postgresql://") || text.starts_with("postgres://");
+  if (!is_url && text.find("://") != std::string_view::npos)
+    return "a URL in conninfo must start with postgresql://, with no quotation mark or other text before it";
+  if (is_url && text.find('?') != std::string_view::npos)
+    return "the URL in conninfo is malformed, or has a parameter that libpq lacks, such as schema or "
+           "pgbouncer";
+  return "conninfo is not a connection string, or has an option that libpq lacks; its names are in lower "
+         "case";
+}
+
 }  // namespace
 
 Conninfo::Conninfo(std::string_view text) {
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> parsed(
       PQconninfoParse(std::string(trim_pasted(text)).c_str(), nullptr), PQconninfoFree);
-  if (!parsed)
-    throw Refusal("conninfo is not a connection string, or has an option that libpq lacks", kFormHint);
+  if (!parsed) throw Refusal(why_unreadable(trim_pasted(text)), kFormHint);
   for (const PQconninfoOption* option = parsed.get(); option->keyword != nullptr; ++option) {
     if (option->val == nullptr || option->val[0] == '\0') continue;
     // After an empty value or a wrong separator, libpq takes the next option for a part of this one's value,
