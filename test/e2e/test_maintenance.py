@@ -15,7 +15,14 @@ def cluster_tables(db):
         db.execute(f"CLUSTER {table} USING {index}")
 
 
+def rewrite_tables(db):
+    """Like pg_repack, this makes files whose rows an earlier snapshot does not see. The worker has to meet one."""
+    for table in [*tables(db), *["webhooks._queue", "webhooks._event", "webhooks.outbox"] * 15]:
+        db.execute(f"ALTER TABLE {table} SET UNLOGGED; ALTER TABLE {table} SET LOGGED")
+
+
 REBUILDS = {
+    "ALTER TABLE": ("r", rewrite_tables),
     "pg_repack": ("r", repack),
     "VACUUM FULL": ("r", lambda db: db.execute(f"VACUUM FULL {', '.join(tables(db))}")),
     "CLUSTER": ("r", cluster_tables),

@@ -144,6 +144,8 @@ def test_no_accepted_message_is_lost_in_a_crash_and_a_failover(make_server, make
     standby = make_cluster({"wal_retrieve_retry_interval": "50 ms"}, standby_of=primary)
     hosts = f"host={standby.dir},{primary.dir} port={standby.port},{primary.port}"
     server = make_server(db, dsn=f"{hosts} dbname={db.name}")
+    # libpq tries no further host while the standby does not know the server's role yet.
+    wait_until(lambda: server.api.send("GET", "app")[0] == 200)
     server.api.post("app/acme/msg", MESSAGE)
     accepted, statuses, running = [], set(), True
 

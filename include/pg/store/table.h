@@ -72,6 +72,7 @@ class Table {
   void close();
 
   [[nodiscard]] bool is_plain() const { return plain_; }
+  [[nodiscard]] bool was_altered_since_snapshot() const;
 
   // Entries whose first keys equal `prefix`, and whose next one or two are at or after `from`. An index has
   // one scan for each number of keys, which this starts again.

@@ -54,6 +54,16 @@ Table::Table(const Layout& layout, LOCKMODE lock)
   std::fill_n(nulls_.get(), shape_->natts, true);  // dropped columns stay so
 }
 
+bool Table::was_altered_since_snapshot() const {
+  return call([&] {
+    HeapTuple entry = SearchSysCache1(RELOID, ObjectIdGetDatum(RelationGetRelid(relation_)));
+    if (entry == nullptr) return true;
+    const TransactionId altered_by = HeapTupleHeaderGetXmin(entry->t_data);
+    ReleaseSysCache(entry);
+    return XidInMVCCSnapshot(altered_by, GetActiveSnapshot());
+  });
+}
+
 void Table::close() {
   call([&] {
     for (const OpenScan& open : scans_) {

@@ -35,7 +35,13 @@ Table& Transaction::table(const Layout& layout) {
   for (auto& [known, table] : tables_) {
     if (known == &layout) return *table;
   }
-  return *tables_.emplace_back(&layout, std::make_unique<Table>(layout)).second;
+  Table& table = *tables_.emplace_back(&layout, std::make_unique<Table>(layout)).second;
+  // pg_repack and ALTER TABLE write a table's rows afresh, and a snapshot from before that would miss them.
+  // Failing as if the table were still locked has the step run again with a new one.
+  if (table.was_altered_since_snapshot())
+    throw Error(ERRCODE_LOCK_NOT_AVAILABLE,
+                std::string("webhooks.") + layout.table + " has just been altered", "");
+  return table;
 }
 
 bool Transaction::has_only_plain_tables() const {
