@@ -16,6 +16,9 @@ BEGIN
     IF NOT (capabilities @> everything OR capabilities <@ '{ViewBase}') THEN
         PERFORM webhooks._refuse(422, 'body.capabilities', 'capabilities must be ViewBase alone, or all of them');
     END IF;
+    IF EXISTS (SELECT FROM jsonb_object_keys(r.fields) name WHERE name ~* '^\s*read.?only\s*$' AND name <> 'readOnly') THEN
+        PERFORM webhooks._refuse(422, 'body.readOnly', 'the field must be spelt readOnly');
+    END IF;
     t.name := webhooks._new_id('portal_');
     t.tenant := r.tenant;
     t.read_only := coalesce(r.fields -> 'readOnly' = 'true' OR capabilities <@ '{ViewBase}', false);

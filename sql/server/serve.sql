@@ -29,11 +29,13 @@ BEGIN
     SELECT * INTO route FROM unnest(webhooks._routes()) r
     WHERE r.method = CASE wanted_method WHEN 'HEAD' THEN 'GET' ELSE wanted_method END
           AND cardinality(r.segments) = cardinality(parts) AND wanted LIKE r.pattern;
-    IF NOT FOUND AND parts[1] = 'api' THEN
+    IF NOT FOUND AND parts[1:4] = '{api,v1,api,v1}' THEN
+        PERFORM webhooks._refuse(404, 'not_found', 'The path has /api/v1 twice. Leave it out of the SDK''s serverUrl.');
+    ELSIF NOT FOUND AND parts[1] = 'api' THEN
         PERFORM webhooks._refuse(501, 'not_implemented',
                                  'This server does not have this operation. /api/v1/openapi.json lists those it has.');
     ELSIF NOT FOUND THEN
-        PERFORM webhooks._refuse(404, 'not_found', 'There is nothing at this path. The API is under /api/v1.');
+        PERFORM webhooks._refuse(404, 'not_found', 'There is nothing at this path. The API is under /api/v1, and the portal at /portal.');
     END IF;
     RETURN route;
 END

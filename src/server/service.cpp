@@ -20,7 +20,9 @@ constexpr std::size_t kLargestBatch = 64;
 constexpr auto kNoteInterval = 30s;
 
 Response unauthorized() {
-  return error(401, "authentication_failed", "The token is missing, wrong, expired or revoked.");
+  return error(401, "authentication_failed",
+               "The token is missing, wrong, expired or revoked. Send it as Authorization: Bearer whtk_..., "
+               "without quotation marks.");
 }
 
 Response crowded() {

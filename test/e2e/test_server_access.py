@@ -213,3 +213,10 @@ def test_no_log_holds_a_token_secret_or_payload(make_server, db, receiver):
     logs = server.log() + db.cluster.log()
     assert "FROM webhooks._serve(" in logs
     assert not [text for text in (api.token, secret, "private") if text in logs or text.encode().hex() in logs]
+
+
+def test_a_slip_gives_no_writable_link_and_is_told_its_cause(server):
+    server.api.post("app", {"name": "Acme", "uid": "acme"})
+    for name in ("read_only", "readonly", "ReadOnly "):
+        assert "readOnly" in str(server.api.post("auth/app-portal-access/acme", {name: True}, status=422))
+    assert "serverUrl" in server.api.get("api/v1/app", status=404)["detail"]

@@ -24,7 +24,7 @@ const Check = ({ ok, name, detail }: Status["readiness"][number]): JSX.Element =
     <Icon name={ok ? "check" : "cross"} />
     <b>
       {name}
-      <span class="unseen">{ok ? " is in order" : " has a problem"}</span>
+      <span class="unseen">{ok ? ": in order" : ": has a problem"}</span>
     </b>
     <span class={ok ? "muted" : "toned"}>{detail}</span>
   </li>
