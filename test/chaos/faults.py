@@ -20,6 +20,8 @@ from harness.sources import collector_pid
 from .actors import INTERRUPTED, TENANTS, Actor, Stage, host
 from .evidence import ClockStep, Fault, Span
 
+# The subscriber's slot keeps WAL while crashes hold it back. A tmpfs takes only the memory that is used.
+DISK_SIZE = "12g"
 CRASH = "terminating any other active server processes"
 LOCKS = [*(f"LOCK webhooks.{table}" for table in ("outbox", "_event", "_queue", "_history", "_subscription", "_stat")),
          *(f"SELECT FROM webhooks.{table} FOR UPDATE" for table in ("outbox", "_queue", "_subscription", "_health"))]
@@ -29,7 +31,7 @@ LOCKS = [*(f"LOCK webhooks.{table}" for table in ("outbox", "_event", "_queue", 
 def own_disk(cluster: Cluster) -> Iterator[Optional[Path]]:
     """Moves a stopped cluster's data and WAL to a tmpfs, which can be made full. None without the right to mount."""
     disk = scratch_dir("disk")
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4g", "tmpfs", disk], capture_output=True).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_SIZE}", "tmpfs", disk], capture_output=True).returncode:
         yield None
         return
     try:
@@ -180,7 +182,7 @@ class Faults(Actor):
         logged = self.cluster.log_file.stat().st_size
         wait_until(is_full, 60, "the disk to fill")
         self.last()
-        wait_until(lambda: resize("4g"), what="the disk to grow")
+        wait_until(lambda: resize(DISK_SIZE), what="the disk to grow")
 
 
 def answer_dns(cluster: Cluster, answer: Answer) -> None:
