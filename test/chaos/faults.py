@@ -31,7 +31,8 @@ LOCKS = [*(f"LOCK webhooks.{table}" for table in ("outbox", "_event", "_queue", 
 def own_disk(cluster: Cluster) -> Iterator[Optional[Path]]:
     """Moves a stopped cluster's data and WAL to a tmpfs, which can be made full. None without the right to mount."""
     disk = scratch_dir("disk")
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_SIZE}", "tmpfs", disk], capture_output=True).returncode:
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={DISK_SIZE}", "tmpfs", str(disk)]
+    if subprocess.run(mount, capture_output=True).returncode:
         yield None
         return
     try:
