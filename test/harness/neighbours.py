@@ -23,7 +23,13 @@ def has_repack() -> bool:
 def repack(db: Database, *options: str) -> None:
     """Of the whole database, unless the options name tables."""
     db.execute("CREATE EXTENSION IF NOT EXISTS pg_repack")
-    db.cluster.run("pg_repack", "-d", db.name, *options)
+    try:
+        db.cluster.run("pg_repack", "-d", db.name, *options)
+    except RuntimeError as error:
+        # pg_repack limits its wait for a lock with statement_timeout, and gives up if that fires just too late.
+        if "query was: RESET statement_timeout" not in str(error):
+            raise
+        db.cluster.run("pg_repack", "-d", db.name, *options)
 
 
 @contextlib.contextmanager
