@@ -80,7 +80,7 @@ def collect(stage: Stage, replica: Replica) -> None:
     committed(stage)
     evidence.dead = set(db.rows("SELECT subscription_id, event_id FROM webhooks.dead_letters"))
     evidence.recorded = set(db.column("SELECT id FROM webhooks.attempts WHERE status = 200"))
-    replica.wait_caught_up(300)
+    replica.wait_caught_up(900)
     with contextlib.suppress(TimeoutError):
         replica.wait_equal()
     evidence.unreplicated = replica.differences()

@@ -175,3 +175,14 @@ def test_a_subscription_from_before_the_step_keeps_its_deliveries(db, clock, rec
     db.wait("SELECT NOT EXISTS (TABLE webhooks._change)")
     db.cluster.set({"webhooks.enabled": True})
     assert db.wait_deliveries("succeeded")[0].event_id == event_id
+
+
+def test_an_overlap_runs_on_while_the_server_is_down_after_a_step_back(db, clock, receiver):
+    subscription = db.subscribe(receiver.url)
+    step(db, clock, -300)
+    db.execute("SELECT webhooks.rotate(%s, '1 minute')", subscription.id)
+    db.cluster.stop()
+    clock.set(-200)
+    db.cluster.start()
+    db.publish()
+    assert len(receiver.wait()[0].headers["Webhook-Signature"].split()) == 1

@@ -25,22 +25,21 @@ Micros raise_to(std::atomic<Micros>& value, Micros least, Micros step) {
   return std::max(least, last + step);
 }
 
-// The file exists only while the server is down, so no backup has it.
 constexpr const char* kSavedClock = PGSTAT_STAT_PERMANENT_DIRECTORY "/webhooks.clock";
-// The postmaster outlives a crash of its children, and then needs no file, for which a full disk has no room.
-Micros time_at_last_stop = kLongAgo;
 
+// The file is overwritten in place, so that this works on a full disk too.
 void save_clock(int /*code*/, Datum /*argument*/) {
-  time_at_last_stop = stamp();
-  std::ofstream(kSavedClock) << time_at_last_stop;
+  std::ofstream(kSavedClock, std::ios::app).close();
+  std::fstream(kSavedClock) << stamp() << ' ' << wall_clock() << '\n';
 }
 
 }  // namespace
 
 void keep_clock_across_restarts() {
-  if (Micros saved = 0; std::ifstream(kSavedClock) >> saved) resume_clock_from(saved);
-  resume_clock_from(time_at_last_stop);
-  std::remove(kSavedClock);
+  // The time for which the server was down counts too, or a key's overlap would grow by it.
+  if (Micros own = 0, wall = 0; std::ifstream(kSavedClock) >> own >> wall)
+    resume_clock_from(own + at_slow_speed(std::max<Micros>(wall_clock() - wall, 0)));
+  save_clock(0, 0);
   on_shmem_exit(save_clock, 0);
 }
 
