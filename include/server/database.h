@@ -58,7 +58,7 @@ class Database {
   void report(const std::string& trouble);
 
   const std::string conninfo_;
-  const std::string set_up_;  // the first statement of each transaction
+  const std::string timeout_;  // a value for statement_timeout
   const Post post_;
 
   std::mutex mutex_;  // guards the members below

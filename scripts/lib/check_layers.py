@@ -9,13 +9,13 @@ TOP = Path(__file__).resolve().parents[2]
 
 LIBRARY = ["pg/support", "pg/shared", "pg/store", "pg/pipeline", "pg/process", "pg/functions"]
 # What each folder may include, besides itself.
-BELOW: dict[str, list[str]] = {"core": [], "sender": ["core"], "server": ["core"]}
+BELOW: dict[str, list[str]] = {"compat": [], "core": [], "reaper": [], "sender": ["core"], "server": ["core"]}
 BELOW |= {name: ["core", *LIBRARY[:n]] for n, name in enumerate(LIBRARY)}
 
-# Each pattern may appear only in these folders.
+# Each pattern may appear only in these folders or files.
 CONFINED = [
     (r'#include "pg/(store/(table|layout|statements)|support/query)\.h"', ("pg/store", "pg/support")),
-    (r'webhooks\._[a-z]|"(SELECT|INSERT INTO|UPDATE|DELETE FROM) ', ("pg/store", "server")),
+    (r'webhooks\._[a-z]|"(SELECT|INSERT INTO|UPDATE|DELETE FROM) ', ("pg/store", "server/statements.h")),
     (r"#include <(postgres|fmgr)\.h>", ("pg/support",)),
     (r"#include <(curl/|ares)", ("sender",)),
     (r"\bDatum\b|\bto_value\(", tuple(name for name in LIBRARY if name != "pg/pipeline")),
@@ -27,16 +27,18 @@ DEFINITION = re.compile(r"^CREATE (?:OR REPLACE )?(?:FUNCTION|VIEW|TABLE|TYPE) w
 def check_cpp() -> Iterator[str]:
     for path in sorted([*TOP.glob("src/**/*.cpp"), *TOP.glob("include/**/*.h")]):
         name = path.relative_to(TOP)
-        folder = next((each for each in BELOW if "/".join(name.parts[1:]).startswith(f"{each}/")), None)
+        place = "/".join(name.parts[1:])
+        folder = next((each for each in BELOW if place.startswith(f"{each}/")), None)
         if folder is None:
+            yield f"{name} is in a folder that {Path(__file__).name} does not list"
             continue
         text = path.read_text()
         for header in re.findall(r'#include "(.*)"', text):
             if not any(header.startswith(f"{each}/") for each in [folder, *BELOW[folder]]):
                 yield f"{name} includes {header}, which is not below {folder}"
-        for pattern, folders in CONFINED:
-            if folder not in folders and (found := re.search(pattern, text)):
-                yield f"{name} has {found[0]}, which belongs in {' or '.join(folders)}"
+        for pattern, allowed in CONFINED:
+            if folder not in allowed and place not in allowed and (found := re.search(pattern, text)):
+                yield f"{name} has {found[0]}, which belongs in {' or '.join(allowed)}"
 
 
 def sql_files(path: Path) -> Iterator[Path]:

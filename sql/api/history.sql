@@ -22,7 +22,7 @@ SELECT delivery.id, e.id AS event_id, e.type AS event_type, n.id AS subscription
                                                                             AND head.order_key = d.order_key
                                                                             AND head.event_at < d.event_at),
                                                 g.barred, g.stopped, g.slowed), g.fault)
-                 FROM webhooks._gate g WHERE g.id = n.id),
+                 FROM webhooks._subscription_holds g WHERE g.id = n.id),
                 (SELECT webhooks._stall('delivery')))
        END COLLATE "default" AS waiting_on,
        d.last_status::integer, d.last_error,

@@ -20,7 +20,7 @@ BEGIN ATOMIC
     FROM webhooks._queue_summary(ordered_ones, subscriptions) q
     -- OFFSET makes these index look-ups, so that stale statistics cannot turn the join round.
     CROSS JOIN LATERAL (SELECT id FROM webhooks._subscription_name WHERE key = q.subscription_key OFFSET 0) n
-    CROSS JOIN LATERAL (SELECT barred, stopped, slowed, fault, tenant, released_at FROM webhooks._gate
+    CROSS JOIN LATERAL (SELECT barred, stopped, slowed, fault, tenant, released_at FROM webhooks._subscription_holds
                         WHERE id = n.id OFFSET 0) g
     CROSS JOIN LATERAL (SELECT webhooks._hold(q.lane, q.deferred, q.limited, q.follows, g.barred, g.stopped,
                                               g.slowed) AS hold OFFSET 0) rule;
@@ -87,7 +87,7 @@ COMMENT ON VIEW webhooks.queue_health IS
     'One row on the caller''s tenants: what waits, how much of it is held, and the age of the oldest late work.';
 
 -- Counted inside the view, a large queue would make the planner spend longer on compiling than on counting.
--- The view passes in what it has read from _gate, as reading that again would cost more than all the rest.
+-- The view passes in what it has read from _subscription_holds, as reading that again would cost more than the rest.
 CREATE FUNCTION webhooks._subscription_backlog(subscription text, barred text, stopped text, slowed text)
     RETURNS TABLE (pending bigint, held bigint, dead bigint, oldest_due timestamptz)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
@@ -114,7 +114,7 @@ SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
        CASE WHEN g.held_until > webhooks._now() THEN g.held_until END AS held_until,
        latest.at AS last_attempt_at, latest.status::integer AS last_status, latest.error AS last_error,
        latest.detail AS last_detail
-FROM webhooks._gate g
+FROM webhooks._subscription_holds g
 LEFT JOIN LATERAL (
     -- Most subscriptions are owed nothing, and a look at the index costs far less than the call.
     SELECT * FROM webhooks._subscription_backlog(g.id, g.barred, g.stopped, g.slowed)

@@ -17,7 +17,7 @@ $$;
 
 -- The holds on all of a subscription's deliveries. `barred` is an administrator's and holds tests too, `stopped` is the
 -- state or the breaker, and `slowed` is a rate limit or a Retry-After. `released_at` is when a hold last ended.
-CREATE VIEW webhooks._gate AS
+CREATE VIEW webhooks._subscription_holds AS
 SELECT s.*,
        CASE WHEN s.lacks_allowlist THEN 'allowlist'
             WHEN NOT coalesce(t.enabled, (SELECT enabled FROM webhooks._tenant_defaults)) THEN 'tenant_disabled'

@@ -30,7 +30,7 @@ SELECT s.id, s.tenant, s.created_at, s.gets_from, s.state = 'active' AND s.barre
        (SELECT CASE WHEN h.status IS NOT NULL THEN h.duration_us END FROM webhooks._history h
         WHERE h.subscription_key = webhooks._subscription_key(s.id) ORDER BY h.event_at DESC LIMIT 1) AS answered_in,
        t.*
-FROM webhooks._gate s,
+FROM webhooks._subscription_holds s,
      webhooks._worker_tenant(s.tenant) t,
      LATERAL (SELECT array_agg(key_id) AS key_ids, array_agg(secret) AS key_secrets, array_agg(expiry) AS key_expiries
               FROM (SELECT key_id, secret, coalesce(expires_at, 'infinity') AS expiry FROM webhooks._key

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "server/log.h"
+#include "server/statements.h"
 
 namespace webhooks::server {
 namespace {
@@ -85,8 +86,7 @@ std::string bytea_array(const std::vector<std::string_view>& elements) {
 
 Database::Database(const Options& options, Post post)
     : conninfo_(options.database),
-      set_up_("SELECT webhooks._hide_parameters(), set_config('statement_timeout', '" +
-              std::to_string(options.query_timeout) + "s', true)"),
+      timeout_(std::to_string(options.query_timeout) + "s"),
       post_(std::move(post)) {
   // libpq's own message would quote the string, which may hold a password.
   if (conninfo_.find('=') != std::string::npos || conninfo_.find("://") != std::string::npos) {
@@ -174,8 +174,8 @@ Rows Database::execute(Connection& connection, const Statement& statement) {
   PGconn* const link = connection.get();
   std::vector<Row> rows;
   std::string trouble;
-  if (!send(link, "BEGIN ISOLATION LEVEL READ COMMITTED") || !send(link, set_up_.c_str()) ||
-      !send(link, statement.text, statement.parameters) || !send(link, "COMMIT") ||
+  if (!send(link, sql::kBegin) || !send(link, sql::kSetUp, {timeout_}) ||
+      !send(link, statement.text, statement.parameters) || !send(link, sql::kCommit) ||
       PQpipelineSync(link) != 1) {
     trouble = describe(nullptr);
   }

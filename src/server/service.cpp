@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/log.h"
+#include "server/statements.h"
 
 namespace webhooks::server {
 namespace {
@@ -83,7 +84,7 @@ void Service::admit(const ExchangePtr& exchange, const Admitted& done) {
 void Service::note_queue_age(Clock::time_point now) {
   if (now < next_note_at_) return;
   next_note_at_ = now + kNoteInterval;
-  database_.run({"SELECT webhooks._note_queue_age()", {}}, next_note_at_, [](const Rows&) {});
+  database_.run({sql::kNoteQueueAge, {}}, next_note_at_, [](const Rows&) {});
 }
 
 // A stranger gets no body read, and guessed tokens share one turn however many they are.
@@ -104,7 +105,7 @@ void Service::identify(const ExchangePtr& exchange, const Admitted& done) {
     apply_limits(exchange, callers_.try_emplace(exchange->request.token, caller).first->second, done);
   };
   turns_.acquire("strangers", 1, [=, this](const Permit& turn) {
-    database_.run({"SELECT * FROM webhooks._identify($1)", {exchange->request.token}}, exchange->deadline,
+    database_.run({sql::kIdentify, {exchange->request.token}}, exchange->deadline,
                   [turn, identified](const Rows& rows) { identified(rows); });
   });
 }
@@ -148,11 +149,9 @@ void Service::answer(const ExchangePtr& exchange, const Answered& done) {
 void Service::serve(const ExchangePtr& exchange, const Answered& done) {
   turns_.acquire(turn_of(*exchange), 1, [=, this](const Permit& turn) {
     Request& request = exchange->request;
-    Statement statement{
-        "SELECT status::text, content_type, body, fault "
-        "FROM webhooks._serve($1, $2, $3, $4, $5, $6, $7, $8)",
-        {request.token, request.method, array_of(request.path), array_of(request.query),
-         request.idempotency_key, options_.public_url}};
+    Statement statement{sql::kServe,
+                        {request.token, request.method, array_of(request.path), array_of(request.query),
+                         request.idempotency_key, options_.public_url}};
     const std::size_t sent = request.body.size() + request.payload.size();
     statement.parameters.push_back(std::move(request.body));
     statement.parameters.push_back(std::move(request.payload));
@@ -192,7 +191,7 @@ void Service::publish(const std::string& token, const Permit& turn) {
     for (const Pending& each : batch) values.push_back(std::invoke(part, each.exchange->request));
     return bytea_array(values);
   };
-  Statement statement{"SELECT unnest(webhooks._serve_messages($1, $2, $3, $4, $5, $6))",
+  Statement statement{sql::kServeMessages,
                       {token, column(&Request::application), column(&Request::raw_query),
                        column(&Request::idempotency_key), column(&Request::body), column(&Request::payload)}};
   const Clock::time_point deadline = batch.back().exchange->deadline;

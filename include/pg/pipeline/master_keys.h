@@ -2,7 +2,7 @@
 
 #include "core/oauth/protocol.h"
 #include "core/scheduling/subscription.h"
-#include "pg/pipeline/keyring_source.h"
+#include "pg/pipeline/keyring_reading.h"
 
 namespace webhooks::pg {
 

@@ -19,12 +19,12 @@ class OutboxWatch {
     int priority = 0;  // how many more deliveries it may make ahead of tenants that have a backlog
   };
 
-  explicit OutboxWatch(Slot& slot) : slot_(slot) {}
+  explicit OutboxWatch(WorkerArea& area) : area_(area) {}
 
   // While nobody listens, publishers leave no notes.
   void listen(bool on);
   // Call this before taking the snapshot for catch_up().
-  void expect_snapshot() { endings_expected_ = slot_.endings; }
+  void expect_snapshot() { endings_expected_ = area_.endings; }
   // Reads the notes. True if the snapshot may show a new commit that would not yet survive a crash or a
   // failover.
   bool catch_up(Snapshot snapshot, Micros now);
@@ -59,7 +59,7 @@ class OutboxWatch {
   void lose_track();
   [[nodiscard]] std::size_t count_unnoted(Snapshot snapshot) const;
 
-  Slot& slot_;
+  WorkerArea& area_;
   std::vector<Note> notes_;  // of transactions that are still open, or prepared
   std::uint64_t endings_expected_ = 0;
   std::uint64_t endings_seen_ = 0;

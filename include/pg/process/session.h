@@ -4,7 +4,11 @@
 
 namespace webhooks::pg {
 
-// For a worker or a collector that has connected to its database. The `first` look also sets up the session.
-Installation look_for_extension(bool first);
+// The first thing that the launcher, a worker or a collector does.
+void handle_signals();
+
+// Sets up the session of a worker or a collector, and looks for the extension.
+Installation connect_to(Oid database);
+Installation look_for_extension();
 
 }  // namespace webhooks::pg

@@ -12,7 +12,7 @@ namespace webhooks::pg {
 // lists them.
 class Worker {
  public:
-  Worker(Slot& slot, Installation installation);
+  Worker(WorkerArea& area, Installation installation);
 
   // Returns when the worker should exit: to step aside, or because the extension is not what it was.
   void run();
@@ -29,7 +29,7 @@ class Worker {
   void tick(Micros now);
   [[nodiscard]] WorkerStatus status();
 
-  Slot& slot_;
+  WorkerArea& area_;
   const Installation installation_;
   const Micros started_at_ = wall_clock();
 
@@ -38,7 +38,7 @@ class Worker {
   Results results_;
   MasterKeys keys_;
   SubscriptionCache subscriptions_{scheduler_};
-  OutboxWatch watch_{slot_};
+  OutboxWatch watch_{area_};
   NewDeliveries deliveries_{scheduler_};
   Relay relay_{watch_, subscriptions_, scheduler_, deliveries_, stats_};
   Dispatcher dispatcher_{scheduler_, keys_, results_, [this] { return changes_.may_sign() && !leaving_; }};

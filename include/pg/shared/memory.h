@@ -34,8 +34,8 @@ struct WorkerStatus {
 
 void set_text(WorkerStatus::Text& field, const std::string& text);
 
-// One database's worker. The launcher assigns it.
-class Slot {
+// The part of shared memory that belongs to one database's worker. The launcher assigns it.
+class WorkerArea {
  public:
   std::atomic<Oid> database;
   std::atomic<Latch*> latch;
@@ -43,20 +43,20 @@ class Slot {
   std::atomic<bool> wake_wanted;  // a busy worker spares publishers the signal
   std::atomic<bool> no_extension;
   std::atomic<bool> wants_collector;
-  std::atomic<bool> probe_only;        // the worker is to look for the extension and exit
+  std::atomic<bool> only_looks;        // the worker is to look for the extension and exit
   std::atomic<std::uint64_t> endings;  // of publishers' transactions
 
   void initialize();
   void reset(Oid new_database);
   void wake() const;
 
-  // Only one worker can claim a slot, and none once the launcher has closed it.
+  // Only one worker can claim an area, and none once the launcher has closed it.
   bool claim(Oid for_database);
   void leave();
   bool close();  // false while a worker has it
 
   void add_note(TransactionId xid, bool durable, Micros from, std::string_view tenant);
-  // Only for the slot's worker. False if some notes were lost, because they did not fit.
+  // Only for the area's worker. False if some notes were lost, because they did not fit.
   bool take_notes(std::vector<Note>& notes);
 
   WorkerStatus status();
@@ -81,7 +81,7 @@ class Slot {
   std::array<NoteBuffer, 2> notes_;
 };
 
-// A database has these even while it has no slot. Two databases may share one set, and then each is sometimes
+// A database has these even while it has no area. Two databases may share one set, and then each is sometimes
 // checked for a change that was the other's.
 struct Counters {
   std::atomic<int> changing;  // transactions with _change rows that may be visible but not yet counted
@@ -103,8 +103,8 @@ void request_shared_memory();
 
 // Throws Error unless the library was preloaded.
 Shared& shared();
-std::span<Slot> slots();
-Slot* find_slot(Oid database);
+std::span<WorkerArea> areas();
+WorkerArea* find_area(Oid database);
 Counters& counters_of(Oid database);
 void wake_launcher();
 

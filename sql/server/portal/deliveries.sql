@@ -35,7 +35,7 @@ BEGIN
     IF NOT FOUND THEN
         RETURN NULL;
     ELSIF d.waiting_on IN ('backoff', 'breaker', 'retry_after', 'rate_limit') THEN
-        until := (SELECT greatest(d.next_attempt_at, g.held_until, g.released_at) FROM webhooks._gate g
+        until := (SELECT greatest(d.next_attempt_at, g.held_until, g.released_at) FROM webhooks._subscription_holds g
                   WHERE g.id = endpoint);
     END IF;
     RETURN jsonb_build_object(

@@ -2,8 +2,8 @@
 
 #include "pg/functions/access.h"
 
-#include "pg/store/admission.h"
 #include "pg/store/grants.h"
+#include "pg/store/outbox_checks.h"
 #include "pg/support/datum.h"
 #include "pg/support/settings.h"
 #include "pg/support/value_error.h"

@@ -112,13 +112,13 @@ WEBHOOKS_FUNCTION(identity) {
 }
 
 // The state of a database whose worker has not reported yet, with the cause if it is known.
-static const char* state_without_worker(bool has_slot, WorkerStatus::Text& problem) {
+static const char* state_without_worker(bool has_area, WorkerStatus::Text& problem) {
   const Counters& counters = counters_of(MyDatabaseId);
   if (is_installing()) {
     set_text(problem, "the worker starts when this transaction has committed");
     return "starting";
   }
-  if (has_slot || counters.installs_handled != counters.installs) return "starting";
+  if (has_area || counters.installs_handled != counters.installs) return "starting";
   const int needed = shared().processes_needed;
   if (needed == 0) return "none";
   set_text(problem, "no background worker is free for this database; raise max_worker_processes to " +
@@ -127,10 +127,10 @@ static const char* state_without_worker(bool has_slot, WorkerStatus::Text& probl
 }
 
 WEBHOOKS_FUNCTION(worker) {
-  Slot* slot = find_slot(MyDatabaseId);
-  WorkerStatus status = slot != nullptr ? slot->status() : WorkerStatus{};
+  WorkerArea* area = find_area(MyDatabaseId);
+  WorkerStatus status = area != nullptr ? area->status() : WorkerStatus{};
   const char* state = status.problem[0] != '\0' ? "waiting" : "running";
-  if (status.pid == 0) state = state_without_worker(slot != nullptr, status.problem);
+  if (status.pid == 0) state = state_without_worker(area != nullptr, status.problem);
 
   const auto known = [&](auto value) {
     return to_value(status.pid != 0 ? std::optional(value) : std::nullopt);

@@ -8,7 +8,7 @@
 #include "core/refusal.h"
 #include "core/signing/secret.h"
 #include "core/signing/signer.h"
-#include "pg/pipeline/keyring_source.h"
+#include "pg/pipeline/keyring_reading.h"
 #include "pg/support/datum.h"
 #include "pg/support/value_error.h"
 

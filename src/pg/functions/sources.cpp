@@ -1,6 +1,6 @@
 // What the SQL of sources needs from the library.
 
-#include "pg/pipeline/keyring_source.h"
+#include "pg/pipeline/keyring_reading.h"
 #include "pg/shared/collector_lock.h"
 #include "pg/support/conninfo.h"
 #include "pg/support/datum.h"

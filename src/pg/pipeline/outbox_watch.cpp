@@ -20,7 +20,7 @@ bool is_running(TransactionId xid, Snapshot snapshot) {
 }  // namespace
 
 void OutboxWatch::listen(bool on) {
-  if (slot_.listening.exchange(on) == on || !on) return;
+  if (area_.listening.exchange(on) == on || !on) return;
   notes_.clear();
   distrust_open_transactions();
 }
@@ -46,7 +46,7 @@ std::size_t OutboxWatch::count_unnoted(Snapshot snapshot) const {
 bool OutboxWatch::catch_up(Snapshot snapshot, Micros now) {
   caught_up_at_ = now;
   endings_seen_ = endings_expected_;
-  if (!slot_.take_notes(notes_)) distrust_open_transactions();
+  if (!area_.take_notes(notes_)) distrust_open_transactions();
   bool lost = false;
   if (unnoted_ > 0) {
     const std::size_t count = count_unnoted(snapshot);
@@ -71,8 +71,8 @@ bool OutboxWatch::catch_up(Snapshot snapshot, Micros now) {
 }
 
 Micros OutboxWatch::urgent_at() const {
-  if (!slot_.listening) return first_of(priority_);
-  if (slot_.endings != endings_seen_ || unnoted_ == kNotCounted) return kLongAgo;
+  if (!area_.listening) return first_of(priority_);
+  if (area_.endings != endings_seen_ || unnoted_ == kNotCounted) return kLongAgo;
   // The worker is not woken when a transaction ends that began before it listened, or whose backend has died.
   // So it polls while any transaction is outstanding.
   const bool awaits_others = !notes_.empty() || unnoted_ > 0;

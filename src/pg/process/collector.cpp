@@ -127,11 +127,8 @@ class Collector {
 
 void collect(Oid database) {
   if (is_evicted(database)) return;
-  call([&] { BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0); });
-  Installation installation = look_for_extension(true);
+  Installation installation = connect_to(database);
   if (installation.version != WEBHOOKS_VERSION || !become_collector()) return;
-  // A new background worker ignores SIGHUP until it has its handler, so it may have missed a reload.
-  call([] { ProcessConfigFile(PGC_SIGHUP); });
   // Batches reuse their memory, while that of one large payload goes back to the kernel.
   mallopt(M_TRIM_THRESHOLD, 8 << 20);
   mallopt(M_MMAP_THRESHOLD, 3 << 20);
@@ -143,8 +140,6 @@ void collect(Oid database) {
 }  // namespace webhooks::pg
 
 extern "C" PGDLLEXPORT void webhooks_collector_main(Datum database) {
-  pqsignal(SIGHUP, SignalHandlerForConfigReload);
-  pqsignal(SIGTERM, die);
-  BackgroundWorkerUnblockSignals();
+  webhooks::pg::handle_signals();
   webhooks::pg::guard([&] { webhooks::pg::collect(DatumGetObjectId(database)); });
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "pg/process/session.h"
 #include "pg/shared/collector_lock.h"
 #include "pg/shared/eviction.h"
 #include "pg/shared/memory.h"
@@ -73,7 +74,7 @@ int other_processes() {
 // max_worker_processes has room.
 //
 // Only a connection can tell whether a database has the extension, so every database gets a worker once. When
-// there is no room, that worker only probes: it borrows a spare process for a moment, so that the launcher
+// there is no room, that worker only looks: it borrows a spare process for a moment, so that the launcher
 // can say how many are needed.
 class Launcher {
  public:
@@ -89,16 +90,17 @@ class Launcher {
     const int reserved = other_processes() + kSpareProcesses;
     const int room = std::max(1, max_worker_processes - reserved);
 
-    bool starting = is_any_starting();  // one at a time, so that probing many databases takes one process
+    // Workers start one at a time, so that looking into many databases takes one process.
+    bool starting = is_any_starting();
     bool busy = false;
     bool refused = false;
     int waiting = 0;
     for (const Oid oid : present) {
       Database& database = databases_[oid];
-      const bool probed = database.probed_at == counters_of(oid).installs;
-      if (find_slot(oid) != nullptr || (probed && !database.has_extension)) continue;
+      const bool looked = database.looked_at == counters_of(oid).installs;
+      if (find_area(oid) != nullptr || (looked && !database.has_extension)) continue;
       const bool admit = database.admitted || admitted() < room;
-      if (probed && !admit) {
+      if (looked && !admit) {
         ++waiting;
       } else if (starting || is_evicted(oid) || Clock::now() < database.restart_at) {
         busy = true;
@@ -113,9 +115,9 @@ class Launcher {
 
     // Workers come first. A collector that runs is among the reserved processes.
     int starting_collectors = 0;
-    for (const Slot& slot : slots()) {
-      const Oid oid = slot.database;
-      if (!slot.wants_collector || has_collector(oid)) continue;
+    for (const WorkerArea& area : areas()) {
+      const Oid oid = area.database;
+      if (!area.wants_collector || has_collector(oid)) continue;
       if (admitted() + starting_collectors >= room) {
         ++waiting;
       } else if (is_evicted(oid) || Clock::now() < databases_[oid].collector_at || start_collector(oid)) {
@@ -141,7 +143,7 @@ class Launcher {
     // it.
     bool admitted = false;
     std::uint64_t installs = 0;              // Counters::installs, when the latest worker was started
-    std::optional<std::uint64_t> probed_at;  // the same, for the worker that found has_extension
+    std::optional<std::uint64_t> looked_at;  // the same, for the worker that found has_extension
     bool has_extension = false;
   };
 
@@ -152,9 +154,9 @@ class Launcher {
 
   // A worker that takes long to connect stops counting, so that it does not hold up other databases.
   bool is_any_starting() {
-    return std::ranges::any_of(slots(), [&](Slot& slot) {
-      return slot.database != InvalidOid && slot.status().pid == 0 &&
-             Clock::now() < databases_[slot.database].restart_at;
+    return std::ranges::any_of(areas(), [&](WorkerArea& area) {
+      return area.database != InvalidOid && area.status().pid == 0 &&
+             Clock::now() < databases_[area.database].restart_at;
     });
   }
 
@@ -166,37 +168,37 @@ class Launcher {
     return false;
   }
 
-  // Frees the slots of workers that have ended. One that outlived an earlier launcher has no handle here.
+  // Frees the areas of workers that have ended. One that outlived an earlier launcher has no handle here.
   void reap() {
-    for (Slot& slot : slots()) {
-      const Oid oid = slot.database;
+    for (WorkerArea& area : areas()) {
+      const Oid oid = area.database;
       if (oid == InvalidOid) continue;
       Database& database = databases_[oid];
-      database.admitted = !slot.probe_only;
-      if (is_running(database) || !slot.close()) continue;
+      database.admitted = !area.only_looks;
+      if (is_running(database) || !area.close()) continue;
       const bool evicted = is_evicted(oid);  // then the worker may have left before it looked
-      if (slot.no_extension || !evicted) database.probed_at = database.installs;
-      database.has_extension = !slot.no_extension;
+      if (area.no_extension || !evicted) database.looked_at = database.installs;
+      database.has_extension = !area.no_extension;
       database.admitted &= database.has_extension;
       if (!database.admitted || evicted) database.restart_at = {};
-      slot.reset(InvalidOid);
+      area.reset(InvalidOid);
     }
   }
 
   // False if the server has no free process.
   static bool start(Oid oid, Database& database, bool admit) {
-    Slot* slot = find_slot(InvalidOid);
-    if (slot == nullptr) return false;
+    WorkerArea* area = find_area(InvalidOid);
+    if (area == nullptr) return false;
     database.installs = counters_of(oid).installs;
-    slot->probe_only = !admit;
-    slot->reset(oid);
+    area->only_looks = !admit;
+    area->reset(oid);
     BackgroundWorker worker = describe_for(oid, kWorkerType, "webhooks_worker_main");
     const bool registered = call([&] {
       MemoryContextSwitchTo(TopMemoryContext);
       return RegisterDynamicBackgroundWorker(&worker, &database.handle);
     });
     if (!registered) {
-      if (slot->close()) slot->reset(InvalidOid);
+      if (area->close()) area->reset(InvalidOid);
       return false;
     }
     database.admitted = admit;
@@ -239,9 +241,7 @@ void register_launcher() {
 }  // namespace webhooks::pg
 
 extern "C" PGDLLEXPORT void webhooks_launcher_main(Datum /*arg*/) {
-  pqsignal(SIGHUP, SignalHandlerForConfigReload);
-  pqsignal(SIGTERM, die);
-  BackgroundWorkerUnblockSignals();
+  webhooks::pg::handle_signals();
   BackgroundWorkerInitializeConnection(nullptr, nullptr, 0);
   on_shmem_exit([](int, Datum) { webhooks::pg::shared().launcher = nullptr; }, 0);
   webhooks::pg::shared().launcher = MyLatch;

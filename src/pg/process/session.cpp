@@ -41,9 +41,24 @@ void pin_session() {
 
 }  // namespace
 
-Installation look_for_extension(bool first) {
+void handle_signals() {
+  pqsignal(SIGHUP, SignalHandlerForConfigReload);
+  pqsignal(SIGTERM, die);
+  BackgroundWorkerUnblockSignals();
+}
+
+Installation connect_to(Oid database) {
+  call([&] { BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0); });
+  // A new background worker ignores SIGHUP until it has its handler, so it may have missed a reload.
+  call([] { ProcessConfigFile(PGC_SIGHUP); });
+  Transaction transaction("setting up the session", {});
+  pin_session();
+  transaction.commit();
+  return look_for_extension();
+}
+
+Installation look_for_extension() {
   Transaction transaction("looking for the extension", {});
-  if (first) pin_session();
   Installation installation = Installation::read();
   transaction.commit();
   return installation;

@@ -15,7 +15,8 @@ Micros now_if(bool condition) { return condition ? kLongAgo : kNever; }
 
 }  // namespace
 
-Worker::Worker(Slot& slot, Installation installation) : slot_(slot), installation_(std::move(installation)) {
+Worker::Worker(WorkerArea& area, Installation installation)
+    : area_(area), installation_(std::move(installation)) {
   for (const CleanupTask& task : cleanup_tasks()) cleanups_.emplace_back(task);
   steps_ = make_steps();
 }
@@ -60,9 +61,9 @@ void Worker::run() {
     const Micros senders_due_in = dispatcher_.senders().tend();
     const Micros now = current_time();
     tick(now);
-    slot_.set_status(status());
+    area_.set_status(status());
     const bool collects = changes_.mode().active && changes_.mode().has_sources;
-    if (slot_.wants_collector.exchange(collects) != collects) wake_launcher();
+    if (area_.wants_collector.exchange(collects) != collects) wake_launcher();
     wait_until(
         std::min({now + senders_due_in, ticked_at_ + kSecond, keys_.next_wakeup(), scheduler_.next_wakeup(),
                   gate.tend(!changes_.is_current() && !durability_.standby_lags(), now)}));
@@ -93,14 +94,14 @@ void Worker::run_step(Step& step) {
 void Worker::wait_until(Micros next) {
   // While the relay rests, publishers are spared the signal and the end of the rest wakes the worker. The
   // flag is set before the steps are asked, so a commit is either seen by them or sets the latch.
-  slot_.wake_wanted = relay_step_.rests_until() <= current_time();
-  if (!slot_.wake_wanted) next = std::min(next, relay_step_.rests_until());
+  area_.wake_wanted = relay_step_.rests_until() <= current_time();
+  if (!area_.wake_wanted) next = std::min(next, relay_step_.rests_until());
   for (const Step& step : steps_) next = std::min(next, step.due_at());
   if (const Micros now = current_time(); next > now && !leaving_) {
     call([] { pgstat_report_activity(STATE_IDLE, nullptr); });
     dispatcher_.senders().wait(next - now);
   }
-  slot_.wake_wanted = false;
+  area_.wake_wanted = false;
 }
 
 void Worker::sweep(Transaction& transaction) {

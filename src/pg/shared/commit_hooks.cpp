@@ -24,12 +24,12 @@ ProcessUtility_hook_type previous_utility = nullptr;
 void announce() {
   const TransactionId xid = GetTopTransactionIdIfAny();
   if (published->empty() || xid == InvalidTransactionId) return;
-  Slot* slot = find_slot(MyDatabaseId);
-  if (slot == nullptr || !slot->listening) return;
+  WorkerArea* area = find_area(MyDatabaseId);
+  if (area == nullptr || !area->listening) return;
   // The wait for a synchronous standby can be cancelled, which makes the commit visible before it is safe.
   const bool durable = synchronous_commit != SYNCHRONOUS_COMMIT_OFF && !has_synchronous_standby();
-  if (published->size() > kMaxNotedTenants) return slot->add_note(xid, durable, kLongAgo, "");
-  for (const auto& [tenant, due] : *published) slot->add_note(xid, durable, due, tenant);
+  if (published->size() > kMaxNotedTenants) return area->add_note(xid, durable, kLongAgo, "");
+  for (const auto& [tenant, due] : *published) area->add_note(xid, durable, due, tenant);
 }
 
 void begin_change() {
@@ -40,14 +40,14 @@ void end_change() {
   if (!std::exchange(changing, false)) return;
   ++counters_of(MyDatabaseId).changes;
   --counters_of(MyDatabaseId).changing;
-  if (const Slot* slot = find_slot(MyDatabaseId)) slot->wake();
+  if (const WorkerArea* area = find_area(MyDatabaseId)) area->wake();
 }
 
 void end_transaction() {
-  if (Slot* slot = published->empty() && !changing ? nullptr : find_slot(MyDatabaseId);
-      slot != nullptr && slot->listening) {
-    ++slot->endings;
-    if (slot->wake_wanted) slot->wake();
+  if (WorkerArea* area = published->empty() && !changing ? nullptr : find_area(MyDatabaseId);
+      area != nullptr && area->listening) {
+    ++area->endings;
+    if (area->wake_wanted) area->wake();
   }
   published->clear();
   end_change();

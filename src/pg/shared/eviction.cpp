@@ -18,7 +18,7 @@ LOCKTAG eviction_lock(Oid database) {
 void evict(Oid database) {
   const LOCKTAG tag = eviction_lock(database);
   LockAcquire(&tag, AccessShareLock, false, false);
-  if (const Slot* slot = find_slot(database)) slot->wake();
+  if (const WorkerArea* area = find_area(database)) area->wake();
 }
 
 // The server checks the caller's rights only later. Without this check, any user could stop the worker.

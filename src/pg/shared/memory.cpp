@@ -18,7 +18,7 @@ struct NoteHeader {
   bool durable;
 };
 
-std::size_t memory_size() { return sizeof(Shared) + max_worker_processes * sizeof(Slot); }
+std::size_t memory_size() { return sizeof(Shared) + max_worker_processes * sizeof(WorkerArea); }
 
 void request() {
   if (previous_request != nullptr) previous_request();
@@ -34,7 +34,7 @@ void start() {
   memory = static_cast<Shared*>(space);
   if (found) return;
   std::memset(space, 0, memory_size());
-  for (Slot& slot : slots()) slot.initialize();
+  for (WorkerArea& area : areas()) area.initialize();
   keep_clock_across_restarts();
 }
 
@@ -53,13 +53,13 @@ Shared& shared() {
   return *memory;
 }
 
-std::span<Slot> slots() {
-  return {reinterpret_cast<Slot*>(&shared() + 1), static_cast<std::size_t>(max_worker_processes)};
+std::span<WorkerArea> areas() {
+  return {reinterpret_cast<WorkerArea*>(&shared() + 1), static_cast<std::size_t>(max_worker_processes)};
 }
 
-Slot* find_slot(Oid database) {
-  for (Slot& slot : slots()) {
-    if (slot.database == database) return &slot;
+WorkerArea* find_area(Oid database) {
+  for (WorkerArea& area : areas()) {
+    if (area.database == database) return &area;
   }
   return nullptr;
 }
@@ -76,42 +76,42 @@ void set_text(WorkerStatus::Text& field, const std::string& text) {
   strlcpy(field.data(), text.c_str(), length + 1);
 }
 
-void Slot::initialize() {
+void WorkerArea::initialize() {
   SpinLockInit(&status_lock_);
   SpinLockInit(&notes_lock_);
 }
 
-void Slot::reset(Oid new_database) {
+void WorkerArea::reset(Oid new_database) {
   no_extension = false;
   wants_collector = false;
   database = new_database;
   if (new_database != InvalidOid) use_ = Use::kOpen;
 }
 
-bool Slot::claim(Oid for_database) {
+bool WorkerArea::claim(Oid for_database) {
   Use open = Use::kOpen;
   if (!use_.compare_exchange_strong(open, Use::kClaimed)) return false;
   if (database != for_database) use_ = Use::kOpen;
   return database == for_database;
 }
 
-void Slot::leave() {
+void WorkerArea::leave() {
   latch = nullptr;
   listening = false;
   set_status({});
   use_ = Use::kClosed;
 }
 
-bool Slot::close() {
+bool WorkerArea::close() {
   Use open = Use::kOpen;
   return use_.compare_exchange_strong(open, Use::kClosed) || open == Use::kClosed;
 }
 
-void Slot::wake() const {
+void WorkerArea::wake() const {
   if (Latch* target = latch) SetLatch(target);
 }
 
-void Slot::add_note(TransactionId xid, bool durable, Micros from, std::string_view tenant) {
+void WorkerArea::add_note(TransactionId xid, bool durable, Micros from, std::string_view tenant) {
   const NoteHeader header{from, xid, static_cast<std::uint16_t>(tenant.size()), durable};
   SpinLockAcquire(&notes_lock_);
   NoteBuffer& buffer = notes_[filling_];
@@ -126,7 +126,7 @@ void Slot::add_note(TransactionId xid, bool durable, Micros from, std::string_vi
   SpinLockRelease(&notes_lock_);
 }
 
-bool Slot::take_notes(std::vector<Note>& notes) {
+bool WorkerArea::take_notes(std::vector<Note>& notes) {
   SpinLockAcquire(&notes_lock_);
   NoteBuffer& buffer = notes_[std::exchange(filling_, 1 - filling_)];
   SpinLockRelease(&notes_lock_);
@@ -141,14 +141,14 @@ bool Slot::take_notes(std::vector<Note>& notes) {
   return !std::exchange(buffer.overflowed, false);
 }
 
-WorkerStatus Slot::status() {
+WorkerStatus WorkerArea::status() {
   SpinLockAcquire(&status_lock_);
   const WorkerStatus copy = status_;
   SpinLockRelease(&status_lock_);
   return copy;
 }
 
-void Slot::set_status(const WorkerStatus& status) {
+void WorkerArea::set_status(const WorkerStatus& status) {
   SpinLockAcquire(&status_lock_);
   status_ = status;
   SpinLockRelease(&status_lock_);

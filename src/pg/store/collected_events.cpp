@@ -4,7 +4,7 @@
 #include "core/refusal.h"
 #include "pg/shared/clock.h"
 #include "pg/shared/commit_hooks.h"
-#include "pg/store/admission.h"
+#include "pg/store/outbox_checks.h"
 #include "pg/support/json_repair.h"
 #include "pg/support/settings.h"
 

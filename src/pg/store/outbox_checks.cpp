@@ -1,4 +1,4 @@
-#include "pg/store/admission.h"
+#include "pg/store/outbox_checks.h"
 
 #include "core/encoding.h"
 #include "core/event_type.h"
@@ -44,20 +44,20 @@ void check_encoding(Datum text) {
 }
 
 void check_values(const OutboxRow& row) {
-  using namespace outbox;
-  for (const Column column : {kId, kTenant, kType, kPayload, kVersion, kCreatedAt})
+  using enum outbox::Column;
+  for (const auto column : {kId, kTenant, kType, kPayload, kVersion, kCreatedAt})
     check_present(outbox_field(column), row[column].null);
-  for (const Column column : {kId, kTenant, kVersion, kOrderingKey, kSubject}) {
+  for (const auto column : {kId, kTenant, kVersion, kOrderingKey, kSubject}) {
     // An empty key or subject is none, as CSV files and forms mean it.
     if (row[column].null || (column >= kOrderingKey && bytes_of(row[column].datum).empty())) continue;
     const Field field = outbox_field(column);
     checking(field, [&] { check_text(field.name, bytes_of(row[column].datum)); });
   }
-  for (const Column column : {kId, kVersion, kPayload})
+  for (const auto column : {kId, kVersion, kPayload})
     checking(outbox_field(column), [&] { check_encoding(row[column].datum); });
   checking(outbox_field(kType), [&] { check_type(bytes_of(row[kType].datum)); });
   if (!row[kChannels].null) checking(outbox_field(kChannels), [&] { check_channels(row[kChannels].datum); });
-  for (const Column column : {kCreatedAt, kDeliverAt}) {
+  for (const auto column : {kCreatedAt, kDeliverAt}) {
     if (row[column].null || !TIMESTAMP_NOT_FINITE(DatumGetTimestampTz(row[column].datum))) continue;
     const Field field = outbox_field(column);
     throw ValueError(field,

@@ -1,4 +1,4 @@
-#include "pg/pipeline/keyring_source.h"
+#include "pg/pipeline/keyring_reading.h"
 
 #include <unistd.h>
 
