@@ -16,7 +16,7 @@ COMMENT ON FUNCTION webhooks.pause IS 'Stops sending to a subscription, which ke
 -- When the subscription's failures began: the start of its last success before them. The history tells this, because
 -- failing_since does not outlast retry_now or a corrected URL.
 CREATE FUNCTION webhooks._last_well(id text) RETURNS timestamptz
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     subscription bigint := webhooks._subscription_key(id);
     -- A request that was under way when another's answer disabled the subscription may still have succeeded.

@@ -64,7 +64,7 @@ END
 $$;
 
 CREATE FUNCTION webhooks._require_control(name text) RETURNS void
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF EXISTS (SELECT FROM webhooks._control c WHERE c.name = _require_control.name AND NOT c.enabled) THEN
         PERFORM webhooks._fail('55000', format('the control "%s" is off', name),

@@ -6,7 +6,7 @@ CREATE FUNCTION webhooks._edit_distance(a text, b text) RETURNS integer
 -- Raises if the catalogue is in use and has nothing for one of the patterns, other than those that are `kept`. The
 -- extension's own types are never listed, and * cannot be a typing mistake.
 CREATE FUNCTION webhooks._require_listed(patterns text[], kept text[]) RETURNS void
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     pattern text COLLATE "C";
     stem text COLLATE "C";

@@ -38,7 +38,7 @@ END
 $$;
 
 -- The latest times that are stored. One that is in the future shows that the clock went back in a restart or a failover.
-CREATE FUNCTION webhooks._latest_stamps() RETURNS timestamptz[] LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION webhooks._latest_stamps() RETURNS timestamptz[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN array_remove(ARRAY[(SELECT max(at) FROM webhooks._event), (SELECT max(at) FROM webhooks._audit),
                               (SELECT max(at) FROM webhooks._history WHERE duration_us IS NOT NULL),

@@ -112,7 +112,7 @@ CREATE FUNCTION webhooks._is_outdated(s webhooks._subscription, r webhooks.polic
 
 -- The subscriptions of these tenants, and those with these ids, that do not have the values they should.
 CREATE FUNCTION webhooks._outdated(tenants text[], ids text[] DEFAULT NULL) RETURNS text[]
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off
     SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN ARRAY(SELECT DISTINCT (c.s).id

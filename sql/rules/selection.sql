@@ -43,20 +43,23 @@ END;
 
 -- The tenant whose events have this id or subject. Two tenants may use the same one for different things.
 CREATE FUNCTION webhooks._tenant_of_events(s webhooks._selector) RETURNS text
-    LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key webhooks._selector;
     tenants text[];
 BEGIN
     SELECT s.event_id, s.subject, s.tenant INTO key.event_id, key.subject, key.tenant;
-    tenants := ARRAY(SELECT tenant FROM webhooks._selected_events(key));
-    IF s.tenant IS NULL OR tenants = '{}' THEN
-        tenants := ARRAY(SELECT unnest(tenants)
-                         UNION
-                         SELECT tenant FROM webhooks.outbox
-                         WHERE webhooks._selects(key, id, tenant, type, subject, created_at));
+    IF s.tenant IS NOT NULL THEN
+        PERFORM FROM webhooks._selected_events(key);
+        IF FOUND THEN
+            RETURN s.tenant;
+        END IF;
     END IF;
-    IF s.tenant IS NULL AND cardinality(tenants) > 1 THEN
+    -- One statement reads both tables, or it could miss an event that the relay moves meanwhile.
+    tenants := ARRAY(SELECT tenant FROM webhooks._selected_events(key)
+                     UNION
+                     SELECT tenant FROM webhooks.outbox WHERE webhooks._selects(key, id, tenant, type, subject, created_at));
+    IF cardinality(tenants) > 1 THEN
         PERFORM webhooks._fail('21000', format('%s tenants have events with this %s', cardinality(tenants),
                                                CASE WHEN s.event_id IS NULL THEN 'subject' ELSE 'id' END),
                                'Name the tenant too.', 'tenant');

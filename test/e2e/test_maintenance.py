@@ -1,5 +1,7 @@
 """Tables and indexes are rebuilt under traffic."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from harness.neighbours import has_repack, repack, tables
@@ -15,10 +17,15 @@ def cluster_tables(db):
         db.execute(f"CLUSTER {table} USING {index}")
 
 
+def rewrite(db, table):
+    """Like pg_repack, this makes a file whose rows an earlier snapshot does not see."""
+    db.execute(f"ALTER TABLE {table} SET UNLOGGED; ALTER TABLE {table} SET LOGGED")
+
+
 def rewrite_tables(db):
-    """Like pg_repack, this makes files whose rows an earlier snapshot does not see. The worker has to meet one."""
+    """The busy ones again and again, so that the worker has to meet one."""
     for table in [*tables(db), *["webhooks._queue", "webhooks._event", "webhooks.outbox"] * 15]:
-        db.execute(f"ALTER TABLE {table} SET UNLOGGED; ALTER TABLE {table} SET LOGGED")
+        rewrite(db, table)
 
 
 REBUILDS = {
@@ -59,3 +66,37 @@ def test_nothing_is_lost_or_doubled(db, make_receiver, tool):
     assert db.value("SELECT count(*) FROM webhooks.attempts") == 2 * len(published) + len(refused)
     assert db.value("SELECT lost FROM webhooks.reconcile()") == 0
     assert readiness(db) == {}
+
+
+def test_a_call_that_has_waited_for_a_rewrite_sees_the_rows(db, make_receiver):
+    def after_rewrite(table, call, *arguments):
+        with ThreadPoolExecutor() as pool:
+            with rewriter.transaction():
+                rewrite(rewriter, f"webhooks.{table}")
+                result = pool.submit(call, *arguments)
+                db.wait("SELECT count(*) > 0 FROM pg_locks WHERE pid = %s AND NOT granted", pid)
+            return result.result()
+
+    rewriter, caller = db.connect(), db.connect()
+    pid = caller.value("SELECT pg_backend_pid()")
+    db.execute("INSERT INTO webhooks.tenants (tenant, policy) VALUES ('*', 'patient')")
+    db.execute("INSERT INTO webhooks.event_types (name) VALUES ('test.event')")
+    receiver = make_receiver(500, 200)
+    subscription = db.subscribe(receiver.url, max_attempts=1).id
+    for state in "dead", "succeeded":
+        db.publish(subject=state)
+        db.wait_deliveries(state)
+
+    # The worker makes these two calls, but waits too briefly for a test to be sure of its moment.
+    found = {"outdated": after_rewrite("tenants", caller.value, "SELECT webhooks._outdated('{*}')"),
+             "stamps": after_rewrite("_audit", caller.value, "SELECT cardinality(webhooks._latest_stamps())")}
+    after_rewrite("_history", caller.execute, "SELECT webhooks.resume(%s, replay => true)", subscription)
+    found["replayed"] = db.value("SELECT detail -> 'count' FROM webhooks.audit_log WHERE action = 'replay'")
+    found["erased"] = after_rewrite("_event", caller.value, "SELECT webhooks.erase(subject => 'succeeded')")
+    assert found == {"outdated": [], "stamps": 3, "replayed": 0, "erased": 1}
+
+    misspelt = "SELECT webhooks.subscribe(%s, '{test.evnet}')"
+    assert "no known type" in after_rewrite("event_types", caller.error, misspelt, receiver.url).message_primary
+    db.execute("SELECT webhooks.set_control('test', false)")
+    refusal = after_rewrite("_control", caller.error, "SELECT webhooks.send_test(%s)", subscription)
+    assert refusal.message_primary == 'the control "test" is off'
