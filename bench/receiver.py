@@ -76,7 +76,7 @@ class Receiver:
                 yield count
 
     def receipts(self) -> list[Receipt]:
-        """Every request to /fast, /large and /slow since the last reset."""
+        """Every request to /fast, /close, /large and /slow since the last reset."""
         with self._log.open() as log:
             return [Receipt(float(at) + 0.001, connection, int(size), version, id)
                     for at, connection, size, version, id in map(str.split, log)]

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from bench.report import Result
-from bench.scenarios import (backlog, history, latency, portal, publishing, retention, server, sources,
-                             subscriptions, throughput, update)
+from bench.scenarios import (backlog, connections, history, latency, portal, publishing, retention, server,
+                             sources, subscriptions, throughput, update)
 from bench.stage import Stage
 
 SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
@@ -17,7 +17,8 @@ SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
     "hosts": throughput.hosts,
     "slow": throughput.slow,
     "features": throughput.features,
-    "cold": throughput.cold,
+    "cold": connections.cold,
+    "sparse": connections.sparse,
     "latency": latency.idle,
     "steady": latency.steady,
     "fairness": latency.fairness,

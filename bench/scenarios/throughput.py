@@ -1,11 +1,10 @@
 """How fast a backlog drains, for each shape of work."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 
 from bench.contenders import BareLoop, Contender, Extension, Graphile, PgNet, both_versions
-from bench.measure import Drain, cost, drain, interleave, race, rates
-from bench.report import Figure, Result, at_least, at_most, single, under
+from bench.measure import Drain, cost, race, rates
+from bench.report import Figure, Result, at_least, at_most
 from bench.stage import RELEASE, Stage
 from bench.workload import Workload
 
@@ -126,21 +125,3 @@ def features(stage: Stage) -> Iterator[Result]:
     for name, share in zip(contenders, (0.95, 0.5, 0.85, 0.85)):
         runs = {Extension.name: results[name], "plain": results["plain"]}
         yield Figure(name, "/s", runs, at_least(share, "plain"))
-
-
-def cold(stage: Stage) -> Iterator[Result]:
-    """A first delivery to each of 1,000 hosts."""
-    errors: list[str] = []
-
-    def start(kind: type[Contender]) -> float:
-        with stage.scoped():
-            contender = kind(stage, MANY_HOSTS)
-            run = drain(contender, MANY_HOSTS.hosts)
-            if isinstance(contender, Extension):
-                errors.extend(contender.db.column("SELECT error FROM webhooks.attempts WHERE error <> ''"))
-        return (run.cpu_us["worker"] + run.cpu_us["sender"]) / 1000 * MANY_HOSTS.hosts / run.connections
-
-    results = interleave(stage, {Extension.name: partial(start, Extension),
-                                 BareLoop.name: partial(start, BareLoop)})
-    yield Figure("Cold start, 1,000 hosts: CPU for a connection", "ms", results, under(3))
-    yield single("Cold start: failed attempts", len(errors), ", ".join(sorted(set(errors))), under(1))

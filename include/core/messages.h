@@ -51,12 +51,14 @@ struct EgressPolicy {
   bool operator==(const EgressPolicy&) const = default;
 };
 
-// Replaces the previous one. Requests in flight finish under the policy they started with.
+// Replaces the previous one. Requests in flight finish under the policy they started with. No TLS session
+// from before it is resumed.
 struct Configure {
   std::string dns_servers;
   std::uint32_t max_concurrency = 0;
   std::vector<EgressPolicy> policies;
   std::uint32_t excerpt_size = 0;  // how much of a failed response's body a Result may hold
+  std::int64_t reloaded_at = 0;    // makes each reload of the server's configuration a change
 
   bool operator==(const Configure&) const = default;
 };

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "sender/address.h"
+#include "sender/handshake.h"
 #include "sender/loop.h"
 #include "sender/tls.h"
 #include "sender/url.h"
@@ -28,11 +29,12 @@ class Pin {
  public:
   // The targets are the receiver's addresses. The peers are those that we connect to: the proxy's, or else
   // the targets again.
-  Pin(const Url& url, std::shared_ptr<const TlsSettings> tls, std::vector<Address> targets,
-      const std::optional<Proxy>& proxy, std::vector<Address> peers);
+  Pin(const Url& url, std::shared_ptr<const TlsSettings> tls, SessionPlace session,
+      std::vector<Address> targets, const std::optional<Proxy>& proxy, std::vector<Address> peers);
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const TlsSettings& tls() const { return *tls_; }
+  [[nodiscard]] const SessionPlace& session() const { return session_; }
   [[nodiscard]] bool proxied() const { return !proxy_.empty(); }
   [[nodiscard]] bool may_dial(const Address& peer) const;
   [[nodiscard]] bool stands_for(const std::vector<Address>& targets,
@@ -63,6 +65,7 @@ class Pin {
 
   std::uint64_t id_;
   std::shared_ptr<const TlsSettings> tls_;
+  SessionPlace session_;
   std::vector<Address> targets_;
   std::vector<Address> peers_;
   std::string proxy_;

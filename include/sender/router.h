@@ -43,6 +43,9 @@ class Router {
   std::vector<std::unique_ptr<Resolver>> resolvers_;  // the last is current; the others are finishing
   std::map<std::string, std::shared_ptr<Egress>, std::less<>> egresses_;
   std::unordered_map<std::string, std::shared_ptr<Origin>> origins_;
+  // Sessions outlast their origins, which are forgotten soon after their last connection.
+  std::shared_ptr<SessionCache> sessions_ = std::make_shared<SessionCache>();
+  std::uint64_t last_egress_id_ = 0;
   std::size_t max_origins_;
   std::string key_;  // a member only to save an allocation for each request
 };

@@ -2,7 +2,6 @@
 
 #include <openssl/ssl.h>
 
-#include <memory>
 #include <optional>
 
 #include "core/messages.h"
@@ -15,21 +14,6 @@ const char* system_ca_file();
 
 void free_certificates(STACK_OF(X509) * certificates);
 using Certificates = Owned<STACK_OF(X509), free_certificates>;
-
-// What OpenSSL saw of one connection's handshake. libcurl reports most of its faults under a single code.
-struct Handshake {
-  // Why it failed, given whether libcurl rejected the certificate.
-  [[nodiscard]] Detail fault(bool certificate_rejected) const;
-
-  decltype(Result::cert_sha256) fingerprint;
-  Detail certificate_fault = Detail::kNone;
-  int error_reason = 0;  // one of OpenSSL's SSL_R_ numbers
-  bool client_certificate_asked = false;
-  bool fatal_alert = false;  // from the receiver
-};
-
-// Starts to follow the handshake of the one connection that libcurl makes with this context.
-std::shared_ptr<const Handshake> observe_handshake(SSL_CTX* context);
 
 // A policy's authorities and client certificate, parsed once for all its connections.
 class TlsSettings {
@@ -45,8 +29,5 @@ class TlsSettings {
   Certificates chain_;
   Owned<EVP_PKEY, EVP_PKEY_free> key_;
 };
-
-// Fills in the TLS version and the certificate's fingerprint, for a connection that was observed.
-void describe_tls(SSL* connection, Result& result);
 
 }  // namespace webhooks::sender

@@ -16,7 +16,7 @@ namespace webhooks::sender {
 
 // One request and its libcurl handle. The object is reused for other tenants' requests. That is safe because
 // every start sets whatever differs between requests, and nothing that remembers (cookies, authentication,
-// TLS sessions) is turned on.
+// libcurl's cache of TLS sessions) is turned on.
 class Transfer {
  public:
   // Calls overdue when waiting for DNS, or for the end of an answered request, has taken too long.
@@ -33,9 +33,9 @@ class Transfer {
   // towards the timeout.
   void start(bool paced);
 
-  // If the receiver had given up the connection before the request reached it, makes the handle ready to be
-  // run again on a new one, and returns true.
-  bool restart_if_stale();
+  // If the receiver had given up the connection before the request reached it, or failed on the TLS session
+  // that it was offered, makes the handle ready to be run again on a new one, and returns true.
+  bool restart_if_stale(CURLcode code);
 
   // Each ends the request.
   Result conclude(CURLcode code);
@@ -61,9 +61,9 @@ class Transfer {
     std::string retry_after;
     std::string date;
     std::string location;
-    std::string body;                            // as much as the excerpt needs, or a token response
-    std::shared_ptr<const Handshake> handshake;  // null on a reused connection, and until TLS begins
-    Cause own_cause;                             // why one of our callbacks stopped libcurl
+    std::string body;                      // as much as the excerpt needs, or a token response
+    std::shared_ptr<Handshake> handshake;  // null on a reused connection, and until TLS begins
+    Cause own_cause;                       // why one of our callbacks stopped libcurl
   };
 
   void set_constant_options();

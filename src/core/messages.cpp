@@ -42,7 +42,7 @@ void fields(auto& io, Is<EgressPolicy> auto& m) {
      m.allow_http);
 }
 void fields(auto& io, Is<Configure> auto& m) {
-  io(m.dns_servers, m.max_concurrency, m.policies, m.excerpt_size);
+  io(m.dns_servers, m.max_concurrency, m.policies, m.excerpt_size, m.reloaded_at);
 }
 void fields(auto& io, Is<Check> auto& m) { io(m.url, m.profile, m.allowed_networks, m.resolve); }
 void fields(auto& io, Is<Verdict> auto& m) { io(m.allowed, m.url, m.origin, m.reason, m.hint, m.unresolved); }

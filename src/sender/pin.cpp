@@ -14,9 +14,13 @@ curl_slist* list_of(const std::string& entry) { return allocated(curl_slist_appe
 
 }  // namespace
 
-Pin::Pin(const Url& url, std::shared_ptr<const TlsSettings> tls, std::vector<Address> targets,
-         const std::optional<Proxy>& proxy, std::vector<Address> peers)
-    : id_(next_id()), tls_(std::move(tls)), targets_(std::move(targets)), peers_(std::move(peers)) {
+Pin::Pin(const Url& url, std::shared_ptr<const TlsSettings> tls, SessionPlace session,
+         std::vector<Address> targets, const std::optional<Proxy>& proxy, std::vector<Address> peers)
+    : id_(next_id()),
+      tls_(std::move(tls)),
+      session_(std::move(session)),
+      targets_(std::move(targets)),
+      peers_(std::move(peers)) {
   const std::string alias =
       "pin" + std::to_string(id_) + ".invalid:" + std::to_string(proxy ? proxy->port : url.port);
 

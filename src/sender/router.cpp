@@ -34,6 +34,7 @@ struct Router::Egress {
     return tls != nullptr;
   }
 
+  std::uint64_t id;  // a changed policy gets a new one
   EgressPolicy policy;
   std::optional<Proxy> proxy;
   std::shared_ptr<const TlsSettings> tls;
@@ -41,17 +42,18 @@ struct Router::Egress {
 
 // One origin under one policy and allowlist. Its pin is the DNS cache: it holds until the answers expire.
 struct Router::Origin {
-  Origin(std::shared_ptr<Egress> under, Destination to)
-      : egress(std::move(under)), destination(std::move(to)) {}
+  Origin(std::shared_ptr<Egress> under, Destination to, SessionPlace place)
+      : egress(std::move(under)), destination(std::move(to)), session(std::move(place)) {}
 
   void repin(const std::vector<Address>& targets, const std::vector<Address>& peers, Micros until) {
     expires = until;
     if (pin && pin->stands_for(targets, peers)) return;
-    pin = std::make_shared<Pin>(destination.url(), egress->tls, targets, egress->proxy, peers);
+    pin = std::make_shared<Pin>(destination.url(), egress->tls, session, targets, egress->proxy, peers);
   }
 
   std::shared_ptr<Egress> egress;
   Destination destination;
+  SessionPlace session;
   std::shared_ptr<Pin> pin;
   Micros expires = 0;
   std::vector<std::pair<Transfer*, std::uint64_t>> waiting;  // for DNS, each with its generation
@@ -63,6 +65,7 @@ Router::Router(event_base* loop, Transport& transport, std::function<bool()> out
 }
 
 void Router::configure(const Configure& settings) {
+  sessions_->end_all(monotonic_now());
   if (settings.dns_servers != resolvers_.back()->servers()) {
     resolvers_.push_back(std::make_unique<Resolver>(loop_, settings.dns_servers, outdated_));
     origins_.clear();
@@ -72,7 +75,8 @@ void Router::configure(const Configure& settings) {
   for (const EgressPolicy& policy : settings.policies) {
     const auto known = previous.find(policy.name);
     const bool same = known != previous.end() && known->second->policy == policy;
-    egresses_[policy.name] = same ? known->second : std::make_shared<Egress>(Egress{policy, {}, {}});
+    egresses_[policy.name] =
+        same ? known->second : std::make_shared<Egress>(Egress{++last_egress_id_, policy, {}, {}});
   }
   std::erase_if(origins_, [&](const auto& entry) {
     const auto current = egresses_.find(entry.second->egress->policy.name);
@@ -134,8 +138,11 @@ const std::shared_ptr<Router::Origin>& Router::origin_of(const Request& request)
   // libcurl will parse the request's own text, so that must be the text that was judged.
   if (url.normal != root) throw Refusal("the URL is not in normal form", "");
   const auto& egress = egress_named(request.profile);
+  // A profile's name is not enough for a session's key, since requests that began under its old settings may
+  // still connect.
   auto origin =
-      std::make_shared<Origin>(egress, Destination(std::move(url), egress->policy, request.allowed_networks));
+      std::make_shared<Origin>(egress, Destination(std::move(url), egress->policy, request.allowed_networks),
+                               SessionPlace{sessions_, std::to_string(egress->id) + ' ' + key_});
   if (origins_.size() >= max_origins_) {
     forget_origins(kNever);
     max_origins_ = std::max(kUsualOrigins, 2 * origins_.size());
@@ -197,6 +204,7 @@ void Router::forget_origins(Micros expired_before) {
 
 void Router::tidy() {
   forget_origins(monotonic_now());
+  sessions_->forget_ended(monotonic_now());
   const Resolver* current = resolvers_.back().get();
   std::erase_if(resolvers_,
                 [&](const auto& resolver) { return resolver.get() != current && resolver->idle(); });

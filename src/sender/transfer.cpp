@@ -18,7 +18,6 @@ namespace {
 constexpr long kConnectTimeoutMs = 3000;
 constexpr long kPinMemorySeconds = 10;  // each request renews its pin's entry, and libcurl scans them all
 constexpr long kMaxIdleSeconds = 60;
-constexpr long kMaxLifetimeSeconds = 600;
 constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 10;
 constexpr std::size_t kMaxKeptStorage = std::size_t{32} << 10;
 constexpr long kUsualUploadBuffer = 64L << 10;
@@ -81,14 +80,14 @@ void Transfer::set_constant_options() {
   set(CURLOPT_PATH_AS_IS, 1L);
   set(CURLOPT_CONNECTTIMEOUT_MS, kConnectTimeoutMs);
   set(CURLOPT_MAXAGE_CONN, kMaxIdleSeconds);
-  set(CURLOPT_MAXLIFETIME_CONN, kMaxLifetimeSeconds);
+  set(CURLOPT_MAXLIFETIME_CONN, long{kConnectionLifetime / kSecond});
   set(CURLOPT_DNS_CACHE_TIMEOUT, kPinMemorySeconds);
   set(CURLOPT_NOPROXY, "");
   set(CURLOPT_HTTPPROXYTUNNEL, 1L);
   set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 
   set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
-  set(CURLOPT_SSL_SESSIONID_CACHE, 0L);  // every connection proves its certificate anew
+  set(CURLOPT_SSL_SESSIONID_CACHE, 0L);  // SessionCache does this
   // The authorities come from TlsSettings. libcurl would parse its own for every connection.
   set(CURLOPT_CAINFO, static_cast<char*>(nullptr));
   set(CURLOPT_CAPATH, static_cast<char*>(nullptr));
@@ -101,7 +100,8 @@ void Transfer::set_constant_options() {
       CURLOPT_RESOLVER_START_FUNCTION, +[](void*, void*, void*) { return 1; });  // only pins give addresses
   set(
       CURLOPT_SSL_CTX_FUNCTION, +[](CURL*, void* context, void* transfer) {
-        self(transfer).progress_.handshake = observe_handshake(static_cast<SSL_CTX*>(context));
+        self(transfer).progress_.handshake =
+            Handshake::observe(static_cast<SSL_CTX*>(context), self(transfer).pin_->session());
         if (self(transfer).pin_->tls().apply(static_cast<SSL_CTX*>(context))) return CURLE_OK;
         self(transfer).progress_.own_cause = Failure::kLocal;
         return CURLE_SSL_CERTPROBLEM;
@@ -187,8 +187,9 @@ void Transfer::start(bool paced) {
   begin_exchange(false);
 }
 
-bool Transfer::restart_if_stale() {
-  if (!progress_.stale) return false;
+bool Transfer::restart_if_stale(CURLcode code) {
+  const bool session_failed = progress_.handshake && progress_.handshake->withdraw_session();
+  if (!progress_.stale && (!session_failed || code == CURLE_OPERATION_TIMEDOUT)) return false;
   begin_exchange(true);
   return true;
 }
@@ -255,7 +256,9 @@ bool Transfer::approve_connection(const char* peer_text, int local_port) {
   progress_.own_cause = Failure::kNone;
   result_.remote_ip = (pin_->proxied() ? proxy_target_ : *peer).bytes;
   const auto* tls = info<curl_tlssessioninfo*>(handle(), CURLINFO_TLS_SSL_PTR);
-  if (tls != nullptr && tls->internals != nullptr) describe_tls(static_cast<SSL*>(tls->internals), result_);
+  if (tls == nullptr || tls->internals == nullptr) return true;
+  if (progress_.handshake) progress_.handshake->accept(static_cast<SSL*>(tls->internals));
+  describe_tls(static_cast<SSL*>(tls->internals), result_);
   return true;
 }
 
@@ -328,7 +331,7 @@ Cause Transfer::cause_of(CURLcode code) const {
   if (progress_.connected) {
     if (timed_out) return Detail::kResponseTimeout;
     // In TLS 1.3 a receiver rejects our certificate only after the handshake looks complete.
-    if (handshake != nullptr && handshake->fatal_alert) return handshake->fault(false);
+    if (handshake != nullptr && handshake->got_fatal_alert()) return handshake->fault(false);
     const bool broke = code == CURLE_GOT_NOTHING || code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR;
     return broke ? Detail::kConnectionReset : Detail::kMalformedResponse;
   }
@@ -356,7 +359,7 @@ void Transfer::stop_clock() {
 Result Transfer::conclude(CURLcode code) {
   if (!progress_.connected) pin_->give_up_on(proxy_target_);
   if (for_token_) return conclude_token(code);
-  if (progress_.handshake) result_.cert_sha256 = progress_.handshake->fingerprint;
+  if (progress_.handshake) result_.cert_sha256 = progress_.handshake->fingerprint();
   result_.response = excerpt(progress_.body, excerpt_size_);
   return end(result_.status != 0 ? Cause() : cause_of(code));
 }

@@ -173,7 +173,7 @@ void Transport::finish(Transfer& transfer, CURLcode code) {
   const std::shared_ptr<Pin> pin = transfer.pin();
   Shard& shard = shard_of(*pin);
   curl_multi_remove_handle(shard.multi.get(), transfer.handle());
-  if (transfer.restart_if_stale()) {
+  if (transfer.restart_if_stale(code)) {
     if (curl_multi_add_handle(shard.multi.get(), transfer.handle()) != CURLM_OK) throw std::bad_alloc();
     return;
   }

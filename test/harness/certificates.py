@@ -35,12 +35,13 @@ def _alternative_name(name: str) -> x509.GeneralName:
 class Authority:
     """Clusters trust Authority.default(); any other instance is unknown, or an intermediate of its parent."""
 
-    def __init__(self, parent: Optional["Authority"] = None, may_sign: bool = True) -> None:
+    def __init__(self, parent: Optional["Authority"] = None, may_sign: bool = True,
+                 days: tuple[float, float] = (-1, 30)) -> None:
         self._dir = scratch_dir("ca")
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = _subject(f"Test authority {self._dir.name}")
         constraints = x509.BasicConstraints(ca=may_sign, path_length=None)
-        self.own_certificate = (parent or self)._sign(self._name, self._key, constraints, (-1, 30))
+        self.own_certificate = (parent or self)._sign(self._name, self._key, constraints, days)
         self.ca_file = self.own_certificate.cert_file
 
     @staticmethod
@@ -54,7 +55,7 @@ class Authority:
         return self._sign(_subject(names[0]), ec.generate_private_key(ec.SECP256R1()), alternatives, days)
 
     def _sign(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, extension: x509.ExtensionType,
-              days: tuple[int, int]) -> Certificate:
+              days: tuple[float, float]) -> Certificate:
         start, end = (datetime.now(timezone.utc) + timedelta(days=offset) for offset in days)
         serial = x509.random_serial_number()
         cert = (x509.CertificateBuilder().subject_name(subject).issuer_name(self._name)

@@ -25,6 +25,7 @@ class Request:
     time: float  # time.monotonic() on arrival
     connection: int  # counts from 1
     client_name: Optional[str]  # the common name of the client's certificate
+    resumed: bool = False  # whether its connection resumed a TLS session
 
     @property
     def json(self) -> Any:
@@ -150,7 +151,8 @@ class Receiver:
                     headers = http.client.parse_headers(stream)
                     length = int(headers.get("Content-Length", 0))
                     body = stream.read(length)
-                    request = Request(method, path, headers, body, time.monotonic(), number, client_name)
+                    request = Request(method, path, headers, body, time.monotonic(), number, client_name,
+                                      getattr(connection, "session_reused", False))
                     if len(body) < length or self._respond(connection, request).close:
                         break
         except (OSError, ValueError):

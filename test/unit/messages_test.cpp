@@ -35,7 +35,7 @@ Verdict allowed() { return {true, "https://a.example/", "https://a.example:443",
 
 TEST(Messages, ReachTheSenderHoweverTheStreamIsCut) {
   const Configure settings{
-      "127.0.0.1:53", 9, {{}, {"p", true, {443, 8443}, "::/0", "proxy", "ca", "cert", "key", true}}, 512};
+      "127.0.0.1:53", 9, {{}, {"p", true, {443, 8443}, "::/0", "proxy", "ca", "cert", "key", true}}, 512, 7};
   const std::string headers = "A: b\0"s;
   const std::string body = "{\0\xff}"s;
   const std::string sent = frame(Hello{"1.2", ""}) + frame(settings) +

@@ -5,6 +5,10 @@
 #include "pg/support/guard.h"
 #include "pg/support/settings.h"
 
+extern "C" {
+#include <utils/timestamp.h>
+}
+
 namespace webhooks::pg {
 
 Configure load_egress_policies(std::string& problem) {
@@ -34,6 +38,7 @@ Configure load_egress_policies(std::string& problem) {
   base.ca_pem = pem("webhooks.ca_file", settings.ca_file, FileKind::kPublic);
   Configure configure{dns_servers(), static_cast<std::uint32_t>(settings.max_concurrency), {base}};
   configure.excerpt_size = settings.response_excerpt_size;
+  configure.reloaded_at = PgReloadTime;
 
   for (const StoredProfile& profile : read_profiles()) {
     EgressPolicy& policy = configure.policies.emplace_back(base);
