@@ -63,7 +63,7 @@ GRANT SELECT ON webhooks.error_codes TO webhooks_manager, webhooks_operator, web
 GRANT SELECT ON webhooks.events, webhooks.deliveries, webhooks.dead_letters, webhooks.attempts
     TO webhooks_manager, webhooks_operator;
 GRANT EXECUTE ON FUNCTION webhooks.explain, webhooks._stall, webhooks._delivery_id, webhooks._attempt_id,
-    webhooks._events_of
+    webhooks._events_of, webhooks._id_key, webhooks._id_keys, webhooks._id_digest
     TO webhooks_manager, webhooks_operator;
 GRANT EXECUTE ON FUNCTION webhooks.replay, webhooks.discard, webhooks.erase, webhooks.set_control, webhooks.mark_verified
     TO webhooks_operator;

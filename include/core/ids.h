@@ -27,9 +27,17 @@ std::string message_id(Micros event_created_at, std::string_view tenant, std::st
 // Follows from what is stored about the attempt, so it need not be stored itself.
 std::string attempt_id(Micros event_at, std::int64_t subscription_key, Micros started_at);
 
-// The time that an id with this prefix starts with, and the start of every such id of that time.
+// The time that an id with this prefix starts with.
 std::optional<Micros> time_of_id(std::string_view prefix, std::string_view id);
-std::string id_stem(std::string_view prefix, Micros time);
+// The same for an event's id, if the time is one at which it can have been generated.
+std::optional<Micros> generated_at(std::string_view event_id);
+
+// The index of event ids holds these two values instead of the id and the tenant. The key is time_key() of a
+// generated id's time, and otherwise the id itself, so ids that rise still enter the index side by side.
+std::string id_key(std::string_view event_id);
+std::int64_t id_digest(std::string_view event_id, std::string_view tenant);
+// Seven bytes that sort as the times do. With its header, such a value fills eight.
+std::string time_key(Micros time);
 
 // Fixed-width keys stand for texts in the large tables. They are cut from SHA-256, so that no tenant can
 // choose a text that has the key of another tenant's.

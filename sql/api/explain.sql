@@ -84,7 +84,7 @@ DECLARE
     e webhooks._event;
     delivered record;
 BEGIN
-    SELECT * INTO e FROM webhooks._event x WHERE x.id = event_id AND x.tenant = owner;
+    SELECT * INTO e FROM webhooks._event_named(owner, event_id);
     IF FOUND THEN
         RETURN QUERY SELECT * FROM webhooks._explain_relayed(e);
         RETURN;

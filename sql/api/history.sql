@@ -1,14 +1,18 @@
--- What was published, what became of it, and each request that was made.
+-- What was published, what became of it, and each request that was made. The calls of _implies let a condition on an id
+-- reach the indexes.
 
 CREATE OR REPLACE VIEW webhooks.events WITH (security_barrier) AS
 SELECT id, tenant, type, payload, version, ordering_key, subject, deliver_at, created_at, at AS relayed_at,
        channels
-FROM webhooks._event
-WHERE webhooks._sees(tenant);
+FROM webhooks._event e
+WHERE webhooks._sees(tenant)
+      AND webhooks._implies(e.id, webhooks._id_key(e.id) = ANY (webhooks._id_keys(ARRAY[e.id])))
+      AND webhooks._implies(e.id, webhooks._implies(
+          e.tenant, webhooks._id_digest(e.id, e.tenant) = webhooks._id_digest(e.id, e.tenant)));
 COMMENT ON VIEW webhooks.events IS 'Events that have left the outbox. An erased event has a null payload.';
 
--- The three views below make the ids from the keys that are stored. Their calls of _implies let a condition on an
--- id reach the indexes. The names are an outer join so that a query which shows no id can leave them out.
+-- The three views below make the ids from the keys that are stored. The names are an outer join so that a query which
+-- shows no id can leave them out.
 
 CREATE OR REPLACE VIEW webhooks.deliveries WITH (security_barrier) AS
 SELECT delivery.id, e.id AS event_id, e.type AS event_type, n.id AS subscription_id, e.tenant, d.state, d.attempts,
@@ -33,6 +37,9 @@ LEFT JOIN webhooks._subscription_name n ON n.key = d.subscription_key
 CROSS JOIN LATERAL (SELECT webhooks._delivery_id(e.created_at, e.tenant, e.id, n.id)) delivery (id)
 WHERE d.state IS NOT NULL AND webhooks._sees(e.tenant)
       AND webhooks._same_time(d.event_at, e.at)
+      AND webhooks._implies(e.id, webhooks._id_key(e.id) = ANY (webhooks._id_keys(ARRAY[e.id])))
+      AND webhooks._implies(e.id, webhooks._implies(
+          e.tenant, webhooks._id_digest(e.id, e.tenant) = webhooks._id_digest(e.id, e.tenant)))
       AND webhooks._implies(n.id, d.subscription_key = webhooks._subscription_key(n.id))
       AND webhooks._implies(delivery.id, e.at = ANY (webhooks._events_of(ARRAY[delivery.id])));
 COMMENT ON VIEW webhooks.deliveries IS 'One row for each event and subscription, with its state and what it waits on.';
@@ -47,6 +54,9 @@ LEFT JOIN webhooks._subscription_name n ON n.key = q.subscription_key
 CROSS JOIN LATERAL (SELECT webhooks._delivery_id(e.created_at, e.tenant, e.id, n.id)) delivery (id)
 WHERE q.lane = 'd' AND webhooks._sees(e.tenant)
       AND webhooks._same_time(q.event_at, e.at)
+      AND webhooks._implies(e.id, webhooks._id_key(e.id) = ANY (webhooks._id_keys(ARRAY[e.id])))
+      AND webhooks._implies(e.id, webhooks._implies(
+          e.tenant, webhooks._id_digest(e.id, e.tenant) = webhooks._id_digest(e.id, e.tenant)))
       AND webhooks._implies(n.id, q.subscription_key = webhooks._subscription_key(n.id))
       AND webhooks._implies(delivery.id, e.at = ANY (webhooks._events_of(ARRAY[delivery.id])));
 COMMENT ON VIEW webhooks.dead_letters IS 'Dead deliveries that have been neither replayed nor discarded.';
@@ -66,6 +76,9 @@ LEFT JOIN webhooks._attempt_context c ON c.key = h.context_key
 CROSS JOIN LATERAL (SELECT webhooks._delivery_id(e.created_at, e.tenant, e.id, n.id)) delivery (id)
 WHERE h.duration_us IS NOT NULL AND webhooks._sees(e.tenant)
       AND webhooks._same_time(h.event_at, e.at)
+      AND webhooks._implies(e.id, webhooks._id_key(e.id) = ANY (webhooks._id_keys(ARRAY[e.id])))
+      AND webhooks._implies(e.id, webhooks._implies(
+          e.tenant, webhooks._id_digest(e.id, e.tenant) = webhooks._id_digest(e.id, e.tenant)))
       AND webhooks._implies(n.id, h.subscription_key = webhooks._subscription_key(n.id))
       AND webhooks._implies(delivery.id, e.at = ANY (webhooks._events_of(ARRAY[delivery.id])));
 COMMENT ON VIEW webhooks.attempts IS 'Every try at a delivery. One that used no attempt has no number.';

@@ -32,8 +32,16 @@ CREATE FUNCTION webhooks._attempt_id(event_at timestamptz, subscription_key bigi
 CREATE FUNCTION webhooks._id_tells_time(event_id text, created_at timestamptz) RETURNS boolean
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_id_tells_time';
 
--- The created_at of this delivery's event, and the range of event ids that tell that time. Null for a malformed id.
-CREATE FUNCTION webhooks._event_clues(delivery_id text, OUT created_at timestamptz, OUT low_id text, OUT high_id text)
+-- What the index of event ids holds. The key is the time of a generated id, and otherwise the id itself.
+CREATE FUNCTION webhooks._id_key(event_id text) RETURNS bytea
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_id_key';
+CREATE FUNCTION webhooks._id_keys(event_ids text[]) RETURNS bytea[]
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_id_keys';
+CREATE FUNCTION webhooks._id_digest(event_id text, tenant text) RETURNS bigint
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_id_digest';
+
+-- The created_at of this delivery's event, and the keys of the event ids that tell that time. Null for a malformed id.
+CREATE FUNCTION webhooks._event_clues(delivery_id text, OUT created_at timestamptz, OUT low_key bytea, OUT high_key bytea)
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'webhooks_event_clues';
 
 CREATE FUNCTION webhooks._delivery_id(event_created_at timestamptz, tenant text, event_id text,

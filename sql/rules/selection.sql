@@ -21,7 +21,11 @@ CREATE FUNCTION webhooks._selected_events(s webhooks._selector) RETURNS SETOF we
 BEGIN ATOMIC
     SELECT * FROM webhooks._event e
     WHERE webhooks._selects(s, e.id, e.tenant, e.type, e.subject, coalesce(e.published_at, e.created_at))
-          AND (s.since IS NULL OR e.at >= s.since);  -- for the index: no event is relayed before its insert
+          -- The rest is for the indexes. No event is relayed before its insert.
+          AND (s.since IS NULL OR e.at >= s.since)
+          AND (s.event_id IS NULL OR webhooks._id_key(e.id) = webhooks._id_key(s.event_id))
+          AND (s.event_id IS NULL OR s.tenant IS NULL
+               OR webhooks._id_digest(e.id, e.tenant) = webhooks._id_digest(s.event_id, s.tenant));
 END;
 
 CREATE FUNCTION webhooks._selected_deliveries(s webhooks._selector)

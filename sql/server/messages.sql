@@ -35,9 +35,7 @@ BEGIN
     SELECT * INTO m FROM (SELECT * FROM webhooks._message WHERE at = ANY (webhooks._events_of(ARRAY[clue])) OFFSET 0) e
     WHERE e.tenant = of_tenant AND webhooks._message_id(e.created_at, e.tenant, e.id) = wanted;
     IF NOT FOUND THEN
-        SELECT * INTO m FROM (SELECT * FROM webhooks._message WHERE (id, tenant) >= (wanted, of_tenant)
-                              ORDER BY id, tenant LIMIT 1) e
-        WHERE e.id = wanted AND e.tenant = of_tenant;
+        SELECT * INTO m FROM webhooks._message WHERE at = (SELECT at FROM webhooks._event_named(of_tenant, wanted));
     END IF;
     -- The outbox has no index on ids. The time finds a message at once, and an event id takes a search.
     FOREACH start IN ARRAY ARRAY[made_at, '-infinity'] LOOP
@@ -138,9 +136,7 @@ BEGIN
         ON CONFLICT DO NOTHING RETURNING key
     )
     SELECT (SELECT count(*) FROM claimed) < (SELECT count(*) FROM named)
-           OR EXISTS (SELECT FROM named n, LATERAL (SELECT id, tenant FROM webhooks._event
-                                                    WHERE (id, tenant) >= (n.id, n.tenant) ORDER BY id, tenant LIMIT 1) e
-                      WHERE (e.id, e.tenant) = (n.id, n.tenant))
+           OR EXISTS (SELECT FROM named n, webhooks._event_named(n.tenant, n.id))
            OR EXISTS (SELECT FROM (SELECT tenant, array_agg(id) AS ids FROM named GROUP BY 1) n,
                            LATERAL (SELECT id FROM webhooks.outbox WHERE tenant = n.tenant
                                     ORDER BY relay_at DESC LIMIT 200) o

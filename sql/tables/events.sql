@@ -17,12 +17,10 @@ CREATE TABLE webhooks._event (
     channels text[],
     published_at timestamptz  -- as in the outbox
 );
-CREATE UNIQUE INDEX _event_id ON webhooks._event (id, tenant);
 CREATE INDEX _event_tenant ON webhooks._event (tenant, at);
 ALTER INDEX webhooks._event_tenant SET (deduplicate_items = off);
 CREATE INDEX _event_subject ON webhooks._event (subject, tenant) WHERE subject IS NOT NULL;
--- A delivery's id holds its event's created_at. So does a generated event id, and _event_id finds those.
-CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._id_tells_time(id, created_at);
+\ir event_id_indexes.sql
 
 -- Events whose fan-out is unfinished, because it is large or switched off.
 CREATE TABLE webhooks._fanout (

@@ -19,7 +19,9 @@ ALTER TABLE webhooks.egress_profiles ADD COLUMN allow_http boolean NOT NULL DEFA
 ALTER TABLE webhooks._health ADD COLUMN gets_all_for timestamptz;
 ALTER TABLE webhooks._event
     ADD COLUMN cancelled_at timestamptz, ADD COLUMN channels text[], ADD COLUMN published_at timestamptz;
-CREATE INDEX _event_created ON webhooks._event (created_at) WHERE NOT webhooks._id_tells_time(id, created_at);
+DROP INDEX webhooks._event_id;
+\ir ../tables/event_id_indexes.sql
+ANALYZE webhooks._event;  -- The planner knows nothing of the new index's expressions until then.
 \ir steps/deliveries_0.2.0.sql
 \ir steps/replication_0.2.0.sql
 \ir steps/policies_0.2.0.sql

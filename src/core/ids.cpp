@@ -94,9 +94,27 @@ std::optional<Micros> time_of_id(std::string_view prefix, std::string_view id) {
   return time;
 }
 
-std::string id_stem(std::string_view prefix, Micros time) {
-  const std::array<char, kEntropySize> none{};
-  return compose(prefix, time, none.data()).substr(0, prefix.size() + kTimeDigits);
+std::optional<Micros> generated_at(std::string_view event_id) {
+  // These are the years 2017 to 2285. Other systems' ids may have the same shape, and counters that are
+  // padded with zeros would all have one time.
+  const auto time = time_of_id("evt_", event_id);
+  return time && *time >= Micros{1} << 49 && *time < Micros{1} << 53 ? time : std::nullopt;
+}
+
+std::string id_key(std::string_view event_id) {
+  const auto time = generated_at(event_id);
+  return time ? time_key(*time) : std::string(event_id);
+}
+
+// Neither text can hold a control character, so one keeps them apart.
+std::int64_t id_digest(std::string_view event_id, std::string_view tenant) {
+  return key_of({event_id, "\n", tenant});
+}
+
+std::string time_key(Micros time) {
+  std::string key(kWordSize - 1, '\0');
+  for (std::size_t i = key.size(); i-- > 0; time >>= 8) key[i] = static_cast<char>(time);
+  return key;
 }
 
 std::int64_t key_of(Pieces text) { return static_cast<std::int64_t>(read_word(sha256(text).data())); }

@@ -100,7 +100,8 @@ def test_private_functions_are_closed(db):
     open_on_purpose = {"_sees", "_unconfined", "_default_tenant", "_new_id", "_stamp", "_admit", "_master_key_id",
                        "_stall", "_hold", "_age", "_alerts", "_workers", "_metric_samples", "_backlog",
                        "_health_by_tenant", "_subscription_backlog", "_now", "_relay_stamp", "_subscription_key",
-                       "_delivery_id", "_attempt_id", "_events_of", "_source_states", "_age_at_sources"}
+                       "_delivery_id", "_attempt_id", "_events_of", "_id_key", "_id_keys", "_id_digest",
+                       "_source_states", "_age_at_sources"}
     for function in db.rows(FUNCTIONS):
         assert not db.value("SELECT has_function_privilege('public', %s::oid, 'EXECUTE')", function.oid), function
         if function.name.startswith("_") and function.name not in open_on_purpose:
@@ -149,7 +150,7 @@ def test_another_tenant_is_invisible_and_untouchable(db, two_tenants, how):
     # Whatever is asked of another tenant's object, the answer is the one for an object that is not there.
     theirs = {"subscription_id": "sub_theirs", "event_id": "bad_theirs", "subject": "theirs", "tenant": "theirs",
               "delivery_id": db.value("SELECT id FROM webhooks.dead_letters WHERE tenant = 'theirs'")}
-    hashes = ("_subscription_key", "_delivery_id")  # of their arguments alone
+    hashes = ("_subscription_key", "_delivery_id", "_id_key", "_id_digest")  # of their arguments alone
     for function in (function for function in functions if function.name not in hashes):
         for name in theirs.keys() & set((function.proargnames or [])[:function.pronargs]):
             answers = [outcome(session, call(function, **{name: value})).replace(value, "?")

@@ -192,15 +192,18 @@ def test_a_subscription_gets_every_event_inserted_after_it_commits(db, receiver)
     assert len(receiver.wait(20)) == 20
 
 
-def test_a_repeated_id_is_dropped_within_its_tenant(db, receiver):
+@pytest.mark.parametrize("same, other", [("same", "other"), (f"evt_03txHyLfwO{'a' * 14}", f"evt_03txHyLfwO{'b' * 14}")],
+                         ids=["chosen", "generated in one microsecond"])
+def test_a_repeated_id_is_dropped_within_its_tenant(db, receiver, same, other):
     for tenant in ("a", "b"):
         db.subscribe(f"{receiver.origin}/{tenant}", tenant=tenant)
-    db.execute("""INSERT INTO webhooks.outbox (id, tenant, type, payload)
-                  VALUES ('same', 'a', 't', '1'), ('same', 'a', 't', '2'), ('same', 'b', 't', '3')""")
+    db.execute(f"""INSERT INTO webhooks.outbox (id, tenant, type, payload)
+                   VALUES ('{same}', 'a', 't', '1'), ('{same}', 'a', 't', '2'), ('{same}', 'b', 't', '3')""")
     db.wait_deliveries("succeeded", 2)
-    db.publish("t", "4", id="same", tenant="a")
+    db.publish("t", "4", id=same, tenant="a")
+    db.publish("t", "5", id=other, tenant="a")
     db.wait_drained()
-    assert sorted((request.path, request.json["data"]) for request in receiver.requests) == [("/a", 1), ("/b", 3)]
+    assert sorted((r.path, r.json["data"]) for r in receiver.requests) == [("/a", 1), ("/a", 5), ("/b", 3)]
 
 
 def test_each_database_delivers_its_own_events(cluster, receiver):

@@ -92,6 +92,7 @@ FROM (VALUES
     ('id = %1$L', true), ('%2$L = id', true), ('id IN (%1$L, %2$L, %1$L, ''dlv_x'', NULL)', true),
     ('id = (SELECT %2$L)', true), ('id = %2$L COLLATE "POSIX"', true), ('id = ''dlv_zzzzzzzzzzzzzzzzzzzzzzzz''', true),
     ('subscription_id = ''sub_b''', true), ('subscription_id = ''sub_b'' AND id = %1$L', true),
+    ('id = %1$L OR id = %2$L', true), ('subscription_id = ''sub_b'' OR subscription_id = ''none''', true),
     ('subscription_id IN (''sub_b'', ''none'')', false), ('id = %1$L OR state = ''dead''', false),
     ('id <> %1$L', false), ('id <> ALL (ARRAY[%1$L, %2$L])', false), ('id = event_id', false)
 ) cases (condition, narrowed),
@@ -100,6 +101,31 @@ SELECT is(shown(format('SELECT count(*) FROM attempts WHERE delivery_id = %L', d
           'attempts are found by their delivery');
 SELECT is(shown(format('SELECT cardinality(_events_of(ARRAY[%L]))', dlv('retry', 'sub_a')),
                 'SET LOCAL ROLE regress_tenant_b'), '(0)', 'the look-up tells nothing of another tenant''s events');
+
+-- So does a condition on an event's id, in every view that shows one. Two tenants have each of these ids.
+CALL relayed(:'generated', 'b');
+CALL relayed('retry', 'b');
+INSERT INTO _event (at, created_at, id, tenant, type, version)
+SELECT _stamp(), now(), 'filler' || n, CASE n % 2 WHEN 0 THEN 'a' ELSE 'b' END, 'x.y', '1' FROM generate_series(1, 2000) n;
+ANALYZE _event;
+CREATE FUNCTION id_keys_used(query text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    plan text;
+BEGIN
+    EXECUTE 'EXPLAIN (FORMAT JSON) ' || query INTO plan;
+    RETURN concat(substring(plan FROM '"Index Cond": "[^"]*(_id_key)'), substring(plan FROM '_id_digest'));
+END
+$$;
+SELECT is(shown(format(query, view)) || id_keys_used(format(query, view)),
+          shown(format(query, format('(TABLE %s OFFSET 0) unindexed', view))) || used, view || ': ' || condition)
+FROM (VALUES ('events', 'id'), ('deliveries', 'event_id'), ('attempts', 'event_id')) views (view, id), (VALUES
+    ('%1$s = %2$L', '_id_key'), ('%1$s = ''retry''', '_id_key'), ('%1$s = (SELECT %2$L)', '_id_key'),
+    ('%1$s IN (%2$L, ''retry'', '''', NULL)', '_id_key'), ('%1$s = ANY (ARRAY(SELECT %2$L))', '_id_key'),
+    ('%1$s = %2$L OR %1$s = ''retry''', '_id_key'), ('(%1$s, tenant) IN ((%2$L, ''a''), (''retry'', ''b''))', '_id_key'),
+    ('%1$s = %2$L AND tenant = ''a''', '_id_key_id_digest'), ('tenant = ''b'' AND %1$s = ''retry''', '_id_key_id_digest'),
+    ('%1$s = %2$L OR tenant = ''b''', ''), ('%1$s > %2$L', '')
+) cases (condition, used),
+     format('SELECT %s, tenant FROM %%s WHERE %s ORDER BY 1, 2', id, format(condition, id, :'generated')) query;
 
 SELECT * FROM finish();
 ROLLBACK;

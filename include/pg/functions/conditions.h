@@ -14,8 +14,8 @@ struct Demand {
 // The node without any COLLATE or binary cast around it.
 Node* bare(Node* node);
 
-// Looks for `expression = value` or `expression = ANY (value)`, on text, among the ANDed conditions of the
-// query being planned. It may ereport, so its callers must own nothing with a destructor.
-Demand demand_on(PlannerInfo* root, const std::function<bool(Node*)>& is_expression);
+// Looks for `expression = value` or `expression = ANY (value)`, on text, among the ANDed parts of a condition
+// of the query being planned. It may ereport, so its callers must own nothing with a destructor.
+Demand demand_in(PlannerInfo* root, Node* condition, const std::function<bool(Node*)>& is_expression);
 
 }  // namespace webhooks::pg

@@ -53,9 +53,9 @@ class EventStore {
 
  private:
   Table& table_;
-  // A range of ids in which no event is stored. An empty optional as its end means that it has no end.
-  std::string free_from_;
-  std::optional<std::string> free_to_{""};
+  // A range of id keys that no stored event has. It is unknown without a start, and unbounded without an end.
+  std::optional<std::string> free_from_;
+  std::optional<std::string> free_to_;
 };
 
 // The `at` of the event that was relayed last.

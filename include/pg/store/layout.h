@@ -21,11 +21,14 @@ struct Layout {
 
 inline constexpr std::size_t kMaxColumns = 16;  // of a layout
 
+// Stands for an index's key that is an expression of this type.
+constexpr int expression_of(Oid type) { return -static_cast<int>(type); }
+
 // A B-tree index, ascending and in the "C" collation.
 struct IndexLayout {
   const char* name;
   int key_count;
-  std::array<int, 4> keys;  // places in the table's layout
+  std::array<int, 4> keys;  // places in the table's layout, or expression_of()
   bool partial = false;
 };
 

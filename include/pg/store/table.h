@@ -110,6 +110,7 @@ class Table {
   OpenScan& open_scan(const IndexLayout& index, int equal, int ranged, StrategyNumber bound,
                       Snapshot snapshot);
   Scan restart(OpenScan& open, Values prefix, Values from);
+  TupleDesc shape_without_last_nulls();
   HeapTuple form(std::span<const Value> columns);
   TupleTableSlot* put(std::size_t place, HeapTuple tuple);
   void index(TupleTableSlot* slot, bool only_summarizing);
@@ -120,6 +121,7 @@ class Table {
   ColumnNumbers numbers_;
   bool plain_;
   TupleDesc shape_;
+  std::vector<TupleDesc> short_shapes_;  // by their number of columns
   SnapshotData dirty_{};
   EState* executor_ = nullptr;
   ResultRelInfo* target_ = nullptr;

@@ -79,8 +79,10 @@ $$;
 -- The `at` of the events that a pasted id may mean, in one tenant or in all.
 CREATE FUNCTION webhooks._events_named(given text, of_tenant text) RETURNS timestamptz[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN ARRAY(SELECT at FROM webhooks._event WHERE id = given COLLATE "C" AND tenant = of_tenant COLLATE "C"
-                 UNION SELECT at FROM webhooks._event WHERE id = given COLLATE "C" AND of_tenant IS NULL
+    RETURN ARRAY(SELECT at FROM webhooks._event_named(of_tenant, given)
+                 UNION
+                 SELECT at FROM webhooks._event
+                 WHERE webhooks._id_key(id) = webhooks._id_key(given) AND id = given COLLATE "C" AND of_tenant IS NULL
                  UNION
                  -- The ids of messages and deliveries lead to their events in the same way.
                  SELECT at FROM webhooks._event

@@ -70,7 +70,8 @@ BEGIN
         EXECUTE $update$
             UPDATE webhooks._event e SET cancelled_at = $1
             WHERE e.at < $1 AND e.cancelled_at IS NULL
-                  AND ($2 IS NULL OR e.id = $2) AND ($3 IS NULL OR e.tenant = $3)
+                  AND ($2 IS NULL OR webhooks._id_key(e.id) = webhooks._id_key($2) AND e.id = $2)
+                  AND ($3 IS NULL OR e.tenant = $3)
                   AND ($4 IS NULL OR webhooks._type_matches(ARRAY[$4], e.type))
                   AND e.created_at >= coalesce($5, '-infinity') AND e.created_at < coalesce($6, 'infinity')
                   AND ($2 IS NOT NULL OR EXISTS (SELECT FROM webhooks._history h

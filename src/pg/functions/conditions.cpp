@@ -2,7 +2,10 @@
 
 namespace webhooks::pg {
 
-namespace {
+Node* bare(Node* node) {
+  while (IsA(node, RelabelType)) node = reinterpret_cast<Node*>(castNode(RelabelType, node)->arg);
+  return node;
+}
 
 Demand demand_in(PlannerInfo* root, Node* condition, const std::function<bool(Node*)>& is_expression) {
   if (condition == nullptr) return {};
@@ -27,17 +30,6 @@ Demand demand_in(PlannerInfo* root, Node* condition, const std::function<bool(No
   if (!any_of && !is_expression(bare(expression))) std::swap(expression, value);
   const bool fixed = is_pseudo_constant_clause(value) && !contain_subplans(value);
   return fixed && is_expression(bare(expression)) ? Demand{value, any_of} : Demand{};
-}
-
-}  // namespace
-
-Node* bare(Node* node) {
-  while (IsA(node, RelabelType)) node = reinterpret_cast<Node*>(castNode(RelabelType, node)->arg);
-  return node;
-}
-
-Demand demand_on(PlannerInfo* root, const std::function<bool(Node*)>& is_expression) {
-  return demand_in(root, root->parse->jointree->quals, is_expression);
 }
 
 }  // namespace webhooks::pg

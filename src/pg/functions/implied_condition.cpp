@@ -1,7 +1,7 @@
 // The large tables store keys where the views show ids, and the planner cannot turn a condition on an id into
 // one on a key. So a view says _implies(id, condition), and this support function replaces that call: by the
-// condition with the id's value in it if the query fixes the id, and otherwise by true. The query's own
-// condition stays, so the result cannot change.
+// condition with the id's value in its right side if the query fixes the id, and otherwise by true. The
+// query's own condition stays, so the result cannot change.
 
 #include "pg/functions/conditions.h"
 #include "pg/support/guard.h"
@@ -40,14 +40,26 @@ Node* substitute(Node* node, void* context) {
 #endif
 }
 
-Node* implied(PlannerInfo* root, const FuncExpr* call) {
-  Node* source = bare(static_cast<Node*>(linitial(call->args)));
-  Substitution substitution{source, demand_on(root, [source](Node* node) { return equal(node, source); })};
-  if (substitution.demand.value != nullptr) {
-    Node* condition = substitute(static_cast<Node*>(lsecond(call->args)), &substitution);
-    if (substitution.complete) return eval_const_expressions(root, condition);
+// The comparison for the values of `source` that `demands` allows, or null if it allows any.
+Node* implied(PlannerInfo* root, Node* demands, Node* source, Node* comparison) {
+  if (is_andclause(demands) || is_orclause(demands)) {
+    const List* parts = castNode(BoolExpr, demands)->args;
+    List* found = NIL;
+    for (int i = 0; i < list_length(parts); ++i) {
+      Node* part = implied(root, static_cast<Node*>(list_nth(parts, i)), source, comparison);
+      if (part == nullptr && is_orclause(demands)) return nullptr;
+      if (part != nullptr) found = lappend(found, part);
+    }
+    if (found == NIL) return nullptr;
+    return reinterpret_cast<Node*>(makeBoolExpr(castNode(BoolExpr, demands)->boolop, found, -1));
   }
-  return makeBoolConst(true, false);
+  Substitution substitution{source,
+                            demand_in(root, demands, [source](Node* node) { return equal(node, source); })};
+  if (substitution.demand.value == nullptr) return nullptr;
+  auto* copy = static_cast<Node*>(copyObjectImpl(comparison));
+  List* sides = is_opclause(copy) ? castNode(OpExpr, copy)->args : castNode(ScalarArrayOpExpr, copy)->args;
+  llast(sides) = substitute(static_cast<Node*>(llast(sides)), &substitution);
+  return substitution.complete ? copy : nullptr;
 }
 
 // Adds to `bounds` each ANDed comparison of `from` with a fixed value, as a comparison of `to`.
@@ -95,7 +107,15 @@ WEBHOOKS_FUNCTION(shared_bounds) {
 WEBHOOKS_FUNCTION(implied_condition) {
   const auto* request = reinterpret_cast<const SupportRequestSimplify*>(PG_GETARG_POINTER(0));
   if (!IsA(request, SupportRequestSimplify) || request->root == nullptr) PG_RETURN_POINTER(nullptr);
-  PG_RETURN_POINTER(call([&] { return implied(request->root, request->fcall); }));
+  Node* source = bare(static_cast<Node*>(linitial(request->fcall->args)));
+  auto* comparison = static_cast<Node*>(lsecond(request->fcall->args));
+  // Calls may be nested, and the inner one may have come to nothing.
+  const bool compares = is_opclause(comparison) || IsA(comparison, ScalarArrayOpExpr);
+  PG_RETURN_POINTER(call([&] {
+    PlannerInfo* root = request->root;
+    Node* condition = compares ? implied(root, root->parse->jointree->quals, source, comparison) : nullptr;
+    return condition != nullptr ? eval_const_expressions(root, condition) : makeBoolConst(true, false);
+  }));
 }
 
 }  // namespace webhooks::pg

@@ -31,7 +31,8 @@ Node* narrowed(PlannerInfo* root, const FuncExpr* function) {
   if (!IsA(named, Const) || !castNode(Const, named)->constisnull) return nullptr;
   const int relation = sole_relation(root->parse, function);
   if (relation == 0) return nullptr;
-  const Demand tenant = demand_on(root, [relation](Node* node) { return is_first_column(node, relation); });
+  const Demand tenant = demand_in(root, root->parse->jointree->quals,
+                                  [relation](Node* node) { return is_first_column(node, relation); });
   if (tenant.value == nullptr || tenant.any_of) return nullptr;
   auto* copy = static_cast<FuncExpr*>(copyObjectImpl(function));
   linitial(copy->args) = copyObjectImpl(tenant.value);

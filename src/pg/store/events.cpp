@@ -42,7 +42,7 @@ constexpr Layout::Column kEventColumns[] = {{"at", TIMESTAMPTZOID},
                                             {"published_at", TIMESTAMPTZOID}};
 constexpr Layout kEvents{"_event", kEventColumns};
 constexpr IndexLayout kByAt{"_event_at", 1, {kAt}};
-constexpr IndexLayout kById{"_event_id", 2, {kId, kTenant}};
+constexpr IndexLayout kById{"_event_id", 2, {expression_of(BYTEAOID), expression_of(INT8OID)}};
 
 }  // namespace
 
@@ -92,18 +92,21 @@ void EventStore::insert(const Event& event, int matched) {
 }
 
 EventStore::IdUse EventStore::use_of_id(const Event& event) {
-  // New ids mostly come in rising order. One look at the index shows that all ids up to its next entry are
-  // free, which spares a look for each event.
-  if (event.id >= free_from_ && (!free_to_ || event.id < *free_to_)) return IdUse::kFree;
-  const Value id = to_value(event.id);
-  Scan next = table_.scan(kById, {}, {id});
-  free_from_ = event.id;
-  free_to_ = next.next() ? std::optional(next.key<std::string>(0)) : std::nullopt;
-  if (free_to_ != event.id) return IdUse::kFree;
+  const std::string key = id_key(event.id);
+  // New ids mostly rise. One look at the index then shows that all keys up to its next entry are free, which
+  // spares a look for each event. That look reads a whole page, so it is made only once.
+  if (!free_from_) {
+    Scan next = table_.scan(kById, {}, {to_value(key)});
+    free_from_ = key;
+    if (next.next()) free_to_ = next.key<std::string>(0);
+  }
+  if (key >= *free_from_ && (!free_to_ || key < *free_to_)) return IdUse::kFree;
 
-  const Value tenant = to_value(event.tenant);
-  if (table_.scan(kById, {id, tenant}).next_row()) return IdUse::kTaken;
-  return table_.has_even_uncommitted(kById, {id, tenant}) ? IdUse::kContested : IdUse::kFree;
+  const Table::Values keys{to_value(key), to_value(id_digest(event.id, event.tenant))};
+  Scan entries = table_.scan(kById, keys);
+  if (!entries.next()) return IdUse::kFree;
+  if (entries.row() || entries.next_row()) return IdUse::kTaken;
+  return table_.has_even_uncommitted(kById, keys) ? IdUse::kContested : IdUse::kFree;
 }
 
 Micros newest_event() {

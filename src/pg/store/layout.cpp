@@ -67,8 +67,10 @@ void check_index(Relation index, const IndexLayout& layout, Relation table, cons
               heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr) != layout.partial;
   for (int i = 0; fits && i < layout.key_count; ++i) {
     const Oid collation = index->rd_indcollation[i];
-    fits = facts->indkey.values[i] == numbers[layout.keys[i]] && index->rd_indoption[i] == 0 &&
-           (collation == InvalidOid || collation == C_COLLATION_OID);
+    const int key = layout.keys[i];
+    const AttrNumber column = facts->indkey.values[i];
+    fits = (key < 0 ? column == 0 && key == expression_of(index->rd_opcintype[i]) : column == numbers[key]) &&
+           index->rd_indoption[i] == 0 && (collation == InvalidOid || collation == C_COLLATION_OID);
   }
   if (!fits) refuse(index, "is not the index that the extension made");
 }

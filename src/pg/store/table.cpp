@@ -49,6 +49,7 @@ Table::Table(const Layout& layout, LOCKMODE lock)
       plain_(pg::is_plain(relation_, layout)),
       // A copy is not reference-counted, so slots made from it need no dropping.
       shape_(call([&] { return CreateTupleDescCopy(RelationGetDescr(relation_)); })),
+      short_shapes_(shape_->natts + 1),
       values_(shape_->natts),
       nulls_(std::make_unique<bool[]>(shape_->natts)) {
   std::fill_n(nulls_.get(), shape_->natts, true);  // dropped columns stay so
@@ -153,6 +154,20 @@ Value Table::compressed(int column, Value value) const {
   return smaller == 0 ? value : Value{value.type, smaller};
 }
 
+// The server reads the columns that a row lacks as null, as it does after ADD COLUMN. A row that leaves out
+// all of its nulls needs no bitmap for them, which makes its header 8 bytes shorter.
+TupleDesc Table::shape_without_last_nulls() {
+  int width = shape_->natts;
+  while (width > 1 && nulls_[width - 1] && !TupleDescAttr(relation_->rd_att, width - 1)->atthasmissing)
+    --width;
+  TupleDesc& shape = short_shapes_[width];
+  if (shape == nullptr) {
+    shape = CreateTemplateTupleDesc(width);
+    for (AttrNumber number = 1; number <= width; ++number) TupleDescCopyEntry(shape, number, shape_, number);
+  }
+  return shape;
+}
+
 HeapTuple Table::form(std::span<const Value> columns) {
   for (std::size_t i = 0; i < columns.size(); ++i) {
     const int place = numbers_[i] - 1;
@@ -164,7 +179,7 @@ HeapTuple Table::form(std::span<const Value> columns) {
     values_[place] = columns[i].datum;
     nulls_[place] = columns[i].null;
   }
-  return call([&] { return heap_form_tuple(shape_, values_.data(), nulls_.get()); });
+  return call([&] { return heap_form_tuple(shape_without_last_nulls(), values_.data(), nulls_.get()); });
 }
 
 // The slot is told that it owns the tuple, or the insert would copy it.
