@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace webhooks::server {
@@ -38,6 +39,8 @@ class Semaphores {
 
   // An amount above the capacity takes all of it.
   void acquire(const std::string& name, std::size_t amount, std::function<void(Permit)> granted);
+  // Null if it would have to wait.
+  [[nodiscard]] std::optional<Permit> try_acquire(const std::string& name, std::size_t amount);
   [[nodiscard]] bool is_exhausted(const std::string& name) const;
   [[nodiscard]] std::size_t waiting(const std::string& name) const;
 

@@ -22,6 +22,7 @@ struct Exchange {
   Clock::time_point deadline;                 // after which nobody waits for the present step
   std::string tenant;                         // the token's; empty for all tenants
   std::size_t body_limit = 0;
+  std::size_t body_room = SIZE_MAX;  // how much of the body its permits cover
   std::vector<Permit> permits;
 };
 using ExchangePtr = std::shared_ptr<Exchange>;
@@ -38,6 +39,9 @@ class Service {
 
   // The step before the body is read. It gives a response if the body is not wanted.
   void admit(const ExchangePtr& exchange, const Admitted& done);
+  // A chunked body is counted as it arrives. This is false if it must await_room() before more is read.
+  bool make_room(Exchange& exchange, std::size_t size);
+  void await_room(const ExchangePtr& exchange, const std::function<void()>& done);
   void answer(const ExchangePtr& exchange, const Answered& done);
   // Has the database record the queue's age for the console's chart, if that is due.
   void note_queue_age(Clock::time_point now);

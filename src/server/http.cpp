@@ -144,7 +144,14 @@ class Session : public std::enable_shared_from_this<Session> {
       if (step_ == Step::kHeaders) return admit();
       if (parser_->is_done()) return answer();
     }
-    read();
+    if (step_ != Step::kBody || listener_.service.make_room(*exchange_, parser_->get().body().size()))
+      return read();
+    await_service();
+    listener_.service.await_room(exchange_, [this, self = shared_from_this()] {
+      if (step_ != Step::kService) return;
+      await_client(Step::kBody);
+      read();
+    });
   }
 
   void admit() {

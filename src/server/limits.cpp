@@ -27,6 +27,15 @@ void Semaphores::acquire(const std::string& name, std::size_t amount, std::funct
   grant(entry);
 }
 
+std::optional<Permit> Semaphores::try_acquire(const std::string& name, std::size_t amount) {
+  const auto entry = semaphores_.find(name);
+  std::optional<Permit> permit;
+  if (entry == semaphores_.end() ||
+      (entry->second.waiters.empty() && entry->second.used + amount <= capacity_))
+    acquire(name, amount, [&](Permit granted) { permit = std::move(granted); });
+  return permit;
+}
+
 bool Semaphores::is_exhausted(const std::string& name) const {
   const auto entry = semaphores_.find(name);
   return entry != semaphores_.end() && entry->second.used == capacity_;

@@ -114,7 +114,8 @@ void Service::apply_limits(const ExchangePtr& exchange, Caller& caller, const Ad
   exchange->tenant = caller.tenant;
   const bool is_tenant = !caller.tenant.empty();
   exchange->body_limit = std::min(options_.max_body_size, is_tenant ? kTenantBodySize : SIZE_MAX);
-  const std::size_t size = exchange->announced_size.value_or(exchange->body_limit);
+  const std::size_t size = exchange->announced_size.value_or(0);
+  if (!is_tenant && !exchange->announced_size) exchange->body_room = kSmallBody;
   if (!caller.rate.take(Clock::now()))
     return done(error(429, "rate_limited", "This token has made too many requests. Try again in a second."));
   if (size > exchange->body_limit) return done(too_large(*exchange));
@@ -131,11 +132,30 @@ void Service::apply_limits(const ExchangePtr& exchange, Caller& caller, const Ad
              "This application has too many requests under way. Wait for their answers."));
 }
 
+// A token's chunked bodies have an allowance of their own, so a slow one holds up no other. Once that is used
+// up they could all wait for each other, so then each takes a turn for the largest size that it may reach.
+bool Service::make_room(Exchange& exchange, std::size_t size) {
+  if (size <= exchange.body_room) return true;
+  const std::size_t more = size + kSmallBody - exchange.body_room;
+  auto permit = body_bytes_.try_acquire("chunks " + exchange.request.token, more);
+  if (!permit) return false;
+  exchange.permits.push_back(std::move(*permit));
+  exchange.body_room += more;
+  return true;
+}
+
+void Service::await_room(const ExchangePtr& exchange, const std::function<void()>& done) {
+  body_bytes_.acquire(exchange->request.token, exchange->body_limit, [=](Permit permit) {
+    exchange->permits.push_back(std::move(permit));
+    exchange->body_room = SIZE_MAX;
+    done();
+  });
+}
+
 void Service::answer(const ExchangePtr& exchange, const Answered& done) {
   const Request& request = exchange->request;
   if (!exchange->tenant.empty() || request.body.size() + request.payload.size() > kSmallBody)
     return serve(exchange, done);
-  exchange->permits.clear();  // A chunked body has turned out to be small.
   if (!request.creates_message()) return serve(exchange, done);
 
   // Messages that arrive while others are being committed share the next transaction.

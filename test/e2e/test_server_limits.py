@@ -101,6 +101,31 @@ def test_silent_clients_are_dropped_and_lock_nobody_out(make_server, db, send):
     assert [response(connection)[0] for connection in (*slow, idle)] == [408, 408, 200] and idle.recv(1) == b""
 
 
+def test_a_slow_chunked_upload_holds_up_no_other(make_server, db, send):
+    server = make_server(db, "--max-body-size", 300_000, "--client-timeout", 600)
+    body = json.dumps({**MESSAGE, "payload": {"text": "x" * 290_000}}).encode()
+
+    def chunk(data):
+        return b"%x\r\n%s\r\n" % (len(data), data)
+
+    def start(size):
+        connection = send(server, head(server.api, "Transfer-Encoding: chunked", "Expect: 100-continue"))
+        assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(chunk(body[:size]))
+        return connection
+
+    def finish(connection, size):
+        connection.sendall(chunk(body[size:]) + chunk(b""))
+        return response(connection)[0]
+
+    slow = start(40_000)
+    assert server.api.send("POST", "app/acme/msg", body)[0] == finish(start(1), 1) == 202
+    # Together these are over the token's allowance, and each still gets its turn.
+    uploads = [slow, *(start(40_000) for _ in range(9))]
+    with ThreadPoolExecutor(len(uploads)) as pool:
+        assert set(pool.map(finish, uploads, [40_000] * len(uploads))) == {202}
+
+
 def test_one_tenants_slow_queries_leave_the_pool_to_the_others(server, db, send):
     heavy, light, holder = server.client("heavy"), server.client("light"), db.connect()
     heavy.get("app/heavy")
