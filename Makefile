@@ -42,7 +42,7 @@ override with_llvm = no
 override PG_CPPFLAGS += -I$(TOP)/include -isystem $(shell $(PG_CONFIG) --includedir-server) \
 	-idirafter $(shell $(PG_CONFIG) --includedir) -idirafter $(TOP)/include/compat -DWEBHOOKS_VERSION='"$(EXTVERSION)"'
 override PG_CXXFLAGS += -std=c++20 -Wextra -fPIC -fvisibility=hidden -MMD -MP
-SHLIB_LINK += $(shell $(PKG_CONFIG) --libs libcrypto) -lpq
+SHLIB_LINK += $(shell $(PKG_CONFIG) --libs libssl libcrypto) -lpq
 
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)

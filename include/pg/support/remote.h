@@ -69,6 +69,7 @@ class Remote {
   void try_next_address();
   void resolve();
   void connect();
+  bool check_login();
   void receive();
   void note_failure(const std::string& message);
   template <class Work>
@@ -82,6 +83,7 @@ class Remote {
   std::optional<Child> lookup_;
   std::string lookup_output_;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> connection_;
+  std::string login_;  // what the server has sent while logging in
   bool wants_to_write_ = false;
   Micros deadline_ = kNever;
   std::int64_t memory_left_ = 0;  // for the present call

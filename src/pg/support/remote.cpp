@@ -2,7 +2,10 @@
 
 #include <libpq-fe.h>
 #include <malloc.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <poll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <sstream>
@@ -18,6 +21,18 @@ using Kind = RemoteError::Kind;
 
 constexpr std::size_t kMemoryToConnect = std::size_t{16} << 20;  // OpenSSL may load all trusted certificates
 constexpr std::size_t kMostLookupOutput = std::size_t{64} << 10;
+constexpr std::size_t kLongestLogin = std::size_t{8} << 10;  // libpq reads at least this much at a time
+constexpr long kMostScramRounds = 1'000'000;                 // about a second
+
+// A server's first SCRAM message ends with the number of rounds, as in ",i=4096".
+bool asks_too_many_rounds(const std::string& login) {
+  for (std::size_t at = 0; (at = login.find(",i=", at)) != std::string::npos; ++at) {
+    // libpq cuts the number down to an int, so a negative one could become anything.
+    const long rounds = std::strtol(login.c_str() + at + 3, nullptr, 10);
+    if (rounds < 0 || rounds > kMostScramRounds) return true;
+  }
+  return false;
+}
 
 std::int64_t allocated() {
   const struct mallinfo2 heap = mallinfo2();
@@ -160,6 +175,7 @@ void Remote::try_next_address() {
       connection_.get(), [](void* /*arg*/, const PGresult* /*notice*/) {}, nullptr);
   memory_left_ = kMemoryToConnect;
   memory_kept_ = 0;
+  login_.clear();
   wants_to_write_ = true;
   phase_ = Phase::kConnecting;
 }
@@ -184,9 +200,40 @@ void Remote::resolve() {
   phase_ = Phase::kChoosing;
 }
 
+// libpq computes as many SCRAM rounds as the server asks for, and nothing can interrupt it. So this looks at
+// what libpq is about to read, and throws if that is too many. It is false while there is nothing to read
+// yet.
+bool Remote::check_login() {
+  if (PQstatus(connection_.get()) != CONNECTION_AWAITING_RESPONSE) return true;
+  std::array<char, kLongestLogin> bytes{};
+  ssize_t count = 0;
+  if (auto* tls = static_cast<SSL*>(PQsslStruct(connection_.get(), "OpenSSL"))) {
+    ERR_clear_error();
+    count = SSL_peek(tls, bytes.data(), bytes.size());
+    const int failure = SSL_get_error(tls, static_cast<int>(count));
+    if (failure == SSL_ERROR_WANT_READ) return false;
+    // An alert, such as the one for a bad client certificate, can be read only once.
+    if (const char* reason = failure == SSL_ERROR_SSL ? ERR_reason_error_string(ERR_get_error()) : nullptr) {
+      note_failure(std::string("TLS with ") + PQhost(connection_.get()) + " failed: " + reason);
+      return false;
+    }
+  } else {
+    count = recv(socket(), bytes.data(), bytes.size(), MSG_PEEK);
+  }
+  login_.append(bytes.data(), std::max<ssize_t>(count, 0));
+  if (login_.size() >= kLongestLogin)
+    throw RemoteError(Kind::kAnswer, "the answers to the login are too long");
+  if (asks_too_many_rounds(login_)) {
+    throw RemoteError(Kind::kAnswer,
+                      "the login asks for more than " + std::to_string(kMostScramRounds) +
+                          " SCRAM rounds; set the password again with a lower scram_iterations");
+  }
+  return true;
+}
+
 void Remote::connect() {
   pollfd wanted{socket(), static_cast<short>(wants_to_write_ ? POLLOUT : POLLIN), 0};
-  if (poll(&wanted, 1, 0) > 0) {
+  if (poll(&wanted, 1, 0) > 0 && check_login()) {
     const PostgresPollingStatusType status = within_memory([&] { return PQconnectPoll(connection_.get()); });
     if (status == PGRES_POLLING_FAILED) return note_failure(PQerrorMessage(connection_.get()));
     wants_to_write_ = status == PGRES_POLLING_WRITING;
@@ -196,7 +243,7 @@ void Remote::connect() {
       return;
     }
   }
-  if (steady_clock() > deadline_)
+  if (phase_ == Phase::kConnecting && steady_clock() > deadline_)
     note_failure(std::string("connecting to ") + PQhost(connection_.get()) + " timed out");
 }
 
