@@ -31,6 +31,7 @@ class Listing {
   struct Key {
     std::string tenant;
     std::int64_t seq;
+    std::int64_t size;
   };
   using Places = std::map<std::string, std::deque<Place>>;  // by tenant
 

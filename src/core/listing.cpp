@@ -70,7 +70,7 @@ std::vector<Listing::Key> Listing::take_batch() {
     served_ = tenant;
     for (std::int64_t n = 0; n < share && !places.empty() && has_room_for(places.front()); ++n) {
       bytes += places.front().size;
-      batch.push_back({tenant, places.front().seq});
+      batch.push_back({tenant, places.front().seq, places.front().size});
       places.pop_front();
     }
     if (places.empty()) places_.erase(next);

@@ -6,6 +6,9 @@
 //   the rest is collected again, and the relay drops a repeat by its id.
 // - Nothing here waits. Each call of tend() does what is ready, and at most one batch.
 // - One call is under way at a time, and a batch is deleted before the next listing.
+// - The sources share the collector's memory. One that is slow holds up the others' large batches for a
+// second at
+//   most, and their small ones not at all.
 
 #include "core/listing.h"
 #include "pg/pipeline/master_keys.h"
@@ -21,12 +24,20 @@ class Source {
   using InTransaction =
       std::function<void(const char* activity, const std::function<void(Transaction&)>& work)>;
 
-  Source(StoredSource stored, MasterKeys& keys, InTransaction in_transaction);
+  // The bytes of payloads for which libpq holds memory.
+  struct Load {
+    std::int64_t fetching = 0;  // of a batch that is on its way
+    std::int64_t buffered = 0;  // of a large row that the connection has carried, as its buffer never shrinks
+  };
+  using TotalLoad = std::function<Load()>;  // of all sources
+
+  Source(StoredSource stored, MasterKeys& keys, InTransaction in_transaction, TotalLoad total_load);
 
   void tend();
   // When tend() has work even if the socket stays silent, by the steady clock.
   [[nodiscard]] Micros due_at() const;
   [[nodiscard]] const std::optional<Remote>& remote() const { return remote_; }
+  [[nodiscard]] Load load() const;
 
   // After rewrap.
   void reseal(std::string sealed_conninfo) { stored_.sealed_conninfo = std::move(sealed_conninfo); }
@@ -37,6 +48,9 @@ class Source {
   void advance();
   void connect();
   void make_next_call();
+  [[nodiscard]] bool may_fetch() const;
+  void fetch();
+  [[nodiscard]] bool should_free_buffer() const;
   void send(const SourceCall& call, OnAnswer on_answer);
 
   void claimed(const RemoteRows& rows);
@@ -54,6 +68,7 @@ class Source {
   StoredSource stored_;
   MasterKeys& keys_;
   InTransaction in_transaction_;
+  TotalLoad total_load_;
 
   std::optional<Remote> remote_;
   std::string password_;
@@ -62,7 +77,7 @@ class Source {
   Micros connect_at_ = kLongAgo;
   Micros rest_ = 0;
 
-  // What starts afresh with each connection. Times are by the steady clock.
+  // What starts afresh after a failure. Times are by the steady clock.
   struct Progress {
     bool claimed = false;
     bool idle = false;  // it is connected, and no call is under way
@@ -70,6 +85,8 @@ class Source {
     Micros sent_at = 0;
     Micros slowest_answer = 0;
     Listing listing;
+    std::vector<Listing::Key> batch;  // taken from the listing, and waiting for memory
+    Load load;
     bool may_list = false;  // a round of listing is under way
     bool just_listed = false;
     bool more_waits = false;  // as this round has shown

@@ -16,6 +16,15 @@ constexpr Micros kSlowRound = 50 * kMillisecond;
 constexpr int kMostPatience = 32;
 // A look that only guards against a miss, or that only feeds the views, takes at most this part of the time.
 constexpr int kRareShare = 10;
+// What is larger than this counts towards the load, and waits or is freed while that is over its limit.
+constexpr std::int64_t kSmallLoad = 128 << 10;
+constexpr std::int64_t kMostLoad = 4 << 20;
+
+std::int64_t size_of(std::span<const Listing::Key> batch) {
+  std::int64_t bytes = 0;
+  for (const Listing::Key& key : batch) bytes += key.size;
+  return bytes;
+}
 
 // libpq holds a row twice, and its buffer grows by doubling.
 std::size_t memory_for_answer() {
@@ -50,8 +59,11 @@ Micros clock_lead(Micros theirs, Micros earliest, Micros latest) {
 
 }  // namespace
 
-Source::Source(StoredSource stored, MasterKeys& keys, InTransaction in_transaction)
-    : stored_(std::move(stored)), keys_(keys), in_transaction_(std::move(in_transaction)) {}
+Source::Source(StoredSource stored, MasterKeys& keys, InTransaction in_transaction, TotalLoad total_load)
+    : stored_(std::move(stored)),
+      keys_(keys),
+      in_transaction_(std::move(in_transaction)),
+      total_load_(std::move(total_load)) {}
 
 void Source::tend() {
   try {
@@ -81,7 +93,14 @@ Micros Source::due_at() const {
     const Micros now = steady_clock();
     return now + std::max(kMillisecond, (now - progress_.stored_at) / 8);
   }
+  if (!progress_.batch.empty()) return may_fetch() ? kLongAgo : kNever;
   return std::min(progress_.poll_at, progress_.survey_at);
+}
+
+Source::Load Source::load() const {
+  const Progress& p = progress_;
+  const bool is_fetching = p.on_answer == &Source::fetched && steady_clock() < p.sent_at + kSecond;
+  return {is_fetching ? p.load.fetching : 0, p.load.buffered};
 }
 
 void Source::advance() {
@@ -131,6 +150,14 @@ void Source::make_next_call() {
     if (now > p.stored_at + kSecond) set_state("waiting", "waiting for this server's synchronous standby");
     return;
   }
+  if (!p.batch.empty()) return fetch();
+  if (should_free_buffer()) {
+    // The listing is kept, or a tenant with large payloads would be first in every round.
+    remote_.reset();
+    p.claimed = p.idle = false;
+    p.load = {};
+    return;
+  }
   p.has_caught_up |= p.listing.empty() && p.survey_at != kLongAgo;
   if (p.survey_at <= now) {
     // A few rows can wait long too, if they are large or the source is slow.
@@ -148,7 +175,28 @@ void Source::make_next_call() {
     if (p.poll_at <= now) return send(activity_call(), &Source::probed);
   }
   p.just_listed = false;
-  if (!p.listing.empty()) send(fetch_call(stored_.installation, p.listing.take_batch()), &Source::fetched);
+  p.batch = p.listing.take_batch();
+  if (!p.batch.empty()) fetch();
+}
+
+bool Source::may_fetch() const {
+  return size_of(progress_.batch) <= kSmallLoad || total_load_().fetching < kMostLoad;
+}
+
+void Source::fetch() {
+  Progress& p = progress_;
+  if (!may_fetch()) return;
+  const std::vector<Listing::Key> batch = std::exchange(p.batch, {});
+  p.load.fetching = size_of(batch);
+  const std::int64_t largest = std::ranges::max_element(batch, {}, &Listing::Key::size)->size;
+  if (largest > kSmallLoad) p.load.buffered = std::max(p.load.buffered, largest);
+  send(fetch_call(stored_.installation, batch), &Source::fetched);
+}
+
+// Only the end of the connection frees libpq's buffer. A source that is alone in having a large one keeps it.
+bool Source::should_free_buffer() const {
+  const std::int64_t own = progress_.load.buffered;
+  return own > 0 && total_load_().buffered > std::max(own, kMostLoad);
 }
 
 void Source::claimed(const RemoteRows& /*rows*/) {

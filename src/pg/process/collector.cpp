@@ -64,9 +64,21 @@ class Collector {
       return std::ranges::find(stored, entry.first, &StoredSource::id) == stored.end();
     });
     for (const StoredSource& each : stored) {
-      sources_.try_emplace(each.id, each, keys_, std::bind_front(&Collector::in_transaction, this))
+      sources_
+          .try_emplace(each.id, each, keys_, std::bind_front(&Collector::in_transaction, this),
+                       std::bind_front(&Collector::total_load, this))
           .first->second.reseal(each.sealed_conninfo);
     }
+  }
+
+  [[nodiscard]] Source::Load total_load() const {
+    Source::Load total;
+    for (const auto& [id, source] : sources_) {
+      const Source::Load load = source.load();
+      total.fetching += load.fetching;
+      total.buffered += load.buffered;
+    }
+    return total;
   }
 
   void in_transaction(const char* activity, const std::function<void(Transaction&)>& work) {
