@@ -20,6 +20,7 @@ SELECT delivery.id, e.id AS event_id, e.type AS event_type, n.id AS subscription
        CASE WHEN d.lane <> 'd' THEN d.at END AS next_attempt_at,
        CASE WHEN d.lane <> 'd'
             THEN coalesce(
+                (SELECT text 'activation' WHERE webhooks._stall('delivery') = 'activation'),
                 (SELECT coalesce(webhooks._hold(d.lane, d.at > webhooks._now(), d.limited,
                                                 g.ordered AND EXISTS (SELECT FROM webhooks._queue head
                                                                       WHERE head.subscription_key = d.subscription_key

@@ -12,7 +12,9 @@ CREATE FUNCTION webhooks._counted(ordered_ones text[], subscriptions text[])
     RETURNS TABLE (tenant text, waiting_on text, pending bigint, held bigint, dead bigint, late_since timestamptz)
     LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT g.tenant, CASE WHEN q.lane <> 'd' THEN coalesce(hold, g.fault, (SELECT webhooks._stall('delivery'))) END,
+    SELECT g.tenant,
+           CASE WHEN q.lane <> 'd' THEN coalesce((SELECT text 'activation' WHERE webhooks._stall('delivery') = 'activation'),
+                                                 hold, g.fault, (SELECT webhooks._stall('delivery'))) END,
            CASE WHEN q.lane <> 'd' THEN q.deliveries ELSE 0 END,
            CASE WHEN q.lane <> 'd' AND hold IS NOT NULL THEN q.deliveries ELSE 0 END,
            CASE WHEN q.lane = 'd' THEN q.deliveries ELSE 0 END,

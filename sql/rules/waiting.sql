@@ -1,6 +1,7 @@
 -- What a delivery waits on. Held work waits by design; any other work that is due is late.
 
--- What stops a stage (relay, fanout or delivery) for the whole database.
+-- What stops a stage (relay, fanout or delivery) for the whole database. The views show `activation` even for a delivery
+-- that is held, since on a copy the end of its hold would send nothing.
 CREATE FUNCTION webhooks._stall(stage text) RETURNS text
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
