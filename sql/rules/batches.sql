@@ -31,6 +31,9 @@ CREATE FUNCTION webhooks._requeue(subscription bigint, origin text, events times
     RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     stamp timestamptz := webhooks._stamp();
+    -- Where most subscriptions have few rows, the planner may read all of this one's instead of looking up each event.
+    -- The range keeps that short.
+    latest timestamptz := events[cardinality(events)];
     retained timestamptz[];
     queued bigint;
 BEGIN
@@ -42,16 +45,19 @@ BEGIN
         UPDATE webhooks._queue
         SET lane = 'p', spent = 0, due = dues[width_bucket(event_at, events)], replayed_at = stamp, order_key = NULL,
             limited = false
-        WHERE subscription_key = subscription AND event_at = ANY (events) AND lane = 'd';
+        WHERE subscription_key = subscription AND event_at = ANY (events) AND lane = 'd'
+              AND event_at BETWEEN events[1] AND latest;
     WHEN 'finished' THEN
         WITH reopened AS (
             UPDATE webhooks._history SET state = NULL, was_dead = false
             WHERE subscription_key = subscription AND event_at = ANY (retained) AND state IS NOT NULL
+                  AND event_at BETWEEN events[1] AND latest
                   AND num_nulls(duration_us) = 0  -- IS NOT NULL would let the planner read all of _history_attempt
             RETURNING *
         ), removed AS (
             DELETE FROM webhooks._history
             WHERE subscription_key = subscription AND event_at = ANY (retained) AND state IS NOT NULL
+                  AND event_at BETWEEN events[1] AND latest
                   AND duration_us IS NULL
             RETURNING *
         )
@@ -191,6 +197,10 @@ BEGIN
         RAISE NOTICE '%: % so far', coalesce(replace(action, 'cancel', 'discard'), 'dry run'), total;
     END LOOP;
     CLOSE picks;
+    -- An empty array implies any condition, so the planner would read all of a partial index for it.
+    IF cardinality(touched) = 0 THEN
+        RETURN total;
+    END IF;
     subscriptions := ARRAY(SELECT id FROM webhooks._subscription_name WHERE key = ANY (touched));
     PERFORM webhooks._notice_inactive(subscriptions) WHERE action = 'replay';
     PERFORM webhooks._changed('subscription', id) FROM unnest(subscriptions) id;

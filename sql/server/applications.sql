@@ -46,7 +46,9 @@ BEGIN
         RETURN found_tenant;
     END IF;
     a := webhooks._application_for(wanted);
-    RETURN CASE WHEN a.id = wanted THEN a.tenant END;
+    -- A tenant that was made in SQL may have spaces at its ends, so they count as a slip only now.
+    RETURN CASE WHEN a.id = wanted THEN a.tenant
+                WHEN wanted <> webhooks._trim(wanted) THEN webhooks._tenant_named(webhooks._trim(wanted)) END;
 END
 $$;
 
@@ -123,7 +125,7 @@ $$;
 -- For a request that brings the application of its path along. Returns the tenant.
 CREATE FUNCTION webhooks._ensure_application(app_id text, fields jsonb) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-    IF fields ->> 'uid' IS DISTINCT FROM app_id THEN
+    IF webhooks._trim(fields ->> 'uid') IS DISTINCT FROM webhooks._trim(app_id) THEN
         PERFORM webhooks._refuse(422, 'body.application.uid', 'uid must be the one in the path');
     END IF;
     PERFORM webhooks._lock_applications();

@@ -44,24 +44,23 @@ CREATE FUNCTION webhooks._id_of_attempt(h webhooks._history) RETURNS text LANGUA
     SELECT coalesce(h.attempt_id, webhooks._attempt_id(h.event_at, h.subscription_key, h.at))
 $$;
 
-CREATE FUNCTION webhooks._attempt_json(r webhooks._request, h webhooks._history, e webhooks._event, endpoint_id text)
-    RETURNS json LANGUAGE plpgsql STABLE AS $$
+-- It reads the event itself, because a row that was passed in would bring its payload along, wanted or not.
+CREATE FUNCTION webhooks._attempt_json(r webhooks._request, h webhooks._history) RETURNS json
+    LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
     status integer := CASE WHEN h.error IS NULL THEN 0 ELSE 2 END;
-    url text := (SELECT s.url FROM webhooks._subscription s WHERE s.id = endpoint_id);
-    message json;
 BEGIN
-    IF r.query -> 'with_msg' = 'true' THEN
-        message := webhooks._message_json(e, r.query);
-    END IF;
     RETURN json_build_object(
         'id', webhooks._id_of_attempt(h), 'msgId', webhooks._message_id(e.created_at, e.tenant, e.id),
-        'endpointId', endpoint_id, 'url', coalesce(url, ''), 'response', coalesce(h.response, ''),
-        'responseStatusCode', coalesce(h.status, 0), 'responseDurationMs', h.duration_us / 1000, 'status', status,
-        'statusText', webhooks._status_text(status), 'triggerType', 0, 'timestamp', webhooks._iso(h.at), 'msg', message,
+        'endpointId', n.id, 'url', coalesce((SELECT s.url FROM webhooks._subscription s WHERE s.id = n.id), ''),
+        'response', coalesce(h.response, ''), 'responseStatusCode', coalesce(h.status, 0),
+        'responseDurationMs', h.duration_us / 1000, 'status', status, 'statusText', webhooks._status_text(status),
+        'triggerType', 0, 'timestamp', webhooks._iso(h.at),
+        'msg', CASE WHEN r.query -> 'with_msg' = 'true' THEN webhooks._message_json(e, r.query) END,
         'number', CASE WHEN NOT h.probe THEN h.attempts END,
-        'deliveryId', webhooks._delivery_id(e.created_at, e.tenant, e.id, endpoint_id), 'location', h.location,
-        'cause', webhooks._cause_json(h.error, h.detail));
+        'deliveryId', webhooks._delivery_id(e.created_at, e.tenant, e.id, n.id), 'location', h.location,
+        'cause', webhooks._cause_json(h.error, h.detail))
+    FROM webhooks._event e LEFT JOIN webhooks._subscription_name n ON n.key = h.subscription_key WHERE e.at = h.event_at;
 END
 $$;
 
@@ -75,19 +74,20 @@ DECLARE
 BEGIN
     OPEN rows FOR EXECUTE format($query$
         SELECT ARRAY[(h).event_at::text, (h).at::text, (h).subscription_key::text],
-               webhooks._attempt_json($1, h, e, (SELECT id FROM webhooks._subscription_name WHERE key = (h).subscription_key))
-        FROM (SELECT h, e.e FROM webhooks._history h,
-                   LATERAL (SELECT e FROM webhooks._event e WHERE e.at = h.event_at AND webhooks._passes(e, $2) OFFSET 0) e
-              WHERE %3$s AND num_nulls(h.duration_us) = 0
+               CASE WHEN is_wanted AND EXISTS (SELECT FROM webhooks._event e
+                                               WHERE e.at = (h).event_at AND webhooks._passes(e, $2) OFFSET 0)
+                    THEN webhooks._attempt_json($1, h) END
+        FROM (SELECT h, h.duration_us IS NOT NULL AND h.at >= $8 AND h.at < $9
+                        AND ($10 IS NULL OR CASE WHEN h.error IS NULL THEN 0 ELSE 2 END = $10)
+                        AND ($11 IS NULL OR coalesce(h.status, 0) / 100 * 100 = $11) AS is_wanted
+              FROM webhooks._history h
+              WHERE %3$s AND h.event_at < $9
                     AND ($5 IS NULL OR h.event_at %1$s= $5 AND (h.event_at, h.at, h.subscription_key) %1$s ($5, $6, $7))
-                    AND h.event_at < $9 AND tstzrange($8, greatest($8, $9)) @> h.at
-                    AND ($10 IS NULL OR CASE WHEN h.error IS NULL THEN 0 ELSE 2 END = $10)
-                    AND ($11 IS NULL OR coalesce(h.status, 0) / 100 * 100 = $11)
-              ORDER BY %4$s LIMIT $12 + 1) found
+              ORDER BY %4$s LIMIT webhooks._search_reach()) found
         $query$, p.beyond, p.direction, condition, format(ordering, p.direction))
     USING r, r.query, subscription, event, p.key[1]::timestamptz, p.key[2]::timestamptz, p.key[3]::bigint,
           webhooks._from(r.query), webhooks._to(r.query), (r.query ->> 'status')::integer,
-          (r.query ->> 'status_code_class')::integer, p.size;
+          (r.query ->> 'status_code_class')::integer;
     RETURN webhooks._page(p, rows);
 END
 $$;
@@ -122,7 +122,8 @@ DECLARE
     attempt webhooks._history;
 BEGIN
     SELECT * INTO attempt FROM webhooks._history h
-    WHERE h.event_at = event AND num_nulls(h.duration_us) = 0 AND webhooks._id_of_attempt(h) = r.path ->> 'attempt_id';
+    WHERE h.event_at = event AND num_nulls(h.duration_us) = 0
+          AND webhooks._id_of_attempt(h) = webhooks._trim(r.path ->> 'attempt_id');
     IF NOT FOUND THEN
         PERFORM webhooks._refuse(404, 'not_found', 'There is no such attempt.');
     END IF;
@@ -130,14 +131,8 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION webhooks._api_get_attempt(r webhooks._request) RETURNS webhooks._response LANGUAGE plpgsql AS $$
-DECLARE
-    h webhooks._history := webhooks._attempt_of(r);
-BEGIN
-    RETURN webhooks._reply(200, webhooks._attempt_json(r, h, e, n.id))
-    FROM webhooks._event e, webhooks._subscription_name n WHERE e.at = h.event_at AND n.key = h.subscription_key;
-END
-$$;
+CREATE FUNCTION webhooks._api_get_attempt(r webhooks._request) RETURNS webhooks._response LANGUAGE sql
+    RETURN webhooks._reply(200, webhooks._attempt_json(r, webhooks._attempt_of(r)));
 
 CREATE FUNCTION webhooks._api_erase_response(r webhooks._request) RETURNS webhooks._response LANGUAGE plpgsql AS $$
 DECLARE
@@ -159,35 +154,41 @@ DECLARE
 BEGIN
     -- Only the queue has lanes, so the condition on the lane spares the history a search for what is pending.
     OPEN rows FOR EXECUTE format($query$
-        SELECT ARRAY[d.event_at::text], webhooks._joined(webhooks._message_json(e, $1), webhooks._progress_json(d, $1))
-        FROM webhooks._delivery d, LATERAL (SELECT e FROM webhooks._message e WHERE at = d.event_at OFFSET 0) found
-        WHERE d.subscription_key = ANY (ARRAY[$2]) AND d.state IS NOT NULL AND ($3 IS NULL OR d.event_at %1$s $3)
-              AND webhooks._is_within(d.event_at, (e).published_at, $4, $5) AND webhooks._passes(e, $1)
-              AND ($6 IS NULL OR webhooks._status(d.state, d.attempts, $1 -> 'expanded_statuses' = 'true') = $6
-                                 AND ($6 NOT IN (1, 3) OR d.lane IS NOT NULL))
-        ORDER BY d.subscription_key %2$s, d.event_at %2$s LIMIT $7 + 1
+        SELECT ARRAY[(d).event_at::text], CASE WHEN is_wanted THEN (
+                   SELECT webhooks._joined(webhooks._message_json(e, $1), webhooks._progress_json(d, $1))
+                   FROM webhooks._message e
+                   WHERE e.at = (d).event_at AND webhooks._is_within((d).event_at, e.published_at, $4, $5)
+                         AND webhooks._passes(e, $1)) END
+        FROM (SELECT d, $6 IS NULL
+                        OR webhooks._status(d.state, d.attempts, $1 -> 'expanded_statuses' = 'true') = $6 AS is_wanted
+              FROM webhooks._delivery d
+              WHERE d.subscription_key = ANY (ARRAY[$2]) AND d.state IS NOT NULL AND ($3 IS NULL OR d.event_at %1$s $3)
+                    AND webhooks._may_be_within(d.event_at, $4, $5)
+                    AND ($6 IS NULL OR $6 NOT IN (1, 3) OR d.lane IS NOT NULL)
+              ORDER BY d.subscription_key %2$s, d.event_at %2$s LIMIT webhooks._search_reach()) found
         $query$, p.beyond, p.direction)
     USING r.query, subscription, p.key[1]::timestamptz, webhooks._from(r.query), webhooks._to(r.query),
-          (r.query ->> 'status')::integer, p.size;
+          (r.query ->> 'status')::integer;
     RETURN webhooks._page(p, rows);
 END
 $$;
 
+-- They come in the order of their keys, which the indexes give however many endpoints the message has.
 CREATE FUNCTION webhooks._api_list_message_endpoints(r webhooks._request) RETURNS webhooks._response
-    LANGUAGE plpgsql SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     p webhooks._paging := webhooks._paging(r);
     rows refcursor;
 BEGIN
     OPEN rows FOR EXECUTE format($query$
-        SELECT ARRAY[s.created_at::text], webhooks._joined(webhooks._endpoint_json($1, s.id), webhooks._progress_json(d, $2))
-        FROM webhooks._delivery d, LATERAL (SELECT s.id, s.created_at FROM webhooks._subscription_name n
-                                            JOIN webhooks._subscription s USING (id)
-                                            WHERE n.key = d.subscription_key OFFSET 0) s
-        WHERE d.event_at = $3 AND d.state IS NOT NULL AND ($4 IS NULL OR s.created_at %s $4)
-        ORDER BY s.created_at %s LIMIT $5 + 1
+        SELECT ARRAY[d.subscription_key::text], (
+                   SELECT webhooks._joined(webhooks._endpoint_json($1, n.id), webhooks._progress_json(d, $2))
+                   FROM webhooks._subscription_name n WHERE n.key = d.subscription_key)
+        FROM webhooks._delivery d
+        WHERE d.event_at = ANY (ARRAY[$3]) AND d.state IS NOT NULL AND ($4 IS NULL OR d.subscription_key %1$s $4)
+        ORDER BY d.event_at %2$s, d.subscription_key %2$s LIMIT webhooks._search_reach()
         $query$, p.beyond, p.direction)
-    USING r, r.query, (webhooks._message_of(r)).at, p.key[1]::timestamptz, p.size;
+    USING r, r.query, (webhooks._message_of(r)).at, p.key[1]::bigint;
     RETURN webhooks._page(p, rows);
 END
 $$;

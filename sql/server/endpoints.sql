@@ -4,8 +4,12 @@
 CREATE FUNCTION webhooks._endpoint_named(of_tenant text, wanted text) RETURNS webhooks._subscription
     LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT s FROM webhooks._subscription s WHERE s.tenant = of_tenant AND (s.id = wanted OR s.uid = wanted)
-            ORDER BY s.id <> wanted LIMIT 1);
+    -- With OR, or without OFFSET, the planner may read all of the tenant's endpoints.
+    RETURN (SELECT s FROM ((SELECT s FROM webhooks._subscription s WHERE s.id = webhooks._trim(wanted) OFFSET 0)
+                           UNION ALL
+                           SELECT s FROM webhooks._subscription s
+                           WHERE s.uid = webhooks._trim(wanted) AND s.tenant = of_tenant) named
+            WHERE (s).tenant = of_tenant LIMIT 1);
 END
 $$;
 

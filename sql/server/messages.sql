@@ -21,8 +21,8 @@ CREATE FUNCTION webhooks._message_json(m anyelement, query jsonb) RETURNS json L
 $$;
 
 -- Null unless the tenant has a message with this id or event id. Being stable, it reads both tables under one snapshot,
--- and so cannot miss an event that is just being relayed.
-CREATE FUNCTION webhooks._message_named(of_tenant text, wanted text) RETURNS webhooks._message
+-- and so cannot miss an event that is just being relayed. Without `with_content`, an empty object stands for the payload.
+CREATE FUNCTION webhooks._message_named(of_tenant text, wanted text, with_content boolean) RETURNS webhooks._message
     LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 DECLARE
     -- A message's id starts with a time, as a delivery's does.
@@ -47,14 +47,24 @@ BEGIN
               AND (o.id = wanted OR o.created_at = made_at AND webhooks._message_id(o.created_at, o.tenant, o.id) = wanted)
         ORDER BY o.relay_at LIMIT 1;
     END LOOP;
+    -- A large payload is not read until the row is returned.
+    IF NOT with_content AND m.payload IS NOT NULL THEN
+        m.payload := json '{}';
+    END IF;
     RETURN m;
 END
 $$;
 
-CREATE FUNCTION webhooks._message_of(r webhooks._request) RETURNS webhooks._message LANGUAGE plpgsql AS $$
+CREATE FUNCTION webhooks._message_of(r webhooks._request, with_content boolean DEFAULT false) RETURNS webhooks._message
+    LANGUAGE plpgsql AS $$
 DECLARE
-    m webhooks._message := webhooks._message_named(r.tenant, r.path ->> 'msg_id');
+    given text := r.path ->> 'msg_id';
+    m webhooks._message := webhooks._message_named(r.tenant, given, with_content);
 BEGIN
+    -- An event's id may have spaces at its ends, so they count as a slip only now.
+    IF m.id IS NULL AND given <> webhooks._trim(given) THEN
+        m := webhooks._message_named(r.tenant, webhooks._trim(given), with_content);
+    END IF;
     IF m.id IS NULL THEN
         PERFORM webhooks._refuse(404, 'not_found', 'There is no such message.');
     END IF;
@@ -68,50 +78,58 @@ CREATE FUNCTION webhooks._passes(m anyelement, query jsonb) RETURNS boolean LANG
            AND (NOT query ? 'channel' OR query ->> 'channel' = ANY ((m).channels))
 $$;
 
--- Whether a relayed message is within the query's `after` and `before`. Indexes have only the time of the relay, so a
--- message that waited in the outbox for more than a minute counts from a minute before it left.
+-- A message is within the query's `after` and `before` if it passes both of these. Indexes have only `at`, the time of the
+-- relay, so a message that waited in the outbox for more than a minute counts from a minute before it left.
+CREATE FUNCTION webhooks._may_be_within(at timestamptz, since timestamptz, until timestamptz)
+    RETURNS boolean LANGUAGE sql STABLE
+    RETURN at >= since AND at < until + interval '1 minute';
 CREATE FUNCTION webhooks._is_within(at timestamptz, published_at timestamptz, since timestamptz, until timestamptz)
     RETURNS boolean LANGUAGE sql STABLE
-    RETURN at >= since AND at < until + interval '1 minute'
-           AND published_at < until AND (published_at >= since OR at >= since + interval '1 minute');
+    RETURN published_at < until AND (published_at >= since OR at >= since + interval '1 minute');
 
--- A list has the relayed messages in the order of `at`, and as its newest those of the outbox in the order of created_at.
--- The key of one of the latter also holds the last `at` of the moment. Later pages count what was relayed after that as
--- still waiting, so that no message moves past the iterator.
+-- A list has the relayed messages in the order of `at`, and as its newest those of the outbox in the order of its index.
+--
+-- Between two pages the relay may move messages from one part to the other, and past the iterator. So the key of a waiting
+-- message holds, after a null `at`, its place in the outbox and the last `at` of the moment. Of the messages relayed after
+-- that, later pages leave out those that were published on the near side of the place. Their keys hand all of this on,
+-- together with the direction for which it holds. Being stable, the function reads that `at` and the rows under one snapshot.
 CREATE FUNCTION webhooks._api_list_messages(r webhooks._request) RETURNS webhooks._response
-    LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
+    LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     p webhooks._paging := webhooks._paging(r);
-    key timestamptz := p.key[1]::timestamptz;
-    from_waiting boolean := p.key[2] IS NOT NULL;
-    relayed_until timestamptz := coalesce(p.key[2]::timestamptz, webhooks._last_relayed(r.tenant));
+    key_at timestamptz := p.key[1]::timestamptz;
+    place timestamptz[] := CASE WHEN key_at IS NULL OR p.key[5] = p.direction THEN p.key[2:4]::timestamptz[] END;
+    relayed_until timestamptz := coalesce(CASE WHEN NOT p.backward THEN place[3] END, webhooks._last_relayed(r.tenant));
+    waiting text := format($query$
+        SELECT ARRAY[NULL, relay_at, created_at, $7]::text[] AS key, true AS is_unseen, relay_at AS at, created_at,
+               deliver_at, id, tenant, type, payload, channels, coalesce(published_at, created_at) AS published_at
+        FROM webhooks.outbox
+        WHERE tenant = $1 AND ($3 IS NULL OR $10) AND ($4 IS NULL OR (relay_at, created_at) %1$s ($4, $5))
+              AND webhooks._may_be_within(relay_at, $8, $9)
+        ORDER BY relay_at %2$s, created_at %2$s LIMIT webhooks._search_reach()
+        $query$, p.beyond, p.direction);
+    -- The tenant is named as in _last_relayed, and for the same reason.
+    relayed text := format($query$
+        SELECT CASE WHEN at > $6 THEN ARRAY[at, $4, $5, $6]::text[] || %2$L::text ELSE ARRAY[at::text] END AS key,
+               $6 IS NULL OR at <= $6 OR CASE WHEN $10 THEN greatest(published_at, deliver_at) > $4
+                                              ELSE published_at < $4 AND created_at <> $5 END AS is_unseen, m.*
+        FROM webhooks._message m
+        WHERE tenant = ANY (ARRAY[$1]) AND ($11 IS NULL OR at %1$s $11) AND webhooks._may_be_within(at, $8, $9)
+        ORDER BY tenant %2$s, at %2$s LIMIT webhooks._search_reach()
+        $query$, p.beyond, p.direction);
     rows refcursor;
 BEGIN
-    -- The tenant is named as in _last_relayed, and for the same reason. A whole row would hold its payload in full, so
-    -- the sorts carry columns, and the row is made last.
+    -- A cursor is never run in parallel, so it reads the two parts one after the other. A whole row would hold its payload
+    -- in full, so they give columns, and the row is made last.
     OPEN rows FOR EXECUTE format($query$
-        SELECT array_remove(ARRAY[place::text, CASE WHEN waits THEN $3::text END], NULL),
-               webhooks._message_json(ROW(at, created_at, deliver_at, id, tenant, type, payload, channels,
-                                          published_at)::webhooks._message, $2)
-        FROM ((SELECT true AS waits, m.created_at AS place, m.*
-               FROM ((SELECT * FROM webhooks._message WHERE tenant = ANY (ARRAY[$1]) AND at > $3 ORDER BY tenant, at)
-                     UNION ALL
-                     SELECT NULL, created_at, deliver_at, id, tenant, type, payload, channels,
-                            coalesce(published_at, created_at)
-                     FROM webhooks.outbox WHERE tenant = $1) m
-               WHERE ($4 IS NULL OR CASE WHEN $5 THEN m.created_at %1$s $4 ELSE $6 END)
-                     AND m.published_at >= $7 AND m.published_at < $8 AND webhooks._passes(ROW(m.*)::webhooks._message, $2)
-               ORDER BY m.created_at %2$s LIMIT $9 + 1)
-              UNION ALL
-              (SELECT false, m.at, m.* FROM webhooks._message m
-               WHERE m.tenant = ANY (ARRAY[$1]) AND m.at <= $3
-                     AND ($4 IS NULL OR CASE WHEN $5 THEN NOT $6 ELSE m.at %1$s $4 END)
-                     AND webhooks._is_within(m.at, m.published_at, $7, $8) AND webhooks._passes(m, $2)
-               ORDER BY m.tenant %2$s, m.at %2$s LIMIT $9 + 1)
-              ORDER BY waits %2$s, place %2$s) listed
-        $query$, p.beyond, p.direction)
-    USING r.tenant, r.query, relayed_until, key, from_waiting, p.backward, webhooks._from(r.query), webhooks._to(r.query),
-          p.size;
+        SELECT key, CASE WHEN is_unseen AND webhooks._is_within(at, published_at, $8, $9) AND webhooks._passes(m, $2)
+                         THEN webhooks._message_json(m, $2) END
+        FROM ((%s) UNION ALL (%s)) listed,
+             LATERAL (SELECT ROW(at, created_at, deliver_at, id, tenant, type, payload, channels,
+                                 published_at)::webhooks._message) whole (m)
+        $query$, VARIADIC CASE WHEN p.backward THEN ARRAY[relayed, waiting] ELSE ARRAY[waiting, relayed] END)
+    USING r.tenant, r.query, key_at, place[1], place[2], place[3], relayed_until, webhooks._from(r.query),
+          webhooks._to(r.query), p.backward, coalesce(key_at, CASE WHEN p.backward THEN place[3] END);
     RETURN webhooks._page(p, rows);
 END
 $$;
@@ -188,7 +206,8 @@ $$;
 
 CREATE FUNCTION webhooks._api_get_message(r webhooks._request) RETURNS webhooks._response LANGUAGE sql
 BEGIN ATOMIC
-    SELECT webhooks._reply(200, webhooks._message_json(m, (r).query)) FROM webhooks._message_of(r) m;
+    SELECT webhooks._reply(200, webhooks._message_json(m, (r).query))
+    FROM webhooks._message_of(r, NOT (r).query @> '{"with_content": false}') m;
 END;
 
 CREATE FUNCTION webhooks._api_erase_message(r webhooks._request) RETURNS webhooks._response LANGUAGE sql

@@ -35,8 +35,13 @@ BEGIN
 END
 $$;
 
--- Answers with a page of `rows`, which are (key text[], item json) in the order of p.direction. A page of large payloads
--- ends early, so that no response is much larger than one of them.
+-- No index has a delivery's type or outcome, since the worker would pay for it with every write. So a filter is tried on
+-- the rows of a list one by one, and a request gives up after this many.
+CREATE FUNCTION webhooks._search_reach() RETURNS integer LANGUAGE sql IMMUTABLE RETURN 5000;
+
+-- Answers with a page of `rows`, which are (key text[], item json) in the order of p.direction. A row that fails the
+-- filters has a null item, so that a search which gives up can say where to go on. A page of large payloads ends early
+-- too, so that no response is much larger than one of them.
 CREATE FUNCTION webhooks._page(p webhooks._paging, rows refcursor) RETURNS webhooks._response LANGUAGE plpgsql AS $$
 DECLARE
     enough_bytes CONSTANT integer := 1048576;
@@ -44,6 +49,7 @@ DECLARE
     item json;
     items json[] := ARRAY[]::json[];
     bytes bigint := 0;
+    searched integer := 0;
     nearest text;
     furthest text;
     done boolean;
@@ -51,15 +57,18 @@ BEGIN
     LOOP
         FETCH rows INTO key, item;
         done := NOT FOUND;
-        EXIT WHEN done OR cardinality(items) = p.size OR bytes >= enough_bytes;
-        IF p.backward THEN
-            items := array_prepend(item, items);
-        ELSE
-            items := array_append(items, item);
-        END IF;
-        bytes := bytes + pg_column_size(item);
+        EXIT WHEN done OR item IS NOT NULL AND (cardinality(items) = p.size OR bytes >= enough_bytes);
+        searched := searched + 1;
+        CONTINUE WHEN item IS NULL AND searched < webhooks._search_reach();
         furthest := encode(convert_to(key::text, 'UTF8'), 'hex');
         nearest := coalesce(nearest, furthest);
+        IF item IS NOT NULL AND p.backward THEN
+            items := array_prepend(item, items);
+        ELSIF item IS NOT NULL THEN
+            items := array_append(items, item);
+        END IF;
+        bytes := bytes + coalesce(pg_column_size(item), 0);
+        EXIT WHEN searched = webhooks._search_reach();
     END LOOP;
     CLOSE rows;
     RETURN webhooks._reply(200, json_build_object(

@@ -15,6 +15,7 @@ CREATE TABLE webhooks._token (
 );
 CREATE INDEX _token_tenant ON webhooks._token (tenant);
 CREATE INDEX _token_expiry ON webhooks._token (expires_at) WHERE issued_by IS NOT NULL;
+CREATE INDEX _token_issuer ON webhooks._token (issued_by) WHERE issued_by IS NOT NULL;
 
 -- What Svix's API knows of a tenant. A tenant without a row is an application all the same.
 CREATE TABLE webhooks._application (
@@ -30,6 +31,13 @@ CREATE TABLE webhooks._application (
 
 ALTER TABLE webhooks._subscription ADD COLUMN uid text COLLATE "C";
 CREATE UNIQUE INDEX _subscription_uid ON webhooks._subscription (uid, tenant) WHERE uid IS NOT NULL;
+
+-- For pages of endpoints and of the audit log, and for an endpoint's updatedAt. Only changes write these tables.
+CREATE INDEX _subscription_by_age ON webhooks._subscription (tenant, created_at);
+CREATE INDEX _subscription_by_id ON webhooks._subscription (tenant, id);
+CREATE INDEX _audit_tenant ON webhooks._audit (tenant, at);
+CREATE INDEX _audit_action ON webhooks._audit (action, at);
+CREATE INDEX _audit_update ON webhooks._audit (subscription_id, at) WHERE action IN ('update', 'pause', 'resume');
 
 -- What Svix's API knows of an event type, beyond the catalogue.
 CREATE TABLE webhooks._event_type_detail (

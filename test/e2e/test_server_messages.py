@@ -119,6 +119,37 @@ def test_paging_while_messages_leave_the_outbox(api, db):
     assert api.get("app/acme/msg", iterator=pages[0]["prevIterator"])["data"] == [newest]
 
 
+@pytest.mark.parametrize("backward", [False, True], ids=["to older", "to newer"])
+def test_paging_after_the_relay_has_passed_the_iterator(api, db, backward):
+    set_relay(db, False)
+    db.publish_many(5300, tenant="acme")
+    newest_first = db.column("SELECT id FROM webhooks.outbox ORDER BY created_at DESC")
+    pages = list(api.pages("app/acme/msg", limit=250))
+    assert [id for page in pages for id in ids(page["data"])] == newest_first
+    set_relay(db, True)
+    db.wait_drained()
+
+    # What the iterator has passed is more than one request searches, so the first page is empty.
+    link, start = ("prevIterator", pages[1]) if backward else ("iterator", pages[-2])
+    rest = [api.get("app/acme/msg", iterator=start[link], limit=20)]
+    while not rest[-1]["done"]:
+        rest.append(api.get("app/acme/msg", iterator=rest[-1][link], limit=20))
+    listed = [id for page in (rest[::-1] if backward else rest) for id in ids(page["data"])]
+    assert rest[0]["data"] == [] and listed == (newest_first[:250] if backward else newest_first[5250:])
+
+
+def test_ids_in_a_path_may_have_spaces_at_their_ends(api, db, history):
+    [attempt] = api.get("app/acme/attempt/endpoint/good", limit=1)["data"]
+    for path in ("app/{acme}", "app/{acme}/endpoint/{good}", "app/acme/msg/{msgId}/attempt/{id}",
+                 "app/acme/portal/delivery/{deliveryId}"):
+        names = {**attempt, "acme": "acme", "good": "good"}
+        assert api.get(path.format(**{key: f"%20{name}%0A" for key, name in names.items()})) == api.get(
+            path.format(**names))
+    api.post("app/acme%20/msg", {**MESSAGE, "payload": {"n": 0}}, status=202)
+    db.publish(tenant="acme ")
+    assert api.get("app/acme%20")["tenant"] == "acme "
+
+
 def test_a_list_sorts_no_payloads(make_server, db):
     for relay in (True, False):
         set_relay(db, relay)

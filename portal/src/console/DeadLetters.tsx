@@ -1,13 +1,13 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import { deliveryColumns, EventFilters } from "../customer/Deliveries";
+import { deliveryColumns, EventFilters, NoMatchSoFar, SearchPager } from "../customer/Deliveries";
 import { ReplayDialog } from "../customer/Recovery";
 import { operator } from "../lib/api";
 import { useLoad } from "../lib/load";
 import { type Query, usePlace } from "../lib/router";
 import { Field, Filter } from "../ui/Form";
 import { Card, Empty, Heading, Table } from "../ui/Layout";
-import { Await, Pager } from "../ui/Loading";
+import { Await } from "../ui/Loading";
 import { tenantLink } from "./Tenants";
 
 const RATES: [string, string][] = [
@@ -57,7 +57,11 @@ export function DeadLetters({ writable }: { writable: boolean }): JSX.Element {
         title="Dead letters"
         about="Deliveries that have failed for good, and have not been replayed or discarded.">
         {writable && (
-          <button type="button" class="primary" disabled={!page.data?.data.length} onClick={() => setReplaying(true)}>
+          <button
+            type="button"
+            class="primary"
+            disabled={!page.data?.data.length && !page.data?.searchedTo}
+            onClick={() => setReplaying(true)}>
             Replay…
           </button>
         )}
@@ -68,9 +72,11 @@ export function DeadLetters({ writable }: { writable: boolean }): JSX.Element {
           <EventFilters />
         </div>
         <Await loaded={page}>
-          {({ data, iterator }) => (
+          {({ data, iterator, searchedTo }) => (
             <>
-              {data.length === 0 ? (
+              {data.length === 0 && searchedTo ? (
+                <NoMatchSoFar />
+              ) : data.length === 0 ? (
                 <Empty
                   icon="check"
                   title="No dead letters"
@@ -90,7 +96,7 @@ export function DeadLetters({ writable }: { writable: boolean }): JSX.Element {
                   ]}
                 />
               )}
-              <Pager iterator={iterator} />
+              <SearchPager iterator={iterator} searchedTo={searchedTo} />
             </>
           )}
         </Await>

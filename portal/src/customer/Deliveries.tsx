@@ -3,7 +3,7 @@ import { dayAndClock } from "../lib/format";
 import { EVERY_FEW_SECONDS, useLoad } from "../lib/load";
 import { catalogue } from "../lib/api";
 import { usePlace } from "../lib/router";
-import type { Delivery } from "../lib/types";
+import type { Delivery, DeliveryPage } from "../lib/types";
 import { Filter } from "../ui/Form";
 import { Card, type Column, Empty, Heading, Table, Time } from "../ui/Layout";
 import { Await, Pager } from "../ui/Loading";
@@ -40,6 +40,18 @@ export const deliveryColumns = (href: (row: Delivery) => string | undefined) =>
       ),
     },
   }) satisfies Record<string, Column<Delivery>>;
+
+export function NoMatchSoFar(): JSX.Element {
+  return <Empty icon="search" title="No match so far" text="The next page searches further back." />;
+}
+
+export function SearchPager({ iterator, searchedTo }: Omit<DeliveryPage, "data">): JSX.Element {
+  return (
+    <Pager iterator={iterator}>
+      {searchedTo && <span class="muted">Searched back to {dayAndClock(searchedTo)}.</span>}
+    </Pager>
+  );
+}
 
 /** An event's type, which may also be a prefix, and the times between which it happened. */
 export function EventFilters(): JSX.Element {
@@ -89,18 +101,14 @@ export function DeliveryList({ endpoint }: { endpoint?: string }): JSX.Element {
                   columns.time,
                 ]}
               />
+            ) : searchedTo ? (
+              <NoMatchSoFar />
             ) : Object.values(filters).some(Boolean) || query.has("after") ? (
-              <Empty
-                icon="search"
-                title={searchedTo ? "No match so far" : "No deliveries match"}
-                text={searchedTo ? "The next page searches further back." : "Try a wider time, or fewer filters."}
-              />
+              <Empty icon="search" title="No deliveries match" text="Try a wider time, or fewer filters." />
             ) : (
               <Empty icon="list" title="No deliveries yet" text="Events appear here as they are sent." />
             )}
-            <Pager iterator={iterator}>
-              {searchedTo && <span class="muted">Searched back to {dayAndClock(searchedTo)}.</span>}
-            </Pager>
+            <SearchPager iterator={iterator} searchedTo={searchedTo} />
           </>
         )}
       </Await>

@@ -109,13 +109,17 @@ $$;
 CREATE FUNCTION webhooks._tenant_meant(given text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     typed text := webhooks._optional(given);
-    named text[] := ARRAY(SELECT tenant FROM webhooks._application WHERE lower(name) = lower(typed) AND deleted_at IS NULL);
     identified text := webhooks._tenant_named(typed);
+    named text[];
 BEGIN
-    IF cardinality(named) > 1 AND identified IS NULL THEN
+    IF typed IS NULL OR identified IS NOT NULL THEN
+        RETURN identified;
+    END IF;
+    named := ARRAY(SELECT tenant FROM webhooks._application WHERE lower(name) = lower(typed) AND deleted_at IS NULL);
+    IF cardinality(named) > 1 THEN
         PERFORM webhooks._refuse(422, 'query.tenant', 'several tenants have this name, so give the id or uid of one');
     END IF;
-    RETURN coalesce(identified, named[1], typed);
+    RETURN coalesce(named[1], typed);
 END
 $$;
 
@@ -130,18 +134,25 @@ END
 $$;
 
 CREATE FUNCTION webhooks._api_list_dead_letters(r webhooks._request) RETURNS webhooks._response
-    LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan SET enable_seqscan = off SET enable_sort = off AS $$
 DECLARE
     s webhooks._selector := webhooks._dead_letter_selector(r.query);
     start webhooks._position := webhooks._page_start(r);
+    -- Without these filters almost every event fills a row.
+    reach integer := CASE WHEN r.query ?| '{type,since,until}' THEN webhooks._search_reach()
+                          ELSE 2 * webhooks._portal_page_size() END;
+    events timestamptz[] := webhooks._dead_events(webhooks._endpoint_keys(s.tenant), coalesce(s.since, '-infinity'),
+                                                  start.event_at, reach);
 BEGIN
     RETURN webhooks._delivery_page(r, ARRAY(
         SELECT (q.event_at, q.subscription_key)::webhooks._position
-        FROM webhooks._queue q
-        CROSS JOIN LATERAL (SELECT FROM webhooks._selected_events(s) e WHERE e.at = q.event_at OFFSET 0) e
-        WHERE q.lane = 'd' AND (q.event_at, q.subscription_key) < (start.event_at, start.subscription_key)
-              AND q.event_at >= coalesce(s.since, '-infinity')
-        ORDER BY q.event_at DESC, q.subscription_key DESC LIMIT webhooks._portal_page_size() + 1), NULL);
+        FROM unnest(events) WITH ORDINALITY c (at, place)
+        CROSS JOIN LATERAL (SELECT at FROM webhooks._selected_events(s) e WHERE e.at = c.at OFFSET 0) e
+        CROSS JOIN LATERAL (SELECT event_at, subscription_key FROM webhooks._queue
+                            WHERE lane = 'd' AND event_at = e.at AND subscription_key <= webhooks._last_key_after(start, e.at)
+                                  AND (event_at, subscription_key) <> (start.event_at, start.subscription_key)
+                            ORDER BY subscription_key DESC LIMIT webhooks._portal_page_size() + 1) q
+        ORDER BY c.place, q.subscription_key DESC LIMIT webhooks._portal_page_size() + 1), events[reach]);
 END
 $$;
 
@@ -158,6 +169,14 @@ BEGIN
 END
 $$;
 
+-- The actions in the audit log. It finds each next one by one step in the index.
+CREATE RECURSIVE VIEW webhooks._audited_action (action) AS
+SELECT min(action) FROM webhooks._audit
+UNION ALL
+SELECT (SELECT min(a.action) FROM webhooks._audit a WHERE a.action > last.action)
+FROM _audited_action last WHERE last.action IS NOT NULL;
+
+-- The tenant and the action are named as in _last_relayed, and for the same reason.
 CREATE FUNCTION webhooks._api_list_audit(r webhooks._request) RETURNS webhooks._response
     LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
@@ -165,12 +184,21 @@ DECLARE
     before timestamptz := (webhooks._page_start(r)).event_at;
     wanted_tenant text := webhooks._tenant_meant(r.query ->> 'tenant');
     wanted_action text := lower(r.query ->> 'action');
-    records webhooks._audit[] := ARRAY(
-        SELECT a FROM webhooks._audit a
-        WHERE at < before AND (wanted_tenant IS NULL OR tenant = wanted_tenant)
-              AND (wanted_action IS NULL OR strpos(action, wanted_action) > 0)
-        ORDER BY at DESC LIMIT size + 1);
+    records webhooks._audit[];
 BEGIN
+    IF wanted_tenant IS NOT NULL THEN
+        records := ARRAY(SELECT a FROM webhooks._audit a
+                         WHERE tenant = ANY (ARRAY[wanted_tenant]) AND at < before
+                               AND (wanted_action IS NULL OR strpos(action, wanted_action) > 0)
+                         ORDER BY tenant DESC, at DESC LIMIT size + 1);
+    ELSIF wanted_action IS NOT NULL THEN
+        records := ARRAY(SELECT a FROM webhooks._audited_action known, LATERAL (
+                             SELECT a FROM webhooks._audit a WHERE action = ANY (ARRAY[known.action]) AND at < before
+                             ORDER BY action DESC, at DESC LIMIT size + 1) latest
+                         WHERE strpos(known.action, wanted_action) > 0 ORDER BY (a).at DESC LIMIT size + 1);
+    ELSE
+        records := ARRAY(SELECT a FROM webhooks._audit a WHERE at < before ORDER BY at DESC LIMIT size + 1);
+    END IF;
     RETURN webhooks._reply(200, json_build_object(
         'data', ARRAY(SELECT json_build_object(
                           'at', webhooks._iso(at), 'who', coalesce(actor, role), 'action', action,

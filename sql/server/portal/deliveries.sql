@@ -20,6 +20,11 @@ BEGIN
 END
 $$;
 
+-- The highest key at which a page that follows `start` reads the deliveries of an event.
+CREATE FUNCTION webhooks._last_key_after(start webhooks._position, event_at timestamptz) RETURNS bigint
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN event_at = (start).event_at THEN (start).subscription_key ELSE 9223372036854775807 END;
+
 CREATE FUNCTION webhooks._application_name_json(tenant text) RETURNS jsonb LANGUAGE sql STABLE STRICT
     RETURN (SELECT jsonb_build_object('id', coalesce(a.id, $1), 'name', coalesce(a.name, $1))
             FROM webhooks._application_for($1) a);
@@ -91,39 +96,73 @@ BEGIN
 END
 $$;
 
--- The newest events between two times that may have such deliveries, from whichever index has the fewest others.
+-- The newest events between two times that have a dead letter for one of these endpoints, or with a null for any.
+--
+-- Endpoints that are owed little have their whole queue read. Otherwise theirs are picked out of the index of all dead
+-- letters, which needs no look at the table.
+CREATE FUNCTION webhooks._dead_events(endpoints bigint[], low timestamptz, high timestamptz, size integer)
+    RETURNS timestamptz[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off
+    SET enable_sort = off SET plan_cache_mode = force_custom_plan AS $$
+DECLARE
+    owed bigint;
+    events timestamptz[];
+BEGIN
+    SELECT count(*), array_agg(DISTINCT event_at ORDER BY event_at DESC) FILTER (WHERE lane = 'd') INTO owed, events
+    FROM (SELECT q.* FROM unnest(endpoints) key, LATERAL (
+              SELECT event_at, lane FROM webhooks._queue
+              WHERE subscription_key = ANY (ARRAY[key]) AND event_at BETWEEN low AND high
+              ORDER BY subscription_key, event_at OFFSET 0) q
+          LIMIT webhooks._search_reach()) queued;
+    IF endpoints IS NOT NULL AND owed < webhooks._search_reach() THEN
+        RETURN events[:size];
+    END IF;
+    RETURN ARRAY(SELECT DISTINCT event_at
+                 FROM (SELECT event_at, subscription_key FROM webhooks._queue
+                       WHERE lane = 'd' AND event_at BETWEEN low AND high ORDER BY event_at DESC OFFSET 0) dead
+                 WHERE endpoints IS NULL OR subscription_key = ANY (endpoints) ORDER BY 1 DESC LIMIT size);
+END
+$$;
+
+CREATE FUNCTION webhooks._endpoint_keys(of_tenant text) RETURNS bigint[] LANGUAGE sql STABLE STRICT
+    RETURN ARRAY(SELECT webhooks._subscription_key(id) FROM webhooks._subscription WHERE tenant = of_tenant COLLATE "C");
+
+-- The newest events between two times that may have such deliveries, from whichever index has the fewest others. The
+-- tenant and the endpoint are named as in _last_relayed, and for the same reason.
 CREATE FUNCTION webhooks._candidate_events(of_tenant text, endpoint bigint, wanted_state text, low timestamptz,
                                            high timestamptz, size integer) RETURNS timestamptz[]
     LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off
     SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    endpoints bigint[] := CASE WHEN endpoint IS NOT NULL THEN ARRAY[endpoint]
+                               WHEN wanted_state IN ('pending', 'dead') THEN webhooks._endpoint_keys(of_tenant) END;
 BEGIN
-    IF wanted_state IN ('pending', 'dead') THEN
+    IF wanted_state = 'dead' THEN
         RETURN ARRAY(
-            WITH endpoints AS MATERIALIZED (
-                SELECT key FROM webhooks._subscription, webhooks._subscription_key(id) key
-                WHERE tenant = of_tenant COLLATE "C" AND key = coalesce(endpoint, key))
-            SELECT q.event_at FROM endpoints, LATERAL (
-                SELECT event_at FROM webhooks._queue
-                WHERE subscription_key = key AND event_at BETWEEN low AND high AND (lane = 'd') = (wanted_state = 'dead')
-                ORDER BY event_at DESC LIMIT size) q
+            SELECT unnest(webhooks._dead_events(endpoints, low, high, size))
             UNION
             -- A test that fails leaves no dead letter.
             SELECT event_at FROM (SELECT event_at, subscription_key FROM webhooks._history
-                                  WHERE state = 'dead' AND wanted_state = 'dead' AND event_at BETWEEN low AND high
-                                  OFFSET 0) tests
-            WHERE subscription_key IN (TABLE endpoints)
+                                  WHERE state = 'dead' AND event_at BETWEEN low AND high OFFSET 0) tests
+            WHERE subscription_key IN (SELECT unnest(endpoints))
+            ORDER BY 1 DESC LIMIT size);
+    ELSIF wanted_state = 'pending' THEN
+        RETURN ARRAY(
+            SELECT DISTINCT q.event_at FROM unnest(endpoints) key, LATERAL (
+                SELECT event_at FROM webhooks._queue
+                WHERE subscription_key = ANY (ARRAY[key]) AND event_at BETWEEN low AND high AND lane <> 'd'
+                ORDER BY subscription_key DESC, event_at DESC LIMIT size) q
             ORDER BY 1 DESC LIMIT size);
     ELSIF endpoint IS NOT NULL THEN
-        RETURN ARRAY(SELECT DISTINCT event_at FROM webhooks._delivery
-                     WHERE subscription_key = endpoint AND event_at BETWEEN low AND high ORDER BY 1 DESC LIMIT size);
+        RETURN ARRAY(SELECT event_at FROM webhooks._delivery
+                     WHERE subscription_key = ANY (endpoints) AND event_at BETWEEN low AND high AND state IS NOT NULL
+                     ORDER BY subscription_key DESC, event_at DESC LIMIT size);
     END IF;
-    RETURN ARRAY(SELECT at FROM webhooks._event WHERE tenant = of_tenant COLLATE "C" AND at BETWEEN low AND high
-                 ORDER BY at DESC LIMIT size);
+    RETURN ARRAY(SELECT at FROM webhooks._event WHERE tenant = ANY (ARRAY[of_tenant]) AND at BETWEEN low AND high
+                 ORDER BY tenant DESC, at DESC LIMIT size);
 END
 $$;
 
--- No index has a delivery's type or outcome, since the worker would pay for it with every write. So one request looks
--- at a bounded number of events, and says how far back that reached.
+-- One request looks at a bounded number of events, and says how far back that reached.
 CREATE FUNCTION webhooks._api_list_deliveries(r webhooks._request) RETURNS webhooks._response
     LANGUAGE plpgsql STABLE SET enable_sort = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -137,7 +176,7 @@ DECLARE
     -- Without these filters almost every candidate fills a row.
     reach integer := CASE WHEN pattern IS NULL AND (wanted_state IN ('pending', 'dead')
                                                     OR wanted_state IS NULL AND endpoint IS NOT NULL)
-                          THEN 2 * webhooks._portal_page_size() ELSE 5000 END;
+                          THEN 2 * webhooks._portal_page_size() ELSE webhooks._search_reach() END;
     events timestamptz[];
 BEGIN
     IF wanted_state NOT IN ('pending', 'succeeded', 'dead', 'discarded') THEN
@@ -155,17 +194,18 @@ BEGIN
         FROM unnest(events) WITH ORDINALITY c (at, place)
         -- OFFSET makes these index look-ups, one event after the other, which end when the page is full.
         CROSS JOIN LATERAL (SELECT at, id, created_at, tenant, type FROM webhooks._event WHERE at = c.at OFFSET 0) e
-        CROSS JOIN LATERAL (SELECT event_at, subscription_key, state FROM webhooks._delivery
-                            WHERE event_at = e.at
-                                  AND subscription_key BETWEEN coalesce(endpoint, -9223372036854775808)
-                                                           AND coalesce(endpoint, 9223372036854775807) OFFSET 0) d
+        CROSS JOIN LATERAL (
+            SELECT event_at, subscription_key FROM webhooks._delivery d
+            WHERE event_at = ANY (ARRAY[e.at]) AND state = coalesce(wanted_state, state)
+                  AND subscription_key BETWEEN coalesce(endpoint, -9223372036854775808)
+                                           AND least(endpoint, webhooks._last_key_after(start, e.at))
+                  AND (event_at, subscription_key) <> (start.event_at, start.subscription_key)
+                  AND (wanted_id IS NULL OR wanted_id IN (e.id, webhooks._message_id(e.created_at, e.tenant, e.id))
+                       OR wanted_id = webhooks._delivery_id(e.created_at, e.tenant, e.id, (
+                              SELECT id FROM webhooks._subscription_name WHERE key = d.subscription_key)))
+            ORDER BY event_at DESC, subscription_key DESC LIMIT webhooks._portal_page_size() + 1) d
         WHERE e.tenant = r.tenant AND c.at BETWEEN low AND high
               AND (pattern IS NULL OR webhooks._type_matches(ARRAY[pattern], e.type))
-              AND d.state = coalesce(wanted_state, d.state)
-              AND (d.event_at, d.subscription_key) < (start.event_at, start.subscription_key)
-              AND (wanted_id IS NULL OR wanted_id IN (e.id, webhooks._message_id(e.created_at, e.tenant, e.id))
-                   OR wanted_id = webhooks._delivery_id(e.created_at, e.tenant, e.id, (
-                          SELECT id FROM webhooks._subscription_name WHERE key = d.subscription_key)))
         ORDER BY c.place, d.subscription_key DESC LIMIT webhooks._portal_page_size() + 1), events[reach]);
 END
 $$;
@@ -173,7 +213,7 @@ $$;
 CREATE FUNCTION webhooks._delivery_of(r webhooks._request) RETURNS webhooks._position
     LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
 DECLARE
-    wanted text := r.path ->> 'delivery_id';
+    wanted text := webhooks._trim(r.path ->> 'delivery_id');
     p webhooks._position;
 BEGIN
     SELECT created_at, webhooks._subscription_key(subscription_id) INTO p FROM webhooks.deliveries WHERE id = wanted;
@@ -195,7 +235,7 @@ BEGIN
                 'id', id, 'number', number, 'startedAt', webhooks._iso(started_at),
                 'duration', extract(epoch FROM duration), 'status', status,
                 'cause', webhooks._cause_json(error, detail), 'location', location, 'response', response)
-            FROM (SELECT * FROM webhooks.attempts WHERE delivery_id = r.path ->> 'delivery_id'
+            FROM (SELECT * FROM webhooks.attempts WHERE delivery_id = webhooks._trim(r.path ->> 'delivery_id')
                   ORDER BY started_at DESC LIMIT 100) latest))));
 END
 $$;

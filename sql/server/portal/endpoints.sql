@@ -26,8 +26,8 @@ BEGIN
             SELECT max(at) AS at, array_agg(error IS NULL ORDER BY at) AS successes,
                    (array_agg(error ORDER BY at DESC))[1] AS error, (array_agg(detail ORDER BY at DESC))[1] AS detail
             FROM (SELECT * FROM webhooks._history a
-                  WHERE a.subscription_key = webhooks._subscription_key(endpoint) AND num_nulls(a.duration_us) = 0
-                  ORDER BY a.event_at DESC LIMIT 20) a) recent
+                  WHERE a.subscription_key = ANY (ARRAY[webhooks._subscription_key(endpoint)]) AND num_nulls(a.duration_us) = 0
+                  ORDER BY a.subscription_key DESC, a.event_at DESC LIMIT 20) a) recent
         WHERE s.id = endpoint);
 END
 $$;
@@ -37,8 +37,8 @@ CREATE FUNCTION webhooks._api_list_endpoint_health(r webhooks._request) RETURNS 
 DECLARE
     size integer := webhooks._portal_page_size();
     ids text[] := ARRAY(SELECT id FROM webhooks._subscription
-                        WHERE tenant = r.tenant COLLATE "C" AND id > coalesce(r.query ->> 'iterator', '') COLLATE "C"
-                        ORDER BY id LIMIT size + 1);
+                        WHERE tenant = ANY (ARRAY[r.tenant]) AND id > coalesce(r.query ->> 'iterator', '') COLLATE "C"
+                        ORDER BY tenant, id LIMIT size + 1);
 BEGIN
     RETURN webhooks._reply(200, json_build_object(
         'data', array_remove(ARRAY(SELECT webhooks._health_json(r, id) FROM unnest(ids[:size]) id), NULL),
