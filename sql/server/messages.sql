@@ -127,7 +127,7 @@ BEGIN
         FROM ((%s) UNION ALL (%s)) listed,
              LATERAL (SELECT ROW(at, created_at, deliver_at, id, tenant, type, payload, channels,
                                  published_at)::webhooks._message) whole (m)
-        $query$, VARIADIC CASE WHEN p.backward THEN ARRAY[relayed, waiting] ELSE ARRAY[waiting, relayed] END)
+        $query$, CASE WHEN p.backward THEN relayed ELSE waiting END, CASE WHEN p.backward THEN waiting ELSE relayed END)
     USING r.tenant, r.query, key_at, place[1], place[2], place[3], relayed_until, webhooks._from(r.query),
           webhooks._to(r.query), p.backward, coalesce(key_at, CASE WHEN p.backward THEN place[3] END);
     RETURN webhooks._page(p, rows);

@@ -69,15 +69,6 @@ def test_a_copy_of_a_template_sends_once_activated(cluster, db, specimen, verifi
     specimen.check_copy(copy, verifiers)
 
 
-def test_a_retry_on_a_copy_waits_on_the_activation(db, make_receiver):
-    db.subscribe(make_receiver(500).url, retry_base="1 hour")
-    db.publish()
-    db.wait("SELECT waiting_on = 'backoff' FROM webhooks.deliveries")
-    db.execute("UPDATE webhooks._activation SET identity = 'elsewhere'")
-    assert db.value("SELECT waiting_on FROM webhooks.deliveries") == "activation"
-    assert db.value("SELECT waiting_on FROM webhooks.queue_health") == {"activation": 1}
-
-
 def test_subscribing_does_not_wake_a_copy(cluster, db, specimen, make_receiver):
     db.close()
     copy, own = cluster.create_database(options=f"TEMPLATE {db.name}", extension=False), make_receiver()

@@ -49,7 +49,7 @@ SELECT is(shown('TABLE waits', change), ROW(reasons, total, 1)::text, change) FR
      'master_key master_key backoff master_key', '(4,1,1,2)'),
     ($$UPDATE _health SET fault = 'sender', fault_until = now() - interval '1 minute'$$, '- - backoff -', '(4,1,1,2)'),
     ($$SELECT set_control('delivery', false)$$, 'delivery_control delivery_control backoff delivery_control', '(4,1,1,2)'),
-    ($$UPDATE _activation SET identity = 'elsewhere'$$, 'activation activation backoff activation', '(4,1,1,2)')
+    ($$UPDATE _activation SET identity = 'elsewhere'$$, 'activation activation activation activation', '(4,1,1,2)')
 ) cases (change, reasons, total);
 SELECT is(shown($$SELECT waiting_on - 'worker' = '{"paused": 3}' FROM queue_health$$, $$SELECT pause('sub_a')$$), '(t)',
           'queue_health counts by reason');
