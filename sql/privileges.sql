@@ -39,17 +39,14 @@ GRANT EXECUTE ON FUNCTION webhooks.capture TO webhooks_publisher;
 -- Subscriptions
 GRANT EXECUTE ON FUNCTION
     webhooks.subscribe, webhooks.unsubscribe, webhooks.pause, webhooks.resume, webhooks.rotate, webhooks.set_headers,
-    webhooks.verify, webhooks.send_test, webhooks.check_url, webhooks._master_key_id
+    webhooks.set_oauth, webhooks.verify, webhooks.send_test, webhooks.preview, webhooks.check_url, webhooks._master_key_id
     TO webhooks_manager;
 GRANT SELECT ON webhooks.subscriptions, webhooks.keys TO webhooks_manager;
 GRANT UPDATE (url, event_types, egress_profile, allowed_networks, description, metadata, filter, header_prefix,
               envelope, timeout, max_attempts, retry_base, retry_cap, disable_on, rate_limit, rate_period,
-              rate_scope, max_concurrency, ordered)
+              rate_scope, max_concurrency, ordered, policy, retry_on, succeed_on, template, content_type, channels)
     ON webhooks.subscriptions TO webhooks_manager;
-GRANT UPDATE (policy, retry_on, succeed_on) ON webhooks.subscriptions TO webhooks_manager;
 GRANT SELECT ON webhooks.policies TO webhooks_manager, webhooks_operator;
-GRANT UPDATE (template, content_type, channels) ON webhooks.subscriptions TO webhooks_manager;
-GRANT EXECUTE ON FUNCTION webhooks.preview, webhooks.set_oauth TO webhooks_manager;
 GRANT EXECUTE ON FUNCTION webhooks.retry_now TO webhooks_manager, webhooks_operator;
 GRANT SELECT ON webhooks.audit_log TO webhooks_manager, webhooks_operator;
 

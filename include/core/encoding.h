@@ -17,6 +17,9 @@ std::optional<std::string> decode_base64(std::string_view text);
 std::string_view trimmed(std::string_view text);
 std::string lower_case(std::string_view text);
 
+// Returns the text up to the separator, or all of it, and removes that and the separator.
+std::string_view take_until(std::string_view& text, char separator);
+
 constexpr bool is_alphanumeric(char c) {
   return (c >= '0' && c <= '9') || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z');
 }

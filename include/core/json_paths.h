@@ -15,6 +15,8 @@ inline constexpr std::string_view kJsonSpace = " \t\r\n";
 
 // The position after the string whose opening quote is at `start`.
 std::size_t end_of_json_string(std::string_view json, std::size_t start);
+// Takes the digits of a \u escape off the front, and a second escape too if the two are a surrogate pair.
+char32_t take_code_point(std::string_view& text);
 // What the text between a string's quotes stands for. A lone surrogate becomes bytes that no UTF-8 has.
 std::string unescape_json(std::string_view text);
 

@@ -42,7 +42,8 @@ class Listing {
     std::int64_t most_rows;
   };
 
-  // False while a tenant's listed rows fit one batch. Taking those first keeps the list and the ranges few.
+  // False while some tenant's listed rows fit one batch. Collecting those first keeps few tenants in the
+  // list, and so few gaps between them that need a range of their own.
   [[nodiscard]] bool wants_more() const;
   [[nodiscard]] Range next_range() const;
   // Takes the answer for next_range(). True if it was cut short, so that more waits.

@@ -57,7 +57,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION webhooks.check_url(url text, egress_profile text DEFAULT NULL, resolve boolean DEFAULT true,
-                                   OUT allowed boolean, OUT url text, OUT reason text, OUT hint text)
+                                              OUT allowed boolean, OUT url text, OUT reason text, OUT hint text)
     LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic
 BEGIN ATOMIC
     SELECT webhooks._require_profile(webhooks._optional(egress_profile), NULL);

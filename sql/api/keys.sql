@@ -44,8 +44,9 @@ JOIN webhooks._subscription s ON s.id = k.subscription_id
 WHERE webhooks._sees(s.tenant);
 COMMENT ON VIEW webhooks.keys IS 'Signing keys, without their secrets';
 
-CREATE OR REPLACE FUNCTION webhooks.rotate(subscription_id text, overlap interval DEFAULT '24 hours', secret text DEFAULT NULL,
-                                key_id text DEFAULT NULL, reason text DEFAULT NULL) RETURNS webhooks.new_key
+CREATE OR REPLACE FUNCTION webhooks.rotate(subscription_id text, overlap interval DEFAULT '24 hours',
+                                           secret text DEFAULT NULL, key_id text DEFAULT NULL,
+                                           reason text DEFAULT NULL) RETURNS webhooks.new_key
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET log_min_error_statement = panic
     SET enable_seqscan = off SET jit = off SET IntervalStyle = postgres AS $$
 DECLARE

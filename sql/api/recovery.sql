@@ -1,4 +1,6 @@
 -- Sending again, giving up, and erasing.
+--
+-- The defaults chr(1), 4713 BC and 294276 stand for a selector that is left out. _selector_value says why.
 
 CREATE OR REPLACE FUNCTION webhooks.replay(
     delivery_id text DEFAULT chr(1), subscription_id text DEFAULT chr(1), event_id text DEFAULT chr(1),

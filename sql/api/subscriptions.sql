@@ -167,8 +167,7 @@ $$;
 CREATE TRIGGER check_update
     BEFORE UPDATE OF id, tenant, scheme, created_at, url, event_types, egress_profile, allowed_networks,
         description, metadata, filter, header_prefix, envelope, timeout, max_attempts, retry_base, retry_cap,
-        policy, retry_on, succeed_on,
-        disable_on, rate_limit, rate_period, rate_scope, max_concurrency, ordered,
+        policy, retry_on, succeed_on, disable_on, rate_limit, rate_period, rate_scope, max_concurrency, ordered,
         template, content_type, channels
     ON webhooks._subscription FOR EACH ROW EXECUTE FUNCTION webhooks._update_subscription();
 ALTER TABLE webhooks._subscription ENABLE ALWAYS TRIGGER check_update;

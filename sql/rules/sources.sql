@@ -25,7 +25,7 @@ BEGIN ATOMIC
         WHEN pg_is_in_recovery() THEN coalesce(f.state, 'starting')
         WHEN NOT current_setting('webhooks.enabled')::boolean THEN 'stopped'
         WHEN webhooks._has_collector() THEN CASE
-            -- A collector that hangs, or cannot write, leaves its last good news standing. It renews them every 30 s.
+            -- The collector saves its state every 30 s. If it hangs or cannot write, the last state would stay.
             WHEN coalesce(f.state, 'starting') IN ('starting', 'collecting')
                  AND coalesce(f.seen_at, s.added_at) < webhooks._now() - interval '1 minute' - s.poll_interval
                 THEN 'stalled'

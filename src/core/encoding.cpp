@@ -53,4 +53,10 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view part = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(part.size() + 1, text.size()));
+  return part;
+}
+
 }  // namespace webhooks

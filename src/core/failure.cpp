@@ -13,34 +13,11 @@ constexpr std::array kDetails = {WEBHOOKS_DETAILS(WEBHOOKS_ROW)};
 }  // namespace
 
 std::string_view failure_code(Failure failure) {
-  switch (failure) {
-    case Failure::kNone:
-      return "";
-    case Failure::kDns:
-      return "dns";
-    case Failure::kConnect:
-      return "connect";
-    case Failure::kTls:
-      return "tls";
-    case Failure::kTimeout:
-      return "timeout";
-    case Failure::kProtocol:
-      return "protocol";
-    case Failure::kProxy:
-      return "proxy";
-    case Failure::kToken:
-      return "token";
-    case Failure::kRefused:
-      return "refused";
-    case Failure::kUnsent:
-    case Failure::kLocal:
-      return "local";
-    case Failure::kSenderCrash:
-      return "sender_crash";
-    case Failure::kTemplate:
-      return "template";
-  }
-  return "";
+  // In the order of the enum. Both kUnsent and kLocal are "local".
+  constexpr std::array kCodes{"",      "dns",     "connect", "tls",   "timeout",      "protocol", "proxy",
+                              "token", "refused", "local",   "local", "sender_crash", "template"};
+  static_assert(kCodes.size() == static_cast<std::size_t>(Failure::kTemplate) + 1);
+  return kCodes.at(static_cast<std::size_t>(failure));
 }
 
 std::string_view detail_code(Detail detail) { return kDetails.at(static_cast<std::size_t>(detail)).second; }

@@ -42,16 +42,6 @@ char32_t take_code_unit(std::string_view& text) {
   return unit;
 }
 
-char32_t take_code_point(std::string_view& text) {
-  const char32_t high = take_code_unit(text);
-  if (high >> 10 != 0xd800 >> 10 || !text.starts_with("\\u")) return high;
-  std::string_view rest = text.substr(2);
-  const char32_t low = take_code_unit(rest);
-  if (low >> 10 != 0xdc00 >> 10) return high;
-  text = rest;
-  return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
-}
-
 void append_utf8(std::string& out, char32_t code) {
   int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
   const char32_t lead = following == 0 ? 0 : 0xff80 >> following;
@@ -68,6 +58,16 @@ std::size_t end_of_json_string(std::string_view json, std::size_t start) {
     if (backslashes % 2 == 0) return quote + 1;
   }
   return json.size();
+}
+
+char32_t take_code_point(std::string_view& text) {
+  const char32_t high = take_code_unit(text);
+  if (high >> 10 != 0xd800 >> 10 || !text.starts_with("\\u")) return high;
+  std::string_view rest = text.substr(2);
+  const char32_t low = take_code_unit(rest);
+  if (low >> 10 != 0xdc00 >> 10) return high;
+  text = rest;
+  return 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff));
 }
 
 std::string unescape_json(std::string_view text) {

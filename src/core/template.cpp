@@ -42,7 +42,8 @@ bool is_in_plain_key(char c) {
   return is_alphanumeric(c) || (c & 0x80) != 0 || std::string_view("_-$@:/").find(c) != kNowhere;
 }
 
-bool is_quoted(std::string_view key) {
+// Unlike is_quoted(), this takes any two marks, as editors may curl only one of them.
+bool has_quotes(std::string_view key) {
   constexpr std::array<std::string_view, 6> kQuotes{"\"", "'", "\u2018", "\u2019", "\u201c", "\u201d"};
   return std::ranges::any_of(
              kQuotes, [&](std::string_view quote) { return key.starts_with(quote) && key != quote; }) &&
@@ -63,7 +64,7 @@ std::vector<std::string> parse_path(std::string_view path, std::string_view sour
       refuse(source, at, "the placeholder is not a path of keys and indexes, separated by dots");
     }
     if (end == 0) refuse(source, at, "the placeholder lacks a name");
-    if (is_quoted(steps.back())) refuse(source, at, "a key takes no quotes");
+    if (has_quotes(steps.back())) refuse(source, at, "a key takes no quotes");
     if (!bracketed && has_invisible_character(steps.back())) {
       refuse(source, at, "the placeholder has an invisible character, such as a no-break space");
     }

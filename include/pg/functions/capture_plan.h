@@ -1,6 +1,6 @@
 #pragma once
 
-// What the capture trigger needs from its arguments and the catalogue, worked out once.
+// What the capture trigger needs from its arguments and the system catalogs, worked out once.
 
 #include "pg/support/guard.h"
 
@@ -32,7 +32,7 @@ struct CapturePlan {
   Oid owner = InvalidOid;               // of the outbox
 };
 
-// Shared, because a cast that runs under one plan may change the catalogue and fire the trigger again.
+// Shared, because a cast that runs under one plan may alter the table and fire the trigger again.
 std::shared_ptr<const CapturePlan> capture_plan(const TriggerData& trigger);
 
 }  // namespace webhooks::pg

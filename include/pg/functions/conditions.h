@@ -1,10 +1,14 @@
 #pragma once
 
-// What a query's WHERE demands of an expression, for the planner support functions.
+// What the planner support functions share, such as finding what a query's WHERE demands of an expression.
 
 #include "pg/support/postgres.h"
 
 namespace webhooks::pg {
+
+// The body of a support function. `simplify` returns what is to replace the call, or null to leave it.
+Datum support_planner(FunctionCallInfo fcinfo,
+                      Node* (*simplify)(PlannerInfo* root, const FuncExpr* function));
 
 struct Demand {
   Node* value = nullptr;  // a constant or a parameter; null if nothing is demanded

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 
@@ -20,7 +19,7 @@ class KeyringReading {
 
  private:
   std::optional<Child> command_;
-  std::chrono::steady_clock::time_point deadline_;
+  Micros deadline_ = kNever;  // on the steady clock
   std::string text_;
 };
 

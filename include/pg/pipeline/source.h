@@ -54,7 +54,7 @@ class Source {
   void send(const SourceCall& call, OnAnswer on_answer);
 
   void claimed(const RemoteRows& rows);
-  void probed(const RemoteRows& rows);
+  void polled(const RemoteRows& rows);
   void listed(const RemoteRows& rows);
   void fetched(const RemoteRows& rows);
   void settled(const RemoteRows& rows);
@@ -103,7 +103,7 @@ class Source {
     Micros next_recent_at = kLongAgo;
     Activity activity;
     Micros active_until = kLongAgo;
-    std::vector<Verdict> verdicts;  // that the source has yet to act on
+    std::vector<Receipt> receipts;  // that the source has yet to act on
     bool must_settle = false;
     XLogRecPtr stored_up_to = InvalidXLogRecPtr;
     Micros stored_at = 0;

@@ -8,12 +8,13 @@
 
 namespace webhooks::pg {
 
-// A transaction that is about to commit has published for `tenant`, nothing of it due before `from`.
+// Says that a transaction which is about to commit has published for `tenant`, and that none of those rows is
+// due before `from`.
 struct Note {
   TransactionId xid;
-  bool durable;  // as soon as it is visible
+  bool durable;  // whether its commit is already durable when it becomes visible
   Micros from;
-  std::string tenant;  // empty: too many to list
+  std::string tenant;  // empty if it has published for too many tenants to list
 };
 
 struct WorkerStatus {
@@ -39,12 +40,12 @@ class WorkerArea {
  public:
   std::atomic<Oid> database;
   std::atomic<Latch*> latch;
-  std::atomic<bool> listening;    // for notes
-  std::atomic<bool> wake_wanted;  // a busy worker spares publishers the signal
+  std::atomic<bool> listening;    // the worker wants publishers' notes
+  std::atomic<bool> wake_wanted;  // false while the worker needs no signal from publishers
   std::atomic<bool> no_extension;
   std::atomic<bool> wants_collector;
   std::atomic<bool> only_looks;        // the worker is to look for the extension and exit
-  std::atomic<std::uint64_t> endings;  // of publishers' transactions
+  std::atomic<std::uint64_t> endings;  // counts publishers' transactions as they end
 
   void initialize();
   void reset(Oid new_database);
@@ -94,8 +95,8 @@ struct Shared {
   alignas(64) std::atomic<Micros> last_stamp;
   alignas(64) std::atomic<Micros> clock_floor;
   alignas(64) std::atomic<Latch*> launcher;
-  std::atomic<int>
-      processes_needed;  // the max_worker_processes that would serve every database; 0 if all are
+  // The max_worker_processes that would serve every database, or 0 if all are served.
+  std::atomic<int> processes_needed;
   std::array<Counters, 64> counters;
 };
 

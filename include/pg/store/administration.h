@@ -10,7 +10,7 @@ namespace webhooks::pg {
 
 struct StoredMode {
   bool active = false;  // activated here, so not a copy
-  bool fresh = false;   // it has never had a subscription, so its outbox is merely drained
+  bool fresh = false;   // it has never had a subscription, so events are relayed but nothing is sent
   bool relay = false;   // these three are the controls
   bool fan_out = false;
   bool delivery = false;

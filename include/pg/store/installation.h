@@ -4,7 +4,7 @@
 
 namespace webhooks::pg {
 
-// The extension's row in the catalogue.
+// The extension's row in pg_extension.
 struct Installation {
   Oid oid = InvalidOid;  // invalid when it is not installed
   std::string version;

@@ -59,14 +59,14 @@ SourceCall fetch_call(const std::string& installation, std::span<const Listing::
 std::vector<SourceRow> read_rows(const RemoteRows& rows);
 
 // What has become of a row. Without a refusal it is stored here.
-struct Verdict {
+struct Receipt {
   std::string tenant;
   std::int64_t seq;
   Micros created_at;
   std::string refusal;
 };
 
-SourceCall settle_call(std::span<const Verdict> verdicts);
+SourceCall settle_call(std::span<const Receipt> receipts);
 // The seq of each row that is still there.
 std::set<std::int64_t> read_unsettled(const RemoteRows& rows);
 

@@ -17,8 +17,8 @@ class FilterInput {
  private:
   Payload payload_;
   std::optional<Datum> parsed_;  // 0 if it is not valid as jsonb
-  Datum repaired_ = 0;           // then this stands in for it
-  int repaired_depth_ = 0;       // to this depth
+  Datum repaired_ = 0;           // what repair_for_jsonb() has made of such a payload
+  int repaired_depth_ = 0;       // the depth that it was given
 };
 
 }  // namespace webhooks::pg

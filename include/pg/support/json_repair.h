@@ -2,29 +2,13 @@
 
 // Some valid JSON is not valid jsonb. This makes such a payload fit to be tested against a filter.
 
-#include "pg/support/guard.h"
+#include <string>
+#include <string_view>
 
 namespace webhooks::pg {
 
 // Returns JSON that jsonb can hold, and that contains the same filters as `json`, up to `depth` levels of
 // nesting. Deeper parts, and each key or value that jsonb refuses, become a string that is in no filter.
 std::string repair_for_jsonb(std::string_view json, int depth);
-
-// Calls into the server, and returns nothing if it refuses the data. No rollback follows, so `work` must hold
-// nothing but memory.
-template <class Work>
-auto unless_bad_data(Work work) -> std::optional<decltype(work())> {
-  try {
-    return call(work);
-  } catch (const Error& error) {
-    const int kind = ERRCODE_TO_CATEGORY(error.sqlstate());
-    if (kind != ERRCODE_DATA_EXCEPTION && kind != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
-        kind != ERRCODE_FEATURE_NOT_SUPPORTED && error.sqlstate() != ERRCODE_SYNTAX_ERROR) {
-      throw;
-    }
-    FreeErrorData(error.original());
-    return std::nullopt;
-  }
-}
 
 }  // namespace webhooks::pg

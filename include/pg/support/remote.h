@@ -13,7 +13,7 @@ struct pg_result;
 
 namespace webhooks::pg {
 
-// The text may hold any bytes. The connection is of no further use.
+// After this error the connection is of no further use. Its message may hold any bytes.
 class RemoteError : public std::runtime_error {
  public:
   enum class Kind : std::uint8_t { kUnreachable, kTimeout, kAnswer };
@@ -60,7 +60,7 @@ class Remote {
   [[nodiscard]] int socket() const;
   [[nodiscard]] bool wants_to_write() const { return wants_to_write_; }
 
-  // The server's own number for it, or -1.
+  // The other server's encoding, as PostgreSQL numbers them, or -1.
   [[nodiscard]] int encoding() const;
 
  private:

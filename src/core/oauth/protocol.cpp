@@ -14,12 +14,6 @@ using namespace std::string_literals;
 
 constexpr std::uint32_t kAssumedLifetime = 300;  // seconds, where the server names none
 
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
-}
-
 // A space becomes %20, which every decoder reads. Some servers do not turn a plus into a space.
 std::string form_encoded(std::string_view text) {
   constexpr std::string_view kDigits = "0123456789ABCDEF";
@@ -60,7 +54,7 @@ std::string OAuthClient::pack() const {
 OAuthClient OAuthClient::unpack(std::string_view text) {
   OAuthClient client;
   for (std::string* field : {&client.token_url, &client.id, &client.secret, &client.scope, &client.auth})
-    *field = take_line(text);
+    *field = take_until(text, '\n');
   return client;
 }
 
@@ -131,7 +125,7 @@ void mask_token(std::string& text, std::string_view token) {
 std::string without_authorization(std::string_view lines) {
   std::string kept;
   while (!lines.empty()) {
-    const std::string_view line = take_line(lines);
+    const std::string_view line = take_until(lines, '\n');
     if (!lower_case(line).starts_with("authorization:")) kept.append(line).append("\n");
   }
   return kept;

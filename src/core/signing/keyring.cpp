@@ -66,8 +66,7 @@ Keyring Keyring::parse(std::string_view text) {
 
   Keyring keyring;
   for (std::size_t number = 1; !text.empty(); ++number) {
-    std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    std::string_view line = take_until(text, '\n');
     line = trimmed(line.substr(0, line.find('#')));
     if (line.empty()) continue;
     const std::string key = parse_key(line, number);

@@ -140,8 +140,7 @@ Signer::Signer(Scheme scheme, std::string_view header_prefix, const std::vector<
 
   bool names_agent = false;
   while (!custom_headers.empty()) {
-    const std::string_view line = custom_headers.substr(0, custom_headers.find('\n'));
-    custom_headers.remove_prefix(std::min(line.size() + 1, custom_headers.size()));
+    const std::string_view line = take_until(custom_headers, '\n');
     if (!state_->shadows(line)) append(state_->custom_headers, {line, kEnd});
     names_agent |= is_user_agent(line.substr(0, line.find(':')));
   }

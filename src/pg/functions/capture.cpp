@@ -12,7 +12,7 @@
 namespace webhooks::pg {
 namespace {
 
-struct Change {
+struct RowChange {
   std::string_view operation;  // in upper case, as receivers of Supabase's webhooks expect it
   HeapTuple row;               // null for a delete
   HeapTuple old_row;           // null for an insert
@@ -23,7 +23,7 @@ class ChangeWriter {
  public:
   ChangeWriter(const CapturePlan& plan, TupleDesc shape) : plan_(plan), shape_(shape) {}
 
-  [[nodiscard]] std::vector<CapturedEvent> events(const Change& change) const {
+  [[nodiscard]] std::vector<CapturedEvent> events(const RowChange& change) const {
     std::string tenant = tenant_of(change.row != nullptr ? change.row : change.old_row);
     std::vector<CapturedEvent> events;
     if (change.row != nullptr && change.old_row != nullptr) {
@@ -39,7 +39,7 @@ class ChangeWriter {
   }
 
  private:
-  [[nodiscard]] CapturedEvent event(std::string tenant, const Change& change) const {
+  [[nodiscard]] CapturedEvent event(std::string tenant, const RowChange& change) const {
     HeapTuple row = change.row != nullptr ? change.row : change.old_row;
     return {std::move(tenant), plan_.type_stem + lower_case(change.operation), payload(change),
             ordering_key(row), std::string(text_of(row, plan_.subject))};
@@ -91,7 +91,7 @@ class ChangeWriter {
     return size;
   }
 
-  [[nodiscard]] std::string compose(const Change& change, std::string_view record,
+  [[nodiscard]] std::string compose(const RowChange& change, std::string_view record,
                                     std::string_view old_record, std::string_view flag) const {
     std::string text;
     for (const std::string_view piece :
@@ -103,7 +103,7 @@ class ChangeWriter {
   }
 
   // The listed columns if they fit, else the key, else neither.
-  [[nodiscard]] std::string payload(const Change& change) const {
+  [[nodiscard]] std::string payload(const RowChange& change) const {
     constexpr std::string_view kFlag = R"(,"truncated":true)";
     const auto limit = static_cast<std::size_t>(settings.max_payload_size);
     const auto fits = [&](const std::string& text) {
@@ -138,7 +138,7 @@ class ChangeWriter {
 
 // If anything below fails, the rollback restores the settings and the user.
 std::vector<CapturedEvent> record_change(const CapturePlan& plan, const TriggerData& trigger) {
-  Change change{"UPDATE", trigger.tg_newtuple, trigger.tg_trigtuple};
+  RowChange change{"UPDATE", trigger.tg_newtuple, trigger.tg_trigtuple};
   if (TRIGGER_FIRED_BY_INSERT(trigger.tg_event)) change = {"INSERT", trigger.tg_trigtuple, nullptr};
   if (TRIGGER_FIRED_BY_DELETE(trigger.tg_event)) change = {"DELETE", nullptr, trigger.tg_trigtuple};
 

@@ -7,6 +7,7 @@
 #include "core/event_type.h"
 #include "core/refusal.h"
 #include "pg/store/captured_events.h"
+#include "pg/support/system_catalog.h"
 
 extern "C" {
 #include <catalog/pg_inherits.h>
@@ -17,8 +18,7 @@ namespace {
 
 constexpr const char* kArgumentsHint =
     "Write webhooks.capture('<columns, or *>', '<tenant column>', 'subject=<column>', 'name=<prefix of the "
-    "type>'). "
-    "All but the first are optional.";
+    "type>'). All but the first are optional.";
 
 // A setting, and the one common type that it affects. Any type that is not common gets them all.
 struct SettingRule {
@@ -39,43 +39,27 @@ constexpr std::array<Oid, 18> kCommonTypes = {BOOLOID,  INT2OID,    INT4OID,    
 
 // A partition's trigger is a clone, perhaps of another clone.
 Oid table_created_on(Oid trigger) {
-  return call([&] {
-    Relation catalog = table_open(TriggerRelationId, AccessShareLock);
-    Oid table = InvalidOid;
-    while (OidIsValid(trigger)) {
-      ScanKeyData key;
-      ScanKeyInit(&key, Anum_pg_trigger_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(trigger));
-      SysScanDesc scan = systable_beginscan(catalog, TriggerOidIndexId, true, nullptr, 1, &key);
-      HeapTuple row = systable_getnext(scan);
-      if (row == nullptr) elog(ERROR, "could not find trigger %u", trigger);
-      table = reinterpret_cast<Form_pg_trigger>(GETSTRUCT(row))->tgrelid;
-      trigger = reinterpret_cast<Form_pg_trigger>(GETSTRUCT(row))->tgparentid;
-      systable_endscan(scan);
-    }
-    table_close(catalog, AccessShareLock);
-    return table;
-  });
+  const CatalogLookup triggers{TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid};
+  const Oid parent = triggers.read(trigger, Anum_pg_trigger_tgparentid);
+  if (OidIsValid(parent)) return table_created_on(parent);
+  const Oid table = triggers.read(trigger, Anum_pg_trigger_tgrelid);
+  if (!OidIsValid(table)) throw std::runtime_error("could not find trigger " + std::to_string(trigger));
+  return table;
 }
 
 // TimescaleDB keeps a hypertable's rows in children named like _hyper_1_2_chunk. It gives each a copy of the
 // trigger, which only its name ties to the original. Any other table is returned as it is.
 Oid hypertable_of(Oid table, const char* trigger) {
-  return call([&] {
-    if (!std::string_view(get_rel_name(table)).ends_with("_chunk") &&
-        get_rel_namespace(table) != get_namespace_oid("_timescaledb_internal", true)) {
-      return table;
-    }
-    Relation catalog = table_open(InheritsRelationId, AccessShareLock);
-    ScanKeyData key;
-    ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(table));
-    SysScanDesc scan = systable_beginscan(catalog, InheritsRelidSeqnoIndexId, true, nullptr, 1, &key);
-    HeapTuple row = systable_getnext(scan);
-    const Oid parent =
-        row != nullptr ? reinterpret_cast<Form_pg_inherits>(GETSTRUCT(row))->inhparent : InvalidOid;
-    systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
-    return OidIsValid(parent) && OidIsValid(get_trigger_oid(parent, trigger, true)) ? parent : table;
+  const bool may_be_chunk = call([&] {
+    return std::string_view(get_rel_name(table)).ends_with("_chunk") ||
+           get_rel_namespace(table) == get_namespace_oid("_timescaledb_internal", true);
   });
+  if (!may_be_chunk) return table;
+  const CatalogLookup children{InheritsRelationId, InheritsRelidSeqnoIndexId, Anum_pg_inherits_inhrelid};
+  const Oid parent = children.read(table, Anum_pg_inherits_inhparent);
+  return OidIsValid(parent) && OidIsValid(call([&] { return get_trigger_oid(parent, trigger, true); }))
+             ? parent
+             : table;
 }
 
 // A table may have any name, and an event type may not.

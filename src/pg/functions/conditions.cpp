@@ -1,5 +1,7 @@
 #include "pg/functions/conditions.h"
 
+#include "pg/support/guard.h"
+
 namespace webhooks::pg {
 
 Node* bare(Node* node) {
@@ -30,6 +32,12 @@ Demand demand_in(PlannerInfo* root, Node* condition, const std::function<bool(No
   if (!any_of && !is_expression(bare(expression))) std::swap(expression, value);
   const bool fixed = is_pseudo_constant_clause(value) && !contain_subplans(value);
   return fixed && is_expression(bare(expression)) ? Demand{value, any_of} : Demand{};
+}
+
+Datum support_planner(FunctionCallInfo fcinfo, Node* (*simplify)(PlannerInfo*, const FuncExpr*)) {
+  const auto* request = reinterpret_cast<const SupportRequestSimplify*>(PG_GETARG_POINTER(0));
+  if (!IsA(request, SupportRequestSimplify) || request->root == nullptr) PG_RETURN_POINTER(nullptr);
+  PG_RETURN_POINTER(call([&] { return simplify(request->root, request->fcall); }));
 }
 
 }  // namespace webhooks::pg

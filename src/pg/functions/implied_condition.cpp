@@ -94,28 +94,23 @@ List* copy_bounds(PlannerInfo* root, Node* condition, Node* from, Node* to, List
 // The planner carries an equality across a join, but not a bound. Without this, a page of old deliveries
 // would read every newer event first.
 WEBHOOKS_FUNCTION(shared_bounds) {
-  const auto* request = reinterpret_cast<const SupportRequestSimplify*>(PG_GETARG_POINTER(0));
-  if (!IsA(request, SupportRequestSimplify) || request->root == nullptr) PG_RETURN_POINTER(nullptr);
-  const List* columns = request->fcall->args;
-  PG_RETURN_POINTER(call([&] {
-    return make_ands_explicit(copy_bounds(request->root, request->root->parse->jointree->quals,
-                                          static_cast<Node*>(linitial(columns)),
-                                          static_cast<Node*>(lsecond(columns)), NIL));
-  }));
+  return support_planner(fcinfo, [](PlannerInfo* root, const FuncExpr* function) {
+    List* bounds =
+        copy_bounds(root, root->parse->jointree->quals, static_cast<Node*>(linitial(function->args)),
+                    static_cast<Node*>(lsecond(function->args)), NIL);
+    return reinterpret_cast<Node*>(make_ands_explicit(bounds));
+  });
 }
 
 WEBHOOKS_FUNCTION(implied_condition) {
-  const auto* request = reinterpret_cast<const SupportRequestSimplify*>(PG_GETARG_POINTER(0));
-  if (!IsA(request, SupportRequestSimplify) || request->root == nullptr) PG_RETURN_POINTER(nullptr);
-  Node* source = bare(static_cast<Node*>(linitial(request->fcall->args)));
-  auto* comparison = static_cast<Node*>(lsecond(request->fcall->args));
-  // Calls may be nested, and the inner one may have come to nothing.
-  const bool compares = is_opclause(comparison) || IsA(comparison, ScalarArrayOpExpr);
-  PG_RETURN_POINTER(call([&] {
-    PlannerInfo* root = request->root;
+  return support_planner(fcinfo, [](PlannerInfo* root, const FuncExpr* function) {
+    Node* source = bare(static_cast<Node*>(linitial(function->args)));
+    auto* comparison = static_cast<Node*>(lsecond(function->args));
+    // Calls may be nested, and the inner one may have come to nothing.
+    const bool compares = is_opclause(comparison) || IsA(comparison, ScalarArrayOpExpr);
     Node* condition = compares ? implied(root, root->parse->jointree->quals, source, comparison) : nullptr;
     return condition != nullptr ? eval_const_expressions(root, condition) : makeBoolConst(true, false);
-  }));
+  });
 }
 
 }  // namespace webhooks::pg

@@ -1,4 +1,5 @@
-// Sealing signing keys, headers and OAuth2 credentials. Only _open hands back what was sealed.
+// Sealing signing keys, headers, OAuth2 credentials and sources' connection strings. Only _open hands back
+// what was sealed.
 
 #include <openssl/crypto.h>
 
@@ -9,6 +10,7 @@
 #include "core/signing/secret.h"
 #include "core/signing/signer.h"
 #include "pg/pipeline/keyring_reading.h"
+#include "pg/support/conninfo.h"
 #include "pg/support/datum.h"
 #include "pg/support/value_error.h"
 
@@ -31,6 +33,14 @@ std::string context_of(FunctionCallInfo fcinfo) {
 std::optional<std::string> open(std::string_view sealed, std::string_view context) {
   auto plain = current_keyring().open(sealed, context);
   return plain ? plain : current_keyring(true).open(sealed, context);
+}
+
+// Under the first master key. Null if no master key opens it.
+Datum resealed(FunctionCallInfo fcinfo, std::string_view sealed, std::string_view context) {
+  const Keyring keyring = current_keyring();
+  const auto plain = keyring.open(sealed, context);
+  if (!plain) PG_RETURN_NULL();
+  return to_value(keyring.seal(*plain, context)).datum;
 }
 
 std::string header_lines(const std::vector<std::string_view>& names,
@@ -73,9 +83,8 @@ std::string credential(const std::string& name, std::string_view given, bool req
 std::string scope(std::string_view given) {
   std::string value = credential("scope", given, false);
   checking({"scope"}, [&] {
-    const auto is_forbidden = [](unsigned char c) {
-      return c == '"' || c == '\\' || c > '~';
-    };  // by RFC 6749
+    // RFC 6749 forbids these.
+    const auto is_forbidden = [](unsigned char c) { return c == '"' || c == '\\' || c > '~'; };
     if (std::ranges::any_of(value, is_forbidden) || (value + ' ').find(", ") != std::string::npos) {
       throw Refusal("scope must be plain ASCII names, without quotation marks or a comma after each",
                     "Separate them with spaces, as in 'hooks:write hooks:read'.");
@@ -136,12 +145,16 @@ WEBHOOKS_FUNCTION(open) {
   return to_value(*plain).datum;
 }
 
-WEBHOOKS_FUNCTION(reseal) {
-  const std::string context = context_of(fcinfo);
-  const Keyring keyring = current_keyring();
-  const auto plain = keyring.open(text_at(fcinfo, 0), context);
-  if (!plain) PG_RETURN_NULL();
-  return to_value(keyring.seal(*plain, context)).datum;
+WEBHOOKS_FUNCTION(seal_conninfo) {
+  const std::string_view text = to_utf8(text_at(fcinfo, 1));
+  checking({"conninfo"}, [&] { return Conninfo(text); });
+  return to_value(current_keyring().seal(text, source_context(text_at(fcinfo, 0)))).datum;
+}
+
+WEBHOOKS_FUNCTION(reseal) { return resealed(fcinfo, text_at(fcinfo, 0), context_of(fcinfo)); }
+
+WEBHOOKS_FUNCTION(reseal_conninfo) {
+  return resealed(fcinfo, text_at(fcinfo, 1), source_context(text_at(fcinfo, 0)));
 }
 
 WEBHOOKS_FUNCTION(master_key_id) { return to_value(Keyring::key_id_of(text_at(fcinfo, 0))).datum; }

@@ -41,10 +41,6 @@ Node* narrowed(PlannerInfo* root, const FuncExpr* function) {
 
 }  // namespace
 
-WEBHOOKS_FUNCTION(tenant_filter) {
-  const auto* request = reinterpret_cast<const SupportRequestSimplify*>(PG_GETARG_POINTER(0));
-  if (!IsA(request, SupportRequestSimplify) || request->root == nullptr) PG_RETURN_POINTER(nullptr);
-  PG_RETURN_POINTER(call([&] { return narrowed(request->root, request->fcall); }));
-}
+WEBHOOKS_FUNCTION(tenant_filter) { return support_planner(fcinfo, narrowed); }
 
 }  // namespace webhooks::pg

@@ -3,6 +3,7 @@
 // such a view is about to be planned, and repeats the two clauses inside it. That is safe: the view's
 // filter still comes first, and the outer query still sorts and limits what it gets.
 
+#include "pg/functions/conditions.h"
 #include "pg/support/guard.h"
 
 namespace webhooks::pg {
@@ -85,11 +86,10 @@ void push_down(const PlannerInfo* root) {
 }  // namespace
 
 WEBHOOKS_FUNCTION(top_n) {
-  const auto* request = reinterpret_cast<const SupportRequestSimplify*>(PG_GETARG_POINTER(0));
-  if (IsA(request, SupportRequestSimplify) && request->root != nullptr) {
-    call([&] { push_down(request->root); });
-  }
-  PG_RETURN_POINTER(nullptr);
+  return support_planner(fcinfo, [](PlannerInfo* root, const FuncExpr* /*function*/) -> Node* {
+    push_down(root);
+    return nullptr;
+  });
 }
 
 }  // namespace webhooks::pg

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "core/refusal.h"
+#include "pg/support/clock.h"
 #include "pg/support/files.h"
 #include "pg/support/guard.h"
 #include "pg/support/settings.h"
@@ -12,10 +13,8 @@ namespace webhooks::pg {
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr std::chrono::seconds kCommandDeadline{10};
-constexpr std::chrono::minutes kCacheLifetime{1};
+constexpr Micros kCommandDeadline = 10 * kSecond;
+constexpr Micros kCacheLifetime = kMinute;
 constexpr std::size_t kMaxOutput = std::size_t{64} << 10;
 
 Error command_error(const std::string& cause) {
@@ -39,7 +38,7 @@ KeyringReading::KeyringReading() {
     const std::string reaper = program_path("webhooks_reaper");
     const std::array<const char*, 5> argv{reaper.c_str(), "/bin/sh", "-c", settings.keyring_command, nullptr};
     command_.emplace(argv.data(), environ, STDOUT_FILENO, Child::Ending::kByItself);
-    deadline_ = Clock::now() + kCommandDeadline;
+    deadline_ = steady_clock() + kCommandDeadline;
   } else {
     throw Error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "no master key is configured",
                 "Write the output of \"openssl rand -base64 32\" to a file that only the server's user can "
@@ -51,7 +50,7 @@ std::optional<Keyring> KeyringReading::poll() {
   if (command_) {
     std::array<char, 4096> buffer{};
     while (const auto count = command_->read(buffer)) {
-      if (*count == 0 && Clock::now() > deadline_) throw command_error("timed out");
+      if (*count == 0 && steady_clock() > deadline_) throw command_error("timed out");
       if (*count == 0) return std::nullopt;
       text_.append(buffer.data(), *count);
       if (text_.size() > kMaxOutput + 1) throw command_error("printed more than 64 kB");
@@ -65,16 +64,16 @@ std::optional<Keyring> KeyringReading::poll() {
   try {
     return Keyring::parse(text_);
   } catch (const Refusal& refusal) {
-    const std::string source = command_ ? "webhooks.keyring_command" : "webhooks.keyring_file";
-    throw Error(ERRCODE_CONFIG_FILE_ERROR, source + ": " + refusal.what(), refusal.hint());
+    const std::string setting = command_ ? "webhooks.keyring_command" : "webhooks.keyring_file";
+    throw Error(ERRCODE_CONFIG_FILE_ERROR, setting + ": " + refusal.what(), refusal.hint());
   }
 }
 
 Keyring current_keyring(bool fresh) {
   static auto* const cached = new Keyring;
-  static Clock::time_point expires_at;
+  static Micros expires_at = kLongAgo;
   static TimestampTz cached_for_reload = 0;
-  const Clock::time_point now = Clock::now();
+  const Micros now = steady_clock();
   if (!fresh && settings.keyring_command[0] != '\0' && now < expires_at &&
       cached_for_reload == PgReloadTime) {
     return *cached;

@@ -146,7 +146,7 @@ void Source::make_next_call() {
     return send(claim_call(stored_.installation, stored_.moved_here ? stored_.id : ""), &Source::claimed);
   }
   if (p.must_settle) {
-    if (standby_has(p.stored_up_to)) return send(settle_call(p.verdicts), &Source::settled);
+    if (standby_has(p.stored_up_to)) return send(settle_call(p.receipts), &Source::settled);
     if (now > p.stored_at + kSecond) set_state("waiting", "waiting for this server's synchronous standby");
     return;
   }
@@ -172,7 +172,7 @@ void Source::make_next_call() {
   if (p.listing.wants_more() && (p.listing.empty() || !p.just_listed)) {
     if (p.may_list)
       return send(list_call(p.listing.next_range(), p.is_narrow ? p.recent_seq : 0), &Source::listed);
-    if (p.poll_at <= now) return send(activity_call(), &Source::probed);
+    if (p.poll_at <= now) return send(activity_call(), &Source::polled);
   }
   p.just_listed = false;
   p.batch = p.listing.take_batch();
@@ -207,7 +207,7 @@ void Source::claimed(const RemoteRows& /*rows*/) {
 
 // On Citus a commit may follow its insert without changing the answer again. So listing goes on for a second
 // after a change, and is done now and then without one.
-void Source::probed(const RemoteRows& rows) {
+void Source::polled(const RemoteRows& rows) {
   Progress& p = progress_;
   const Micros now = steady_clock();
   const Activity activity = read_activity(rows);
@@ -250,25 +250,25 @@ void Source::fetched(const RemoteRows& rows) {
   std::vector<SourceRow> found = read_rows(rows);
   // A row that was locked when it should have been deleted is stored already.
   std::erase_if(found, [&](const SourceRow& row) {
-    return std::ranges::any_of(p.verdicts, [&](const Verdict& verdict) {
-      return verdict.seq == row.seq && verdict.created_at == row.created_at;
+    return std::ranges::any_of(p.receipts, [&](const Receipt& receipt) {
+      return receipt.seq == row.seq && receipt.created_at == row.created_at;
     });
   });
-  p.must_settle = !found.empty() || !p.verdicts.empty();
+  p.must_settle = !found.empty() || !p.receipts.empty();
   if (found.empty()) return;
 
   const Micros received_at = wall_clock();
   const Micros lead =
       clock_lead(found.front().read_at, received_at - (steady_clock() - p.sent_at), received_at);
-  std::vector<Verdict> verdicts;
+  std::vector<Receipt> receipts;
   in_transaction_("collecting", [&](Transaction& transaction) {
-    verdicts = store_collected(transaction, found, remote_->encoding(), lead);
+    receipts = store_collected(transaction, found, remote_->encoding(), lead);
   });
   p.stored_up_to = flush_wal();
   p.stored_at = steady_clock();
-  for (Verdict& verdict : verdicts) {
-    if (verdict.refusal.empty()) status_.collected_at = received_at;
-    p.verdicts.push_back(std::move(verdict));
+  for (Receipt& receipt : receipts) {
+    if (receipt.refusal.empty()) status_.collected_at = received_at;
+    p.receipts.push_back(std::move(receipt));
   }
 }
 
@@ -276,8 +276,8 @@ void Source::settled(const RemoteRows& rows) {
   Progress& p = progress_;
   const std::set<std::int64_t> left = read_unsettled(rows);
   const auto done =
-      std::erase_if(p.verdicts, [&](const Verdict& verdict) { return !left.contains(verdict.seq); });
-  if (std::ssize(p.verdicts) >= Listing::kBatchRows) {
+      std::erase_if(p.receipts, [&](const Receipt& receipt) { return !left.contains(receipt.seq); });
+  if (std::ssize(p.receipts) >= Listing::kBatchRows) {
     throw RemoteError(RemoteError::Kind::kAnswer,
                       "a transaction at the source has locked many rows of the outbox");
   }

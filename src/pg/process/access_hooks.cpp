@@ -5,6 +5,7 @@
 #include "pg/store/captured_events.h"
 #include "pg/store/grants.h"
 #include "pg/support/settings.h"
+#include "pg/support/system_catalog.h"
 
 extern "C" {
 #include <catalog/objectaccess.h>
@@ -114,20 +115,11 @@ void on_start(QueryDesc* query, int flags) {
 
 // An OID in the catalog row that the current command has just written, which the caches do not show yet.
 Oid just_written(Oid catalog, Oid object, AttrNumber column) {
-  return call([&] {
-    Relation table = table_open(catalog, AccessShareLock);
-    ScanKeyData key;
-    ScanKeyInit(&key, get_object_attnum_oid(catalog), BTEqualStrategyNumber, F_OIDEQ,
-                ObjectIdGetDatum(object));
-    SysScanDesc scan = systable_beginscan(table, get_object_oid_index(catalog), true, SnapshotSelf, 1, &key);
-    HeapTuple row = systable_getnext(scan);
-    bool null = false;
-    const Oid found =
-        row != nullptr ? DatumGetObjectId(heap_getattr(row, column, table->rd_att, &null)) : InvalidOid;
-    systable_endscan(scan);
-    table_close(table, AccessShareLock);
-    return found;
+  const auto lookup = call([&] {
+    return CatalogLookup{catalog, get_object_oid_index(catalog), get_object_attnum_oid(catalog),
+                         SnapshotSelf};
   });
+  return lookup.read(object, column);
 }
 
 // A trigger on one of our tables would run with the owner's rights. So would a function or a domain in our

@@ -1,11 +1,10 @@
 #include "pg/process/launcher.h"
 
-#include <chrono>
-
 #include "pg/process/session.h"
 #include "pg/shared/collector_lock.h"
 #include "pg/shared/eviction.h"
 #include "pg/shared/memory.h"
+#include "pg/support/clock.h"
 #include "pg/support/guard.h"
 #include "pg/support/sleep.h"
 
@@ -13,10 +12,8 @@ namespace webhooks::pg {
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr const char* kWorkerType = "webhooks worker";
-constexpr std::chrono::seconds kRestartDelay{1};
+constexpr Micros kRestartDelay = kSecond;
 constexpr Micros kBusyNap = 50 * kMillisecond;
 constexpr Micros kIdleNap = 10 * kSecond;
 // Enough for a parallel query with default settings, or for a new logical subscription and its first copy.
@@ -102,7 +99,7 @@ class Launcher {
       const bool admit = database.admitted || admitted() < room;
       if (looked && !admit) {
         ++waiting;
-      } else if (starting || is_evicted(oid) || Clock::now() < database.restart_at) {
+      } else if (starting || is_evicted(oid) || steady_clock() < database.restart_at) {
         busy = true;
       } else if (!refused && start(oid, database, admit)) {
         starting = true;
@@ -120,7 +117,7 @@ class Launcher {
       if (!area.wants_collector || has_collector(oid)) continue;
       if (admitted() + starting_collectors >= room) {
         ++waiting;
-      } else if (is_evicted(oid) || Clock::now() < databases_[oid].collector_at || start_collector(oid)) {
+      } else if (is_evicted(oid) || steady_clock() < databases_[oid].collector_at || start_collector(oid)) {
         ++starting_collectors;
         busy = true;
       } else {
@@ -137,10 +134,10 @@ class Launcher {
  private:
   struct Database {
     BackgroundWorkerHandle* handle = nullptr;
-    Clock::time_point restart_at;
-    Clock::time_point collector_at;
-    // It has its share of the room. It keeps that while its worker restarts, or a waiting database would take
-    // it.
+    Micros restart_at = kLongAgo;
+    Micros collector_at = kLongAgo;
+    // One of the available processes is this database's. It stays so while the worker restarts, or a waiting
+    // database would take it.
     bool admitted = false;
     std::uint64_t installs = 0;              // Counters::installs, when the latest worker was started
     std::optional<std::uint64_t> looked_at;  // the same, for the worker that found has_extension
@@ -156,7 +153,7 @@ class Launcher {
   bool is_any_starting() {
     return std::ranges::any_of(areas(), [&](WorkerArea& area) {
       return area.database != InvalidOid && area.status().pid == 0 &&
-             Clock::now() < databases_[area.database].restart_at;
+             steady_clock() < databases_[area.database].restart_at;
     });
   }
 
@@ -180,7 +177,7 @@ class Launcher {
       if (area.no_extension || !evicted) database.looked_at = database.installs;
       database.has_extension = !area.no_extension;
       database.admitted &= database.has_extension;
-      if (!database.admitted || evicted) database.restart_at = {};
+      if (!database.admitted || evicted) database.restart_at = kLongAgo;
       area.reset(InvalidOid);
     }
   }
@@ -202,14 +199,14 @@ class Launcher {
       return false;
     }
     database.admitted = admit;
-    database.restart_at = Clock::now() + kRestartDelay;
+    database.restart_at = steady_clock() + kRestartDelay;
     return true;
   }
 
   bool start_collector(Oid oid) {
     BackgroundWorker worker = describe_for(oid, "webhooks collector", "webhooks_collector_main");
     if (!call([&] { return RegisterDynamicBackgroundWorker(&worker, nullptr); })) return false;
-    databases_[oid].collector_at = Clock::now() + kRestartDelay;
+    databases_[oid].collector_at = steady_clock() + kRestartDelay;
     return true;
   }
 

@@ -6,8 +6,8 @@ namespace webhooks::pg {
 
 namespace {
 
-// A rollback would release any session lock but an
-// advisory one, and SQL can name only those whose last field is 1 or 2.
+// The lock is advisory, because a rollback releases every other kind of session lock. Users cannot take it,
+// because SQL can name only advisory locks whose last field is 1 or 2.
 LOCKTAG collector_lock(Oid database) {
   LOCKTAG tag;
   SET_LOCKTAG_ADVISORY(tag, database, 0, 0, 0x7763);

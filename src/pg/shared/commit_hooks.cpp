@@ -14,9 +14,9 @@ constexpr std::size_t kMaxNotedTenants = 1024;
 
 // What the current transaction has done. `published` has the earliest due time for each tenant.
 std::map<std::string, Micros, std::less<>>* published = nullptr;
-bool changed = false;
-bool changing = false;
-bool installed = false;
+bool changed = false;    // something that the worker must read
+bool changing = false;   // it is among those that Counters::changing counts
+bool installed = false;  // or altered the extension
 
 ProcessUtility_hook_type previous_utility = nullptr;
 
@@ -104,7 +104,7 @@ void install_commit_hooks() {
 }
 
 void note_published(std::string_view tenant, Micros due) {
-  shared();
+  shared();  // throws unless the library is preloaded
   if (const auto known = published->find(tenant); known != published->end()) {
     known->second = std::min(known->second, due);
   } else if (published->size() <= kMaxNotedTenants) {
@@ -117,7 +117,7 @@ void note_changed() { changed = true; }
 bool is_installing() { return installed; }
 
 void note_installed() {
-  shared();
+  shared();  // throws unless the library is preloaded
   installed = changed = true;
 }
 

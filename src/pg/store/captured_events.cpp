@@ -35,8 +35,8 @@ bool is_about_outbox(const ErrorData& error) {
 
 void insert_captured_event(Oid owner, const CapturedEvent& event) {
   static Query insert(
-      "INSERT INTO webhooks.outbox (tenant, type, payload, ordering_key, subject) VALUES ($1, $2, $3, $4, "
-      "$5)");
+      "INSERT INTO webhooks.outbox (tenant, type, payload, ordering_key, subject) "
+      "VALUES ($1, $2, $3, $4, $5)");
   note_current_role();  // logical replication fires a trigger without passing any hook
   run_as(owner, [&] {
     insert.run(std::string_view(event.tenant), std::string_view(event.type),

@@ -5,7 +5,7 @@
 #include "pg/shared/clock.h"
 #include "pg/shared/commit_hooks.h"
 #include "pg/store/outbox_checks.h"
-#include "pg/support/json_repair.h"
+#include "pg/support/bad_data.h"
 #include "pg/support/settings.h"
 
 namespace webhooks::pg {
@@ -88,23 +88,23 @@ std::string in_ascii(std::string text) {
 
 }  // namespace
 
-std::vector<Verdict> store_collected(Transaction& transaction, std::span<const SourceRow> rows, int encoding,
+std::vector<Receipt> store_collected(Transaction& transaction, std::span<const SourceRow> rows, int encoding,
                                      Micros clock_lead) {
   OutboxWriter writer(transaction);
-  std::vector<Verdict> verdicts;
+  std::vector<Receipt> receipts;
   const Micros wall_time = wall_clock();
   for (const SourceRow& row : rows) {
-    Verdict& verdict = verdicts.emplace_back(Verdict{std::string(row.tenant), row.seq, row.created_at, ""});
+    Receipt& receipt = receipts.emplace_back(Receipt{std::string(row.tenant), row.seq, row.created_at, ""});
     OutboxRow values;
     try {
       values = admitted(row, encoding);
     } catch (const Refusal& refusal) {
-      verdict.refusal = in_ascii(refusal.what());
+      receipt.refusal = in_ascii(refusal.what());
     } catch (const Error& error) {
       if (error.original() != nullptr) throw;  // the server's own, which needs a rollback
-      verdict.refusal = in_ascii(error.what());
+      receipt.refusal = in_ascii(error.what());
     }
-    if (!verdict.refusal.empty()) continue;
+    if (!receipt.refusal.empty()) continue;
 
     const Micros published_at = own_time_of(std::max<Micros>(row.created_at + clock_lead, 0));
     const Micros now = stamp();
@@ -122,7 +122,7 @@ std::vector<Verdict> store_collected(Transaction& transaction, std::span<const S
                   deliver_at && deliver_at->value > wall_time ? std::max(deliver_at->value, now) : now);
     note_published(bytes_of(values[outbox::kTenant].datum), now);
   }
-  return verdicts;
+  return receipts;
 }
 
 }  // namespace webhooks::pg

@@ -100,11 +100,11 @@ std::vector<SourceRow> read_rows(const RemoteRows& rows) {
   return found;
 }
 
-SourceCall settle_call(std::span<const Verdict> verdicts) {
+SourceCall settle_call(std::span<const Receipt> receipts) {
   return {"SELECT * FROM webhooks._settle($1, $2, $3, $4)",
-          {array_of(TEXTOID, verdicts, &Verdict::tenant), array_of(INT8OID, verdicts, &Verdict::seq),
-           array_of(TIMESTAMPTZOID, verdicts, &Verdict::created_at),
-           array_of(TEXTOID, verdicts, &Verdict::refusal)}};
+          {array_of(TEXTOID, receipts, &Receipt::tenant), array_of(INT8OID, receipts, &Receipt::seq),
+           array_of(TIMESTAMPTZOID, receipts, &Receipt::created_at),
+           array_of(TEXTOID, receipts, &Receipt::refusal)}};
 }
 
 std::set<std::int64_t> read_unsettled(const RemoteRows& rows) {

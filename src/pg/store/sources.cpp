@@ -24,8 +24,8 @@ void save_status(std::string_view source_id, const SourceStatus& status, Micros 
       "INSERT INTO webhooks._source_status AS s "
       "(source_id, state, depth, oldest_at, refused, seen_at, collected_at, error) "
       "VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (source_id) DO UPDATE "
-      "SET state = $2, depth = coalesce($3, s.depth), oldest_at = CASE WHEN $3 IS NULL THEN s.oldest_at ELSE "
-      "$4 END, "
+      "SET state = $2, depth = coalesce($3, s.depth), "
+      "oldest_at = CASE WHEN $3 IS NULL THEN s.oldest_at ELSE $4 END, "
       "refused = coalesce($5, s.refused), seen_at = coalesce($6, s.seen_at), "
       "collected_at = coalesce($7, s.collected_at), error = $8");
   save.run(source_id, std::string_view(status.state), status.depth, unless_infinite(status.oldest_at),

@@ -20,11 +20,9 @@ constexpr const char* kFormHint =
 
 std::vector<std::string> split(std::string_view list) {
   std::vector<std::string> items;
-  for (std::size_t start = 0; !list.empty() && start <= list.size();) {
-    const std::size_t end = std::min(list.find(',', start), list.size());
-    items.emplace_back(trimmed(list.substr(start, end - start)));
-    start = end + 1;
-  }
+  const bool ends_empty = list.ends_with(',');
+  while (!list.empty()) items.emplace_back(trimmed(take_until(list, ',')));
+  if (ends_empty) items.emplace_back();
   return items;
 }
 

@@ -6,12 +6,12 @@ namespace webhooks::pg {
 
 namespace {
 
-struct Layout {
+struct TypeStorage {
   int16 length = 0;
   bool by_value = false;
   char align = 0;
 
-  explicit Layout(Oid type) { get_typlenbyvalalign(type, &length, &by_value, &align); }
+  explicit TypeStorage(Oid type) { get_typlenbyvalalign(type, &length, &by_value, &align); }
 };
 
 }  // namespace
@@ -25,9 +25,9 @@ Value to_value(std::string_view value) {
 
 Value array_value(Oid element_type, const std::vector<Datum>& elements) {
   return call([&] {
-    const Layout layout(element_type);
+    const TypeStorage storage(element_type);
     ArrayType* array = construct_array(const_cast<Datum*>(elements.data()), static_cast<int>(elements.size()),
-                                       element_type, layout.length, layout.by_value, layout.align);
+                                       element_type, storage.length, storage.by_value, storage.align);
     return Value{get_array_type(element_type), PointerGetDatum(array)};
   });
 }
@@ -50,9 +50,9 @@ std::vector<Datum> elements_of(Datum array) {
   int count = 0;
   call([&] {
     ArrayType* flat = DatumGetArrayTypeP(array);
-    const Layout layout(ARR_ELEMTYPE(flat));
-    deconstruct_array(flat, ARR_ELEMTYPE(flat), layout.length, layout.by_value, layout.align, &values, &nulls,
-                      &count);
+    const TypeStorage storage(ARR_ELEMTYPE(flat));
+    deconstruct_array(flat, ARR_ELEMTYPE(flat), storage.length, storage.by_value, storage.align, &values,
+                      &nulls, &count);
   });
   std::vector<Datum> elements;
   for (int i = 0; i < count; ++i) {

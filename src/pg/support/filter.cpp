@@ -1,5 +1,6 @@
 #include "pg/support/filter.h"
 
+#include "pg/support/bad_data.h"
 #include "pg/support/datum.h"
 #include "pg/support/json_repair.h"
 

@@ -2,6 +2,9 @@
 
 #include <charconv>
 
+#include "core/json_paths.h"
+#include "pg/support/bad_data.h"
+
 namespace webhooks::pg {
 
 namespace {
@@ -37,33 +40,17 @@ bool encoding_has(pg_wchar character) {
   return has[character];
 }
 
-// Removes a leading \uXXXX from the text, and returns its number.
-std::optional<pg_wchar> take_unicode_escape(std::string_view& text) {
-  pg_wchar code = 0;
-  if (!text.starts_with("\\u") || text.size() < 6) return std::nullopt;
-  std::from_chars(text.data() + 2, text.data() + 6, code, 16);
-  text.remove_prefix(6);
-  return code;
-}
-
-// Removes a leading string from the text. False if jsonb refuses one of its escapes.
-bool take_string(std::string_view& text) {
-  bool valid = true;
-  text.remove_prefix(1);
-  while (!text.empty() && text[0] != '"') {
-    auto code = take_unicode_escape(text);
-    if (!code) {
-      text.remove_prefix(text[0] == '\\' && text.size() > 1 ? 2 : 1);
-      continue;
-    }
-    if (is_utf16_surrogate_first(*code)) {
-      const pg_wchar second = take_unicode_escape(text).value_or(0);
-      code = is_utf16_surrogate_second(second) ? surrogate_pair_to_codepoint(*code, second) : 0;
-    }
-    valid = valid && *code != 0 && !is_utf16_surrogate_second(*code) && encoding_has(*code);
+// False if jsonb refuses one of the string's escapes.
+bool fits_jsonb(std::string_view string) {
+  for (std::size_t at = 0; (at = string.find('\\')) < string.size() - 1;) {
+    const bool unicode = string[at + 1] == 'u';
+    string.remove_prefix(at + 2);
+    if (!unicode) continue;
+    const pg_wchar code = take_code_point(string);
+    if (code == 0 || is_utf16_surrogate_first(code) || is_utf16_surrogate_second(code) || !encoding_has(code))
+      return false;
   }
-  if (!text.empty()) text.remove_prefix(1);
-  return valid;
+  return true;
 }
 
 // The same number without needless zeros, which count towards numeric's limits. Nothing if it is beyond them.
@@ -95,11 +82,11 @@ std::string repair_for_jsonb(std::string_view json, int depth) {
   std::string repaired;
   int level = 0;
   while (!json.empty()) {
-    const std::string_view start = json;
     const char first = json[0];
     if (first == '"') {
-      const bool valid = take_string(json);
-      if (level <= depth) repaired += valid ? start.substr(0, start.size() - json.size()) : stand_in();
+      const std::string_view string = json.substr(0, end_of_json_string(json, 0));
+      json.remove_prefix(string.size());
+      if (level <= depth) repaired += fits_jsonb(string) ? string : stand_in();
     } else if (first == '-' || (first >= '0' && first <= '9')) {
       const std::string_view number = json.substr(0, json.find_first_not_of("+-.0123456789Ee"));
       json.remove_prefix(number.size());
