@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "pg/pipeline/policies.h"
+#include "pg/pipeline/egress_policies.h"
 #include "pg/pipeline/sender_link.h"
 #include "pg/support/clock.h"
 #include "pg/support/datum.h"

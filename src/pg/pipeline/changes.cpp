@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 
-#include "pg/pipeline/policies.h"
+#include "pg/pipeline/egress_policies.h"
 #include "pg/shared/clock.h"
 #include "pg/store/events.h"
 #include "pg/store/findings.h"

@@ -1,4 +1,4 @@
-#include "pg/pipeline/policies.h"
+#include "pg/pipeline/egress_policies.h"
 
 #include "pg/store/administration.h"
 #include "pg/support/files.h"
