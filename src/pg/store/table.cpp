@@ -157,7 +157,7 @@ Value Table::compressed(int column, Value value) const {
 // The server reads the columns that a row lacks as null, as it does after ADD COLUMN. A row that leaves out
 // all of its nulls needs no bitmap for them, which makes its header 8 bytes shorter.
 TupleDesc Table::shape_without_last_nulls() {
-  int width = shape_->natts;
+  auto width = static_cast<AttrNumber>(shape_->natts);
   while (width > 1 && nulls_[width - 1] && !TupleDescAttr(relation_->rd_att, width - 1)->atthasmissing)
     --width;
   TupleDesc& shape = short_shapes_[width];
