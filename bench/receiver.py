@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+from cryptography.hazmat.primitives.asymmetric import ec
 from harness import Authority, as_server_user, free_port, scratch_dir, wait_until, write_private
 
 from bench.workload import DOMAIN
@@ -35,8 +36,9 @@ class Receiver:
         self._timing.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMP, 1)
         self._timing.bind(("127.0.0.1", 0))
         self._timing.setblocking(False)
-        self.https_port, self.http_port = free_port(), free_port()
+        self.https_port, self.http_port, self.chain_port = free_port(), free_port(), free_port()
         certificate = Authority.default().issue(f"*.{DOMAIN}")
+        chain = Authority(Authority.default(), curve=ec.SECP384R1()).issue_chain(f"*.{DOMAIN}")
         config = Path(__file__).with_name("nginx.conf").read_text()
         for name, value in {
             "workers": max(1, len(os.sched_getaffinity(0)) // 2),
@@ -45,6 +47,9 @@ class Receiver:
             "timing_port": self._timing.getsockname()[1],
             "certificate": certificate.cert_file,
             "key": certificate.key_file,
+            "chain_port": self.chain_port,
+            "chain": chain.cert_file,
+            "chain_key": chain.key_file,
         }.items():
             config = config.replace(f"@{name}@", str(value))
         write_private(directory / "nginx.conf", config)

@@ -1,11 +1,11 @@
 """What new connections cost."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from bench.contenders import BareLoop, Contender, Extension, both_versions
-from bench.measure import cpu_seconds, drain, interleave, warm_up
+from bench.measure import cpu_seconds, drain, interleave
 from bench.report import Figure, Result, at_most, single, under
 from bench.scenarios.throughput import MANY_HOSTS
 from bench.stage import RELEASE, Stage
@@ -33,36 +33,43 @@ def cold(stage: Stage) -> Iterator[Result]:
     yield single("Cold start: failed attempts", len(errors), ", ".join(sorted(set(errors))), under(1))
 
 
-def _trickle(extension: Extension, events: int) -> dict[str, float]:
-    """Publishes one event at a time, and returns the microseconds of CPU that each process took for one."""
-    receiver, work = extension.stage.receiver, extension.work
-    receiver.reset()
-    processes = extension.processes()
-    before = {role: cpu_seconds(pids) for role, pids in processes.items()}
-    payload = work.payload()
+def _trickle(stage: Stage, versions: Mapping[str, Extension], events: int) -> dict[str, dict[str, float]]:
+    """The microseconds of CPU that each version's worker and sender take for a single event.
+
+    The versions take turns event by event, since the machine's speed drifts by more than they differ.
+    """
+    stage.receiver.reset()
+    processes = {name: extension.processes() for name, extension in versions.items()}
+    before = {name: {role: cpu_seconds(pids) for role, pids in own.items()} for name, own in processes.items()}
+    payload = SPARSE.payload()
     for number in range(events):
-        group = number % work.groups
-        extension.db.execute("INSERT INTO webhooks.outbox (tenant, type, payload) VALUES (%s, %s, %s)",
-                             f"{work.owner}{group}", f"bench.e{group}", payload)
-        time.sleep(1 / SPARSE_EVENTS_A_SECOND)
-    for _ in receiver.follow(events):
+        group = number % SPARSE.groups
+        for extension in versions.values():
+            extension.db.execute("INSERT INTO webhooks.outbox (tenant, type, payload) VALUES (%s, %s, %s)",
+                                 f"{SPARSE.owner}{group}", f"bench.e{group}", payload)
+            time.sleep(1 / SPARSE_EVENTS_A_SECOND / len(versions))
+    requests = events * len(versions)
+    for _ in stage.receiver.follow(requests):
         pass
-    used = {role: (cpu_seconds(pids) - before[role]) * 1e6 / events for role, pids in processes.items()}
-    if (connections := len({receipt.connection for receipt in receiver.receipts()})) != events:
-        raise RuntimeError(f"{extension.name}: {events} events came on {connections} connections")
-    return used
+    if (connections := len({receipt.connection for receipt in stage.receiver.receipts()})) != requests:
+        raise RuntimeError(f"{requests} events came on {connections} connections")
+    return {name: {role: (cpu_seconds(pids) - before[name][role]) * 1e6 / events for role, pids in own.items()}
+            for name, own in processes.items()}
 
 
 def sparse(stage: Stage) -> Iterator[Result]:
     """Single events to receivers that have closed the connection, beside the last release."""
+    events = round(stage.seconds(2) * SPARSE_EVENTS_A_SECOND)
     versions = both_versions(stage, SPARSE)
-    for extension in versions.values():
-        warm_up(extension, 0)
-    events = round(stage.seconds(3) * SPARSE_EVENTS_A_SECOND)
-    results = interleave(stage, {name: partial(_trickle, each, events) for name, each in versions.items()})
-    yield Figure("Sparse traffic: CPU a delivery (worker + sender)", "µs",
-                 {name: [sum(run.values()) for run in runs] for name, runs in results.items()},
-                 at_most(0.67, RELEASE))
-    for role in ("worker", "sender"):
-        yield Figure(f"Sparse traffic: the {role}'s part", "µs",
-                     {name: [run[role] for run in runs] for name, runs in results.items()})
+    for name, port in {"Sparse traffic": stage.receiver.https_port,
+                       "Sparse traffic, with a P-384 intermediate": stage.receiver.chain_port}.items():
+        for extension in versions.values():
+            extension.db.execute("UPDATE webhooks.subscriptions SET url = replace(url, %s, %s)",
+                                 f":{stage.receiver.https_port}/", f":{port}/")
+        _trickle(stage, versions, SPARSE.hosts)
+        runs = [_trickle(stage, versions, events) for _ in range(stage.runs)]
+        yield Figure(f"{name}: CPU a delivery (worker + sender)", "µs",
+                     {version: [sum(run[version].values()) for run in runs] for version in versions},
+                     at_most(0.67, RELEASE))
+        yield Figure(f"{name}: the sender's part", "µs",
+                     {version: [run[version]["sender"] for run in runs] for version in versions})

@@ -140,9 +140,7 @@ def test_a_session_ends_with_the_first_certificate_of_its_chain_to_expire(db, ma
     for seconds in (1.5, 6, 24):  # A slow machine needs a longer life.
         intermediate = Authority(parent=authority, days=(-1, seconds / 86400))
         expiry = time.time() + seconds
-        certificate = intermediate.issue("127.0.0.1")
-        certificate.cert_file.write_text(certificate.cert_file.read_text() + intermediate.ca_file.read_text())
-        receiver = make_closing(certificate=certificate)
+        receiver = make_closing(certificate=intermediate.issue_chain("127.0.0.1"))
         endpoint = Endpoint(db, receiver.url)
         if [outcome(endpoint.send()) for _ in range(2)] == [200, 200]:
             break

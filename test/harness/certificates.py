@@ -36,9 +36,9 @@ class Authority:
     """Clusters trust Authority.default(); any other instance is unknown, or an intermediate of its parent."""
 
     def __init__(self, parent: Optional["Authority"] = None, may_sign: bool = True,
-                 days: tuple[float, float] = (-1, 30)) -> None:
+                 days: tuple[float, float] = (-1, 30), curve: ec.EllipticCurve = ec.SECP256R1()) -> None:
         self._dir = scratch_dir("ca")
-        self._key = ec.generate_private_key(ec.SECP256R1())
+        self._key = ec.generate_private_key(curve)
         self._name = _subject(f"Test authority {self._dir.name}")
         constraints = x509.BasicConstraints(ca=may_sign, path_length=None)
         self.own_certificate = (parent or self)._sign(self._name, self._key, constraints, days)
@@ -53,6 +53,12 @@ class Authority:
         """For a server or a client with these names or addresses, valid between these days from now."""
         alternatives = x509.SubjectAlternativeName([_alternative_name(name) for name in names])
         return self._sign(_subject(names[0]), ec.generate_private_key(ec.SECP256R1()), alternatives, days)
+
+    def issue_chain(self, *names: str) -> Certificate:
+        """As an intermediate does: its own certificate follows in the file."""
+        certificate = self.issue(*names)
+        write_private(certificate.cert_file, certificate.cert_file.read_text() + self.ca_file.read_text())
+        return certificate
 
     def _sign(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, extension: x509.ExtensionType,
               days: tuple[float, float]) -> Certificate:
