@@ -235,9 +235,12 @@ void Source::listed(const RemoteRows& rows) {
 
   p.may_list = false;
   // Rows that are dead or not yet committed make a round slow, and the source must not spend all its time so.
-  p.poll_at = p.more_waits ? now : std::max(p.poll_at, now + p.round_cost);
+  // A round is followed by a rest of the same length, except that a slow one over all tenants becomes rare
+  // instead. Events have waited for it already, and the narrow round that finds them should start at once.
+  if (!p.is_narrow) p.rounds_are_slow = p.round_cost > kSlowRound && !p.more_waits;
+  const Micros rest = p.rounds_are_slow && !p.is_narrow ? 0 : p.round_cost;
+  p.poll_at = p.more_waits ? now : std::max(p.poll_at, now + rest);
   if (p.is_narrow) return;
-  p.rounds_are_slow = p.round_cost > kSlowRound && !p.more_waits;
   p.sure_round_at = now + std::max(kSecond, kRareShare * p.round_cost);
   if (p.found_rows) return;
   status_.depth = 0;
