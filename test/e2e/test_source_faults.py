@@ -256,7 +256,7 @@ def test_pgbouncer_in_transaction_mode(db, source, receiver, cleanup):
 @pytest.mark.skipif("WEBHOOKS_PRELOAD" in os.environ, reason="a sanitizer's allocator keeps what is freed")
 def test_many_sources_with_large_payloads_share_the_collectors_memory(db, make_source):
     db.execute("SELECT webhooks.set_control('relay', false)")
-    sources = [make_source() for _ in range(8)]
+    sources = [make_source() for _ in range(12)]
     for source in sources:
         source.owner.execute("""INSERT INTO webhooks.outbox (tenant, type, payload)
                                 SELECT 't' || n, 't', to_json(repeat('x', 4000000)) FROM generate_series(1, 2) n""")
@@ -265,6 +265,6 @@ def test_many_sources_with_large_payloads_share_the_collectors_memory(db, make_s
             source.add_to(db, f"app{n}")
     for source in sources:
         source.wait_empty()
-    assert db.value("SELECT count(*) FROM webhooks.outbox") == 16
+    assert db.value("SELECT count(*) FROM webhooks.outbox") == 24
     pid = collector_pid(db)
     assert memory(pid, "VmHWM") - memory(pid, "RssShmem") - memory(pid, "RssFile") < 50e6
