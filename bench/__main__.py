@@ -58,8 +58,8 @@ def save(report: Report, output: Path) -> None:
     output.mkdir(parents=True, exist_ok=True)
     (output / "results.json").write_text(report.json())
     (output / "results.md").write_text(report.markdown())
-    if "drain" in report.figures:
-        (output / "throughput.svg").write_text(chart.draw(report.figures["drain"][0]))
+    if "mix" in report.figures:
+        (output / "throughput.svg").write_text(chart.draw(report.figures["mix"][0]))
 
 
 def main() -> int:

@@ -1,6 +1,6 @@
 // The limit: libcurl posting one prepared body over kept-alive HTTPS, with no database, signature or record.
 //
-// Usage: bare_loop CA_FILE BODY_FILE IN_FLIGHT PORT URL...
+// Usage: bare_loop CA_FILE BODY_FILE IN_FLIGHT PORT URL_FILE
 // Each number on standard input sends that many requests, to the URLs in turn. Every name means 127.0.0.1.
 
 #include <curl/curl.h>
@@ -12,6 +12,7 @@
 #include <fstream>
 #include <iostream>
 #include <iterator>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -25,14 +26,28 @@ std::string ReadFile(const char* path) {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
+struct Target {
+  std::string url;
+  size_t host;  // numbered from 0
+};
+
+std::vector<Target> ReadTargets(const char* path) {
+  std::vector<Target> targets;
+  std::map<std::string, size_t> hosts;
+  std::ifstream file(path);
+  for (std::string url; file >> url;)
+    targets.push_back({url, hosts.try_emplace(url.substr(0, url.rfind('/')), hosts.size()).first->second});
+  return targets;
+}
+
 class Loop {
  public:
   Loop(const char* ca_file, std::string body, size_t in_flight, const std::string& port,
-       std::vector<std::string> urls)
+       std::vector<Target> targets)
       : ca_(ReadFile(ca_file)),
         body_(std::move(body)),
-        urls_(std::move(urls)),
-        multis_(std::min(urls_.size(), kMaxMultis)),
+        targets_(std::move(targets)),
+        multis_(std::min(targets_.size(), kMaxMultis)),
         slots_(in_flight),
         loopback_(curl_slist_append(nullptr, ("*:" + port + ":127.0.0.1").c_str())) {
     curl_share_setopt(names_, CURLSHOPT_SHARE, CURL_LOCK_DATA_DNS);
@@ -77,7 +92,7 @@ class Loop {
     curl_multi_setopt(multi.handle, CURLMOPT_SOCKETDATA, &multi);
     curl_multi_setopt(multi.handle, CURLMOPT_TIMERFUNCTION, SetTimer);
     curl_multi_setopt(multi.handle, CURLMOPT_TIMERDATA, &multi);
-    curl_multi_setopt(multi.handle, CURLMOPT_MAXCONNECTS, static_cast<long>(slots_.size() + urls_.size()));
+    curl_multi_setopt(multi.handle, CURLMOPT_MAXCONNECTS, static_cast<long>(slots_.size() + targets_.size()));
   }
 
   void Configure(Slot& slot) {
@@ -85,6 +100,7 @@ class Loop {
     curl_blob ca{ca_.data(), ca_.size(), CURL_BLOB_NOCOPY};
     curl_easy_setopt(handle, CURLOPT_PRIVATE, &slot);
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(handle, CURLOPT_TIMEOUT, 10L);
     curl_easy_setopt(handle, CURLOPT_PROXY, "");
     curl_easy_setopt(handle, CURLOPT_SHARE, names_);
     curl_easy_setopt(handle, CURLOPT_RESOLVE, loopback_);
@@ -102,20 +118,20 @@ class Loop {
 
   void Start(Slot& slot) {
     if (started_ == end_) return;
-    const size_t target = started_ % urls_.size();
+    const Target& target = targets_[started_ % targets_.size()];
     slot.id = "Webhook-Id: dlv_" + std::to_string(started_++);
     slot.headers = {slot.id.data(), headers_};
-    if (slot.url != &urls_[target]) {
-      slot.url = &urls_[target];
+    if (slot.url != &target.url) {
+      slot.url = &target.url;
       curl_easy_setopt(slot.handle, CURLOPT_URL, slot.url->c_str());
     }
-    curl_multi_add_handle(multis_[target % multis_.size()].handle, slot.handle);
+    curl_multi_add_handle(multis_[target.host % multis_.size()].handle, slot.handle);
   }
 
   void Collect(Multi& multi) {
     int left = 0;
     while (const CURLMsg* message = curl_multi_info_read(multi.handle, &left)) {
-      if (message->data.result != CURLE_OK) {
+      if (message->data.result != CURLE_OK && message->data.result != CURLE_OPERATION_TIMEDOUT) {
         std::cerr << "bare_loop: " << curl_easy_strerror(message->data.result) << '\n';
         std::exit(1);
       }
@@ -164,7 +180,7 @@ class Loop {
 
   std::string ca_;
   std::string body_;
-  std::vector<std::string> urls_;
+  std::vector<Target> targets_;
   std::vector<Multi> multis_;
   std::vector<Slot> slots_;
   curl_slist* loopback_;
@@ -180,12 +196,12 @@ class Loop {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc < 6) {
-    std::cerr << "usage: bare_loop CA_FILE BODY_FILE IN_FLIGHT PORT URL...\n";
+  if (argc != 6) {
+    std::cerr << "usage: bare_loop CA_FILE BODY_FILE IN_FLIGHT PORT URL_FILE\n";
     return 2;
   }
   curl_global_init(CURL_GLOBAL_DEFAULT);
-  Loop loop(argv[1], ReadFile(argv[2]), std::stoul(argv[3]), argv[4], {argv + 5, argv + argc});
+  Loop loop(argv[1], ReadFile(argv[2]), std::stoul(argv[3]), argv[4], ReadTargets(argv[5]));
   std::cout << "ready" << std::endl;
   for (size_t requests = 0; std::cin >> requests;) loop.Send(requests);
 }

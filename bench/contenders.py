@@ -107,15 +107,12 @@ class Extension(Queue):
 
     def insert(self, deliveries: int, delay: str | None = None) -> None:
         work = self.work
-        events = deliveries // work.fanout
-        source = (f"unnest('{{{','.join(map(str, work.skewed_groups(events)))}}}'::int[])" if work.skewed
-                  else f"generate_series(0, {events - 1})")
         self.db.execute(
             f"""INSERT INTO webhooks.outbox (tenant, type, payload, ordering_key, deliver_at)
                 SELECT '{work.owner}' || n % {work.groups} % {work.tenants}, 'bench.e' || n % {work.groups},
                        (SELECT payload FROM {work.owner}_template), n % nullif({work.ordering_keys}, 0),
                        {f"now() + '{delay}'" if delay else "NULL"}
-                FROM {source} n""")
+                FROM {work.order_sql(deliveries // work.fanout)} n""")
 
     def processes(self) -> dict[str, list[int]]:
         worker = self.db.worker_pid()
@@ -161,6 +158,7 @@ class Graphile(Queue):
             "caFile": str(Authority.default().ca_file),
             "urls": self.urls,
             "concurrency": concurrency,
+            "connections": work.connections or None,
             "localQueueSize": min(max(1000, 2 * concurrency), 16_000_000 // work.payload_bytes),
         }))
         self.process = self._start("node", Path(__file__).parent / "graphile/worker.js", config)
@@ -171,8 +169,9 @@ class Graphile(Queue):
         self.db.execute(
             f"""INSERT INTO graphile_worker._private_jobs (task_id, payload)
                 SELECT (SELECT id FROM graphile_worker._private_tasks WHERE identifier = 'deliver'), job
-                FROM generate_series(0, {deliveries - 1}) i JOIN template ON n = i % {self.work.subscriptions}
-                ORDER BY i;
+                FROM {self.work.order_sql(deliveries)} WITH ORDINALITY o (i, place)
+                JOIN template ON n = i % {self.work.subscriptions}
+                ORDER BY place;
                 SELECT pg_notify('jobs:insert', '{{"count": {deliveries}}}');
                 ANALYZE graphile_worker._private_jobs (priority, run_at, task_id, job_queue_id, is_available)
                 """)
@@ -218,10 +217,13 @@ class BareLoop(Contender):
     def __init__(self, stage: Stage, work: Workload) -> None:
         super().__init__(stage, work)
         body = scratch_dir("bare") / "body.json"
+        urls = body.with_name("urls")
+        order = work.order(200_000) if work.skewed else range(work.hosts)
+        urls.write_text("\n".join(self.urls[n] for n in order))
         body.write_text(f'{{"id":"evt_{"0" * 22}","type":"bench.e0","version":"1",'
                         f'"timestamp":"2000-01-01T00:00:00.000000Z","data":{work.payload()}}}')
         self.process = self._start(os.environ["BENCH_BARE_LOOP"], Authority.default().ca_file, body,
-                                   work.in_flight or 32, stage.receiver.https_port, *self.urls[:work.hosts])
+                                   work.in_flight or 32, stage.receiver.https_port, urls)
 
     def load(self, deliveries: int) -> None:
         self.requests = deliveries

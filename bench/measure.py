@@ -124,11 +124,15 @@ def race(contenders: Mapping[str, Contender], deliveries: int) -> dict[str, list
     for contender in contenders.values():
         warm_up(contender, deliveries)
     stage = next(iter(contenders.values())).stage
-    return interleave(stage, {name: partial(drain, each, deliveries) for name, each in contenders.items()})
+    return interleave(stage, {name: partial(drain, one, deliveries) for name, one in contenders.items()})
 
 
 def rates(results: Mapping[str, Sequence[Drain]]) -> dict[str, list[float]]:
-    return {name: [run.rate for run in runs] for name, runs in results.items()}
+    return each(results, lambda run: run.rate)
+
+
+def each(results: Mapping[str, Sequence[Drain]], measure: Callable[[Drain], float]) -> dict[str, list[float]]:
+    return {name: list(map(measure, runs)) for name, runs in results.items()}
 
 
 def cost(name: str, runs: Sequence[Drain]) -> Cost:
@@ -178,11 +182,15 @@ class Published:
     rate: float
 
 
-def pgbench(queue: Queue, statement: str, seconds: float, rate: int | None = None, clients: int = 16) -> Published:
-    """Runs a statement, which may use :payload."""
-    options = ["--no-vacuum", f"--client={clients}", "--protocol=prepared", f"--time={round(seconds)}", "--file=-"]
-    options += [f"--define=payload={queue.work.payload()}"] + ([f"--rate={rate}"] if rate else [])
-    output = queue.server.cluster.run("pgbench", *options, queue.db.name, input=statement)
+def run_pgbench(queue: Queue, seconds: float, *options: str, script: str = "") -> Published:
+    output = queue.server.cluster.run("pgbench", "--no-vacuum", "--protocol=prepared", f"--time={round(seconds)}",
+                                      *options, queue.db.name, input=script)
     [transactions] = re.findall(r"actually processed: (\d+)", output)
     [tps] = re.findall(r"tps = ([\d.]+)", output)
     return Published(int(transactions), float(tps))
+
+
+def pgbench(queue: Queue, statement: str, seconds: float, rate: int | None = None, clients: int = 16) -> Published:
+    """Runs a statement, which may use :payload."""
+    options = [f"--client={clients}", "--file=-", f"--define=payload={queue.work.payload()}"]
+    return run_pgbench(queue, seconds, *options, *([f"--rate={rate}"] if rate else []), script=statement)

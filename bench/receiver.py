@@ -81,7 +81,7 @@ class Receiver:
                 yield count
 
     def receipts(self) -> list[Receipt]:
-        """Every request to /fast, /close, /large and /slow since the last reset."""
+        """Every request since the last reset, to the locations that nginx.conf logs."""
         with self._log.open() as log:
             return [Receipt(float(at) + 0.001, connection, int(size), version, id)
                     for at, connection, size, version, id in map(str.split, log)]

@@ -24,10 +24,11 @@ const connect = buildConnector({
   lookup: (_name, _options, done) => done(null, [{ address: "127.0.0.1", family: 4 }]),
   maxCachedSessions: config.urls.length,
 });
+const poolOptions = { connect, connections: config.connections, keepAliveTimeout: 300_000 };
 const pools = new Map();
 const subscriptions = config.urls.map((url) => {
   const { origin, pathname } = new URL(url);
-  if (!pools.has(origin)) pools.set(origin, new Pool(origin, { connect, keepAliveTimeout: 300_000 }));
+  if (!pools.has(origin)) pools.set(origin, new Pool(origin, poolOptions));
   return { pool: pools.get(origin), path: pathname, key: createSecretKey(randomBytes(32)) };
 });
 
@@ -80,10 +81,11 @@ async function deliver({ subscription, type, version, data }, { job }) {
 }
 
 process.env.NO_LOG_SUCCESS = "1";
+const isFailedJob = (message) => message.startsWith("Failed task");
 const runner = await run({
   pgPool,
   taskList: { deliver },
-  logger: new Logger(() => (level, message) => level === "error" && console.error(message)),
+  logger: new Logger(() => (level, message) => level === "error" && !isFailedJob(message) && console.error(message)),
   preset: {
     worker: {
       concurrentJobs: config.concurrency,

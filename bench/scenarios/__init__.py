@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from bench.report import Result
-from bench.scenarios import (backlog, connections, history, latency, portal, publishing, retention, server,
+from bench.scenarios import (backlog, connections, gentle, history, latency, mix, portal, publishing, retention, server,
                              sources, subscriptions, throughput, update)
 from bench.stage import Stage
 
 SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
+    "mix": mix.healthy,
+    "troubled": mix.troubled,
     "drain": throughput.plain,
-    "single": throughput.one_subscription,
-    "tenants": throughput.tenants,
     "storage": throughput.storage,
     "payloads": throughput.payloads,
     "fanout": throughput.fanout,
@@ -22,6 +22,8 @@ SCENARIOS: dict[str, Callable[[Stage], Iterator[Result]]] = {
     "latency": latency.idle,
     "steady": latency.steady,
     "fairness": latency.fairness,
+    "crowd": latency.crowd,
+    "gentle": gentle.gentle,
     "publishing": publishing.publishing,
     "subscriptions": subscriptions.many,
     "backlog": backlog.million,

@@ -47,20 +47,33 @@ def steady(stage: Stage) -> Iterator[Result]:
     yield Figure("Transactions that the publishers reached", "/s", reached, at_least(4750))
 
 
+def _beside(stage: Stage, name: str, work: Workload, deliveries: int, limit_ms: int) -> Figure:
+    with stage.scoped():
+        busy = Extension(stage, work)
+        quiet = Extension(stage, QUIET, busy.db)
+        stage.settle()
+        alone = latencies(quiet, stage.seconds(2))
+        busy.load(deliveries)
+        stage.server.stock_wal()
+        busy.release()
+        beside = latencies(quiet, stage.seconds(12))  # past the first timeouts
+    runs = {Extension.name: [percentile(beside, 99)], "alone": [percentile(alone, 99)]}
+    return Figure(f"A quiet tenant's p99 beside {name}", "ms", runs, under(limit_ms))
+
+
 def fairness(stage: Stage) -> Iterator[Result]:
     """A quiet tenant beside hanging receivers, and beside a tenant at full speed."""
     backlog = stage.count(1_000_000)
     hanging = Workload(subscriptions=200, hosts=200, tenants=20, fanout=10, path="hang")
-    neighbours = {f"200 hanging receivers owed {backlog:,}": hanging, f"a drain of {backlog:,}": Workload()}
-    for name, work in neighbours.items():
-        with stage.scoped():
-            busy = Extension(stage, work)
-            quiet = Extension(stage, QUIET, busy.db)
-            stage.settle()
-            alone = latencies(quiet, stage.seconds(2))
-            busy.load(backlog)
-            stage.server.stock_wal()
-            busy.release()
-            beside = latencies(quiet, stage.seconds(12))  # past the first timeouts
-        runs = {Extension.name: [percentile(beside, 99)], "alone": [percentile(alone, 99)]}
-        yield Figure(f"A quiet tenant's p99 beside {name}", "ms", runs, under(50))
+    yield _beside(stage, f"200 hanging receivers owed {backlog:,}", hanging, backlog, 50)
+    yield _beside(stage, f"a drain of {backlog:,}", Workload(), backlog, 50)
+
+
+def crowd(stage: Stage) -> Iterator[Result]:
+    """A quiet tenant while 50,000 others publish in one transaction, and beside payloads of 60 MB."""
+    tenants = stage.count(50_000)
+    many = Workload(subscriptions=tenants, tenants=tenants, hosts=1000)
+    yield _beside(stage, f"{tenants:,} tenants in one transaction", many, 2 * tenants, 250)
+    stage.server.override({"webhooks.max_payload_size": "64MB"})
+    huge = Workload(subscriptions=10, hosts=10, fanout=10, payload_bytes=60_000_000, path="large")
+    yield _beside(stage, "60 MB payloads to 10 subscriptions", huge, 10 * stage.count(5), 250)

@@ -1,9 +1,9 @@
 """How fast a backlog drains, for each shape of work."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from bench.contenders import BareLoop, Contender, Extension, Graphile, PgNet, both_versions
-from bench.measure import Drain, cost, race, rates
+from bench.measure import cost, each, race, rates
 from bench.report import Figure, Result, at_least, at_most
 from bench.stage import RELEASE, Stage
 from bench.workload import Workload
@@ -22,6 +22,7 @@ def plain(stage: Stage) -> Iterator[Result]:
     contenders = _three(stage, Workload())
     if stage.has_pg_net:
         contenders[PgNet.name] = PgNet(stage, Workload())
+    contenders[RELEASE] = Extension(stage, Workload(), server=stage.release)
     contenders[WIDE] = Graphile(stage, Workload(in_flight=200))
     results = race(contenders, stage.count(100_000))
     runs = rates(results)
@@ -32,37 +33,13 @@ def plain(stage: Stage) -> Iterator[Result]:
     yield from (cost(f"1 KB, {name}", drains) for name, drains in results.items())
 
 
-def _each(results: Mapping[str, Sequence[Drain]], measure: Callable[[Drain], float]) -> dict[str, list[float]]:
-    return {name: list(map(measure, runs)) for name, runs in results.items()}
-
-
-def one_subscription(stage: Stage) -> Iterator[Result]:
-    """1 KB events to one subscription, beside the last release."""
-    results = race(both_versions(stage, Workload()), stage.count(100_000))
-    yield Figure("1 KB events to one subscription", "/s", rates(results), at_least(1, RELEASE))
-    yield from (cost(f"One subscription, {name}", runs) for name, runs in results.items())
-
-
-def tenants(stage: Stage) -> Iterator[Result]:
-    """5,000 tenants of skewed sizes on 1,000 hosts, beside the last release."""
-    work = Workload(subscriptions=5000, tenants=5000, hosts=1000, skewed=True)
-    results = race(both_versions(stage, work), stage.count(200_000))
-    name = "5,000 tenants"
-    yield Figure(name, "/s", rates(results))
-    yield Figure(f"{name}: worker CPU a delivery", "µs", _each(results, lambda run: run.cpu_us["worker"]),
-                 at_most(0.6, RELEASE))
-    yield Figure(f"{name}: WAL to deliver", "B", _each(results, lambda run: run.deliver_wal))
-    yield Figure(f"{name}: disk", "B", _each(results, lambda run: run.disk))
-    yield from (cost(f"{name}, {version}", runs) for version, runs in results.items())
-
-
 def storage(stage: Stage) -> Iterator[Result]:
     """WAL and disk for 100 B events of 1,000 tenants, beside the last release."""
     work = Workload(subscriptions=1000, tenants=1000, payload_bytes=100)
     results = race(both_versions(stage, work), stage.count(100_000))
     name = "100 B, 1,000 tenants"
-    yield Figure(f"{name}: WAL to deliver", "B", _each(results, lambda run: run.deliver_wal), at_most(850))
-    yield Figure(f"{name}: disk", "B", _each(results, lambda run: run.disk), at_most(450))
+    yield Figure(f"{name}: WAL to deliver", "B", each(results, lambda run: run.deliver_wal), at_most(850))
+    yield Figure(f"{name}: disk", "B", each(results, lambda run: run.disk), at_most(450))
     yield from (cost(f"{name}, {version}", runs) for version, runs in results.items())
 
 
