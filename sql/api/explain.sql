@@ -12,6 +12,7 @@ CREATE FUNCTION webhooks._describe_wait(waiting_on text) RETURNS text LANGUAGE s
         WHEN 'retry_after' THEN 'the receiver asked for a pause'
         WHEN 'order' THEN 'an earlier event with the same ordering key is pending'
         WHEN 'rate_limit' THEN 'of the subscription, its tenant or a replay'
+        WHEN 'max_rate' THEN 'the database is sending as fast as webhooks.max_rate allows'
         WHEN 'activation' THEN 'this database is a copy; call activate()'
         WHEN 'server_disabled' THEN 'webhooks.enabled is off'
         WHEN 'relay_control' THEN 'see controls'

@@ -100,6 +100,9 @@ CREATE FUNCTION webhooks._worker(
     OUT keyring_problem text, OUT cleanup_problem text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_worker';
 
+-- Whether webhooks.max_rate has just made the worker delay something.
+CREATE FUNCTION webhooks._at_max_rate() RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'webhooks_at_max_rate';
+
 -- Checks a row and tells the worker of it. It raises by itself, as a failed CHECK or NOT NULL would log
 -- the row; it is no trigger, as a trigger makes COPY insert row by row.
 CREATE FUNCTION webhooks._admit(text, text, text, json, text, text, text, timestamptz, timestamptz, timestamptz, text[],

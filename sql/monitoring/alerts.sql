@@ -57,7 +57,8 @@ BEGIN
         FROM minutes
     ), raised AS (
         SELECT 'queue_age' AS name, statement_timestamp() - oldest_age + interval '120 seconds' AS since,
-               format('the oldest due work has waited %s s', floor(extract(epoch FROM oldest_age))) AS detail
+               format('the oldest due work has waited %s s', floor(extract(epoch FROM oldest_age)))
+               || CASE WHEN waiting_on ? 'max_rate' THEN '; webhooks.max_rate is the limit' ELSE '' END AS detail
         WHERE oldest_age > '120 seconds'
         UNION ALL
         SELECT 'source_down', statement_timestamp() - max(s.oldest_age),

@@ -39,6 +39,7 @@ DECLARE
     wanted text[] := webhooks._own_tenants(named);
     subscriptions text[];
     ordered_ones text[];
+    relay_stall text := webhooks._stall('relay');
 BEGIN
     IF wanted IS NULL THEN
         ordered_ones := ARRAY(SELECT id FROM webhooks._subscription WHERE ordered);
@@ -58,10 +59,15 @@ BEGIN
         UNION ALL
         SELECT f.tenant, count(*), 0, min(event_at) FROM webhooks._fanout f GROUP BY f.tenant
     )
-    SELECT u.tenant, NULL, u.events, u.scheduled, 0::bigint, 0::bigint, 0::bigint, webhooks._age(u.ready_at)
+    SELECT u.tenant, CASE WHEN relay_stall = 'max_rate' AND late THEN relay_stall END, u.events, u.scheduled,
+           0::bigint, 0::bigint, 0::bigint, webhooks._age(CASE WHEN late THEN u.ready_at END)
     FROM (SELECT * FROM unqueued WHERE wanted IS NULL
           UNION ALL
-          SELECT * FROM unqueued own WHERE own.tenant = ANY (wanted)) u;
+          SELECT * FROM unqueued own WHERE own.tenant = ANY (wanted)) u
+    -- The relay does not hurry for a tenant whose subscriptions are all held, so that tenant's events are not late.
+    CROSS JOIN LATERAL (
+        SELECT u.ready_at IS NOT NULL
+               AND (relay_stall <> 'max_rate' OR NOT webhooks._is_all_held(u.tenant)) IS TRUE AS late OFFSET 0) rule;
 
     RETURN QUERY
     SELECT c.tenant, c.waiting_on, 0::bigint, 0::bigint, sum(c.pending)::bigint, sum(c.held)::bigint,
@@ -81,7 +87,8 @@ SELECT coalesce(sum(events), 0)::bigint AS outbox_depth, coalesce(sum(pending), 
        coalesce(sum(held), 0)::bigint AS held, coalesce(sum(dead), 0)::bigint AS dead,
        greatest(max(oldest_age), webhooks._age_at_sources(), '0') AS oldest_age,
        coalesce(sum(scheduled), 0)::bigint AS scheduled,
-       coalesce(jsonb_object_agg(waiting_on, pending) FILTER (WHERE waiting_on IS NOT NULL), '{}') AS waiting_on
+       coalesce(jsonb_object_agg(waiting_on, pending + events - scheduled) FILTER (WHERE waiting_on IS NOT NULL), '{}')
+           AS waiting_on
 FROM (SELECT waiting_on, sum(events) AS events, sum(scheduled) AS scheduled, sum(pending) AS pending,
              sum(held) AS held, sum(dead) AS dead, max(oldest_age) AS oldest_age
       FROM webhooks._backlog(NULL) GROUP BY waiting_on) by_reason;
@@ -108,7 +115,8 @@ $$;
 
 CREATE OR REPLACE VIEW webhooks.subscription_health WITH (security_barrier) AS
 SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
-       coalesce(g.barred, g.stopped, g.slowed, g.fault) AS waiting_on,
+       coalesce(g.barred, g.stopped, g.slowed, g.fault,
+                (SELECT CASE WHEN webhooks._at_max_rate() THEN 'max_rate' END)) AS waiting_on,
        coalesce(owed.pending, 0) AS pending, coalesce(owed.held, 0) AS held, coalesce(owed.dead, 0) AS dead,
        webhooks._age(CASE WHEN owed.oldest_due IS NOT NULL THEN greatest(owed.oldest_due, g.released_at) END)
            AS oldest_age,

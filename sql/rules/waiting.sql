@@ -1,7 +1,7 @@
 -- What a delivery waits on. Held work waits by design; any other work that is due is late.
 
--- What stops a stage (relay, fanout or delivery) for the whole database. The views show `activation` even for a delivery
--- that is held, since on a copy the end of its hold would send nothing.
+-- What stops or slows a stage (relay, fanout or delivery) for the whole database. The views show `activation` even for a
+-- delivery that is held, since on a copy the end of its hold would send nothing.
 CREATE FUNCTION webhooks._stall(stage text) RETURNS text
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -12,6 +12,7 @@ BEGIN
         WHEN pg_is_in_recovery() THEN NULL
         WHEN NOT current_setting('webhooks.enabled')::boolean THEN 'server_disabled'
         WHEN (webhooks._worker()).state <> 'running' THEN 'worker'
+        WHEN webhooks._at_max_rate() THEN 'max_rate'
     END;
 END
 $$;
@@ -35,6 +36,16 @@ LEFT JOIN webhooks.tenants t ON t.tenant = s.tenant
 LEFT JOIN webhooks._tenant_hold h ON h.tenant = s.tenant
 CROSS JOIN LATERAL (
     SELECT CASE WHEN s.held_for IN ('retry_after', 'rate_limit') THEN s.held_until END AS until) pace;
+
+-- Whether the tenant has subscriptions, and all of them are held.
+CREATE FUNCTION webhooks._is_all_held(of_tenant text) RETURNS boolean
+    LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN NOT EXISTS (SELECT FROM webhooks._subscription_holds
+                       WHERE tenant = of_tenant AND coalesce(barred, stopped, slowed) IS NULL)
+           AND EXISTS (SELECT FROM webhooks._subscription WHERE tenant = of_tenant);
+END
+$$;
 
 -- Why a pending delivery is held, or null. `deferred` means that it is not due yet, and `follows` that an earlier
 -- delivery has its ordering key. A test is sent even if its subscription is stopped or slowed. Costly arguments are

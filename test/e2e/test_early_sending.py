@@ -23,6 +23,7 @@ TRAP = """
                     PERFORM pg_sleep(0.002);
                 END LOOP;
                 ASSERT pg_try_advisory_xact_lock_shared(2);
+                PERFORM pg_advisory_xact_lock_shared(3);
             END IF;
         END IF;
         RETURN false;
@@ -113,6 +114,20 @@ def test_what_rolls_back_is_sent_again_under_the_same_id(db, make_receiver, faul
     assert max(backlog.accepted().values()) == 2
     if ordered:
         backlog.check_order()
+
+
+def test_a_lock_that_is_held_briefly_causes_no_repeat(db, make_receiver):
+    backlog = Backlog(db, make_receiver, ordered=False)
+    # The release and the wait are one statement, so that a slow client cannot make the lock last longer.
+    db.execute("""DO $$ BEGIN
+                      PERFORM pg_advisory_xact_lock(3), pg_advisory_unlock(1);
+                      WHILE NOT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted) LOOP
+                          PERFORM pg_sleep(0.001);
+                      END LOOP;
+                      PERFORM pg_sleep(0.05);
+                  END $$""")
+    backlog.check_all_delivered()
+    assert set(backlog.accepted().values()) == {1}
 
 
 @pytest.mark.parametrize("act", ["discard(tenant => 'bulk', pending => true)", "erase('bulk')",

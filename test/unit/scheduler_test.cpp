@@ -48,7 +48,7 @@ TEST(Shares, FollowWeightsWhateverIsScarce) {
     sim.run(200 * kSecond / slots);
     EXPECT_NEAR(ratio(sim.endpoints[1], sim.endpoints[0]), 2, 0.3);
     // With 8 slots, the host's reserve keeps the heaviest tenant a little short of its share.
-    EXPECT_NEAR(ratio(sim.endpoints[2], sim.endpoints[0]), 4, 1);
+    EXPECT_NEAR(ratio(sim.endpoints[2], sim.endpoints[0]), 4, 0.8);
   }
 }
 
@@ -96,6 +96,73 @@ TEST(Shares, AQuietTenantIsServedAtOnceBesideOneAtFullSpeed) {
     ASSERT_TRUE(is_served_at_once(sim, quiet));
   }
   EXPECT_GT(sim.followers, 1000);
+}
+
+TEST(MaxRate, HoldsInEverySecondAndIsReached) {
+  for (const int rate : {1, 7, 500, 20000}) {
+    SCOPED_TRACE(rate);
+    Simulation sim;
+    sim.set({1024, 128, 0, rate});
+    for (int n = 0; n < 8; ++n) vary(sim, busy(sim, name("t", n), "h", rate / 3 + 5), kMillisecond);
+    const Micros duration = rate < 100 ? 4 * kSecond : 2 * kSecond;
+    sim.run(duration);
+    std::vector<Micros> times;
+    for (const Endpoint& endpoint : sim.endpoints) {
+      for (const auto& request : endpoint.requests) times.push_back(request.at);
+    }
+    std::ranges::sort(times);
+    const double expected = 1.0 * rate * static_cast<double>(duration) / kSecond;
+    EXPECT_NEAR(static_cast<double>(times.size()), expected, expected / 50 + 1);
+    const std::size_t most = rate + rate / 50 + 1;
+    for (std::size_t i = most; i < times.size(); ++i) ASSERT_GE(times[i] - times[i - most], kSecond);
+    EXPECT_TRUE(sim.scheduler().is_at_max_rate(sim.now));
+  }
+}
+
+TEST(MaxRate, IsSharedByWeightHoweverSlowTheReceivers) {
+  Simulation sim;
+  sim.set({1024, 128, 0, 80});
+  sim.set("heavy", {2, 256, {}});
+  const Endpoint& quick = busy(sim, "quick", "a", 2000, {200, kMillisecond});
+  const Endpoint& slow = busy(sim, "slow", "b", 2000, {200, 500 * kMillisecond});
+  const Endpoint& heavy = busy(sim, "heavy", "c", 2000);
+  sim.run(40 * kSecond);
+  EXPECT_NEAR(ratio(slow, quick), 1, 0.1);
+  EXPECT_NEAR(ratio(heavy, quick), 2, 0.1);
+}
+
+TEST(MaxRate, DoesNotPutAQuietTenantBehindARoundOfBusyOnes) {
+  Simulation sim;
+  sim.set({1024, 128, 0, 100});
+  for (int n = 0; n < 300; ++n) busy(sim, name("t", n), name("h", n), 10);
+  Endpoint& quiet = sim.add("quiet", "own");
+  for (int step = 1; step <= 4; ++step) {
+    sim.run(4 * kSecond);
+    sim.post(quiet);
+    sim.run(30 * kMillisecond);
+    ASSERT_EQ(quiet.requests.size(), step);
+  }
+}
+
+TEST(Demand, EndsWhenEverySubscriptionHasMoreThanItCanSendAndComesBack) {
+  Simulation sim;
+  const auto has_enough = [&] { return sim.scheduler().has_enough("t", sim.now); };
+  EXPECT_FALSE(has_enough());
+  Endpoint& paused = sim.add("t", "h", {.active = false, .rate = {}});
+  busy(sim, "t", "h", 3000);
+  sim.run(kSecond);
+  EXPECT_TRUE(has_enough());
+  EXPECT_TRUE(sim.scheduler().take_wanting_tenants().empty());
+
+  paused.limits.active = true;
+  sim.changed(paused);
+  sim.run(0);
+  EXPECT_FALSE(has_enough());
+  EXPECT_EQ(sim.scheduler().take_wanting_tenants(), std::vector<std::string>{"t"});
+  sim.unsubscribe(paused);
+  EXPECT_TRUE(has_enough());
+  sim.run(kMinute);
+  EXPECT_EQ(sim.scheduler().take_wanting_tenants(), std::vector<std::string>{"t"});
 }
 
 TEST(Hanging, EndpointsHoldFewSlotsAndDelayNobody) {

@@ -29,8 +29,8 @@ Endpoint& Simulation::add(const std::string& tenant, const std::string& host,
 
 void Simulation::set(const Limits& limits) {
   recall();
-  limits_ = {limits.max_concurrency, limits.max_host_concurrency,
-             limits.max_bytes > 0 ? limits.max_bytes : 64 << 20};
+  limits_ = limits;
+  if (limits.max_bytes == 0) limits_.max_bytes = 64 << 20;
   scheduler_->configure(limits_);
 }
 

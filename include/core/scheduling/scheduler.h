@@ -11,7 +11,8 @@
 //    put_back().
 // 4. Slow, untried and unresponsive subscriptions hold only a bounded share of those slots and of the memory,
 //    however many they are (slot_pool.h, read_ahead.h).
-// 5. When slots are short, tenants share slot time by weight, and a tenant's subscriptions go round robin.
+// 5. When slots are short, tenants share slot time by weight, and when max_rate is the limit they share the
+//    requests. A tenant's subscriptions go round robin.
 // 6. A subscription with pending deliveries is never forgotten. It has a request in flight, a timer, or a
 //    place in a list or queue that is looked at when the thing it waits for is released. review() restores
 //    this after every change.
@@ -26,6 +27,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/scheduling/pace.h"
 #include "core/scheduling/rate_limits.h"
 #include "core/scheduling/read_ahead.h"
 #include "core/scheduling/subscription.h"
@@ -36,6 +38,7 @@ struct Limits {
   int max_concurrency = 0;
   int max_host_concurrency = 0;
   std::int64_t max_bytes = 0;
+  int max_rate = 0;  // requests a second; 0 for no limit
 };
 
 // Requests for one host that the sender sends one after the other, so that they need only one slot between
@@ -97,9 +100,12 @@ class Scheduler {
   // How many of the subscription's ready first attempts are likely to be sent within the next 50 ms. For a
   // slow receiver that is none, so its deliveries do not make the relay pause.
   [[nodiscard]] std::size_t sendable_soon(const Subscription& subscription) const;
-  // Whether the tenant has requests in flight and none has ended for a second, so that more deliveries would
-  // only wait.
-  [[nodiscard]] bool is_unanswered(const std::string& tenant, Micros now) const;
+  // Whether more deliveries of the tenant would only wait in the queue. If so, take_wanting_tenants() returns
+  // the tenant once that has changed.
+  bool has_enough(const std::string& tenant, Micros now);
+  std::vector<std::string> take_wanting_tenants() { return std::exchange(wanting_, {}); }
+  // Whether max_rate has delayed a request in the last second or so.
+  [[nodiscard]] bool is_at_max_rate(Micros now) const { return now < paced_until_ + kSecond; }
   [[nodiscard]] bool wants_rows() const { return read_ahead_.has_wants(); }
   void read(QueueReader& reader, Micros now);
 
@@ -145,6 +151,11 @@ class Scheduler {
  private:
   using TenantPtr = std::shared_ptr<Tenant>;
 
+  // Of tenants with equal virtual time, the one that became runnable last goes first. So one that was idle
+  // does not wait for a whole round of the busy ones.
+  using Rank = std::pair<double, std::int64_t>;
+  static Rank rank_of(const Tenant& tenant) { return {tenant.virtual_time, -tenant.runnable_since}; }
+
   struct PoolUse {
     SlotPool* pool;
     const int* limit;
@@ -161,6 +172,10 @@ class Scheduler {
   void collect_due_pools(Micros now);
   SubscriptionPtr call_from_pools(Micros now);
 
+  // These are in demand.cpp.
+  static void update_demand(Subscription& subscription, Micros opens);
+  void report_demand(Tenant& tenant, Micros now);
+
   TenantPtr& tenant_named(const std::string& name);
   const std::shared_ptr<Host>& host_named(const std::string& name);
   std::shared_ptr<TenantHost> tenant_host_of(const TenantPtr& tenant, const std::shared_ptr<Host>& host);
@@ -175,7 +190,7 @@ class Scheduler {
   bool unpark(Micros now);
   std::optional<Dispatch> serve(const SubscriptionPtr& subscription, bool called, Micros now);
   [[nodiscard]] bool has_database_share(const Tenant& tenant) const;
-  void note_pace(TenantHost& tenant_host, const Result& result, Micros now);
+  void note_speed(TenantHost& tenant_host, const Result& result, Micros now);
   void count_slot(TenantHost& tenant_host, int change);
   Dispatch start(const SubscriptionPtr& subscription, Lane lane, const Dispatch* last, Micros now);
   [[nodiscard]] std::shared_ptr<Train> form_train(const Dispatch& first);
@@ -190,6 +205,10 @@ class Scheduler {
   Micros result_at_ = 0;
   double result_gap_ = kMillisecond;  // the time between results, as a moving average
   RateLimits rates_;
+  Pace pace_;
+  Micros paced_until_ = kLongAgo;  // the end of the latest wait for max_rate
+  bool waits_for_pace_ = false;
+  std::vector<std::string> wanting_;
   ChangedHolds changed_;
   ReadAhead read_ahead_;
   Micros memory_retry_at_ = kLongAgo;
@@ -198,7 +217,8 @@ class Scheduler {
   std::unordered_map<std::string, std::shared_ptr<Host>> hosts_;
   std::map<std::pair<const Tenant*, const Host*>, std::shared_ptr<TenantHost>> tenant_hosts_;
 
-  std::set<std::pair<double, TenantPtr>> runnable_;  // by virtual time
+  std::map<Rank, TenantPtr> runnable_;
+  std::int64_t times_runnable_ = 0;
   std::vector<std::shared_ptr<Host>> freed_hosts_;
   std::set<std::pair<Micros, SubscriptionPtr>> subscription_timers_;
   std::set<std::pair<Micros, TenantPtr>> tenant_timers_;

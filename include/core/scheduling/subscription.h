@@ -28,6 +28,14 @@ struct TenantLimits {
   Rate rate;
 };
 
+// Whether a subscription would have a use for more deliveries now.
+enum class Demand : std::uint8_t {
+  kGone,     // it is not counted
+  kWants,    // every first attempt that it is owed is in memory
+  kBehind,   // it has more in the queue
+  kStopped,  // it is paused or disabled
+};
+
 struct Tenant {
   std::string name;
   TenantLimits limits;
@@ -38,12 +46,15 @@ struct Tenant {
   ByStanding<int> queued{};  // how many of its subscriptions wait in the queue of any pool
   std::int64_t bytes = 0;
   double virtual_time = 0;  // slot time used, divided by weight
-  bool runnable = false;    // it has something to send, and its own limits allow that
+  // It is runnable while it has something to send and its own limits allow that. This numbers the times when
+  // any tenant became so, and is 0 while this one is not.
+  std::int64_t runnable_since = 0;
   Micros timer = kNever;
-  Micros answered_at = 0;
-  SubscriptionList ready;       // those that have something to send, in round-robin order
-  SubscriptionList over_share;  // those that hold too many slots for the tenant's reserve
-  SubscriptionList to_read;     // those that need rows read from the queue
+  std::array<int, 4> by_demand{};  // how many of its subscriptions have each
+  bool relay_waits = false;        // for it to want deliveries again
+  SubscriptionList ready;          // those that have something to send, in round-robin order
+  SubscriptionList over_share;     // those that hold too many slots for the tenant's reserve
+  SubscriptionList to_read;        // those that need rows read from the queue
 };
 
 struct Host {
@@ -94,7 +105,8 @@ struct SubscriptionSettings {
 
 struct Subscription : SubscriptionSettings {
   static constexpr double kFirstWindow = 4;
-  static constexpr double kLeastWindow = 2;  // one stuck request must not stop the rest
+  static constexpr double kLeastWindow = 2;                // one stuck request must not stop the rest
+  static constexpr Micros kLeastCost = 10 * kMillisecond;  // below this, differences in latency are noise
 
   // What its owner has set.
   std::string id;
@@ -116,6 +128,7 @@ struct Subscription : SubscriptionSettings {
   Micros configured_at = kLongAgo;
   Health health;
   Backlog backlog;
+  Demand demand = Demand::kGone;
   Micros limited_until = kLongAgo;  // the end of its wait for its rate limit, as last reported to the store
 
   std::string host;
@@ -153,9 +166,9 @@ struct Subscription : SubscriptionSettings {
   bool share_granted = false;                             // that wait has just ended
 
   [[nodiscard]] Tenant& tenant() const { return *tenant_host->tenant; }
-  // What one request adds to its tenant's virtual time. Below 10 ms, differences in latency are noise.
+  // What one request adds to its tenant's virtual time.
   [[nodiscard]] double cost() const {
-    return static_cast<double>(std::max(latency, 10 * kMillisecond)) / tenant().limits.weight;
+    return static_cast<double>(std::max(latency, kLeastCost)) / tenant().limits.weight;
   }
   // The caller must hold a pointer to the subscription, since the list or queue may own the last other one.
   void stop_waiting() {

@@ -5,6 +5,13 @@
 
 namespace webhooks::pg {
 
+// Each tenant with rows in the outbox waits for its turn in one of these lines.
+enum class Line : std::uint8_t {
+  kPriority,  // it had nothing waiting until just now
+  kBacklog,
+  kAhead,  // its deliveries would only wait in the queue
+};
+
 // Knows which tenants have rows in the outbox, and from where, so that no scan wades through deleted rows.
 //
 // Rows do not commit in the order of their positions, so reading on from a position would miss some. Each
@@ -17,6 +24,7 @@ class OutboxWatch {
     std::string tenant;
     OutboxPosition from;
     int priority = 0;  // how many more deliveries it may make ahead of tenants that have a backlog
+    int debt = 0;      // by how much its earlier turns have overrun their shares
   };
 
   explicit OutboxWatch(WorkerArea& area) : area_(area) {}
@@ -29,12 +37,13 @@ class OutboxWatch {
   // failover.
   bool catch_up(Snapshot snapshot, Micros now);
 
-  // urgent_at() is when catch_up() may learn something, or a turn with priority is due. backlog_at() is when
-  // any other turn is due.
+  // When catch_up() may learn something, or a turn with priority is due.
   [[nodiscard]] Micros urgent_at() const;
-  [[nodiscard]] Micros backlog_at() const { return first_of(backlog_); }
-  // Up to `most` turns that are due, with priority or without. The one that has waited longest is first.
-  [[nodiscard]] std::vector<Turn> turns(bool with_priority, Micros now, std::size_t most) const;
+  [[nodiscard]] Micros due_at(Line line) const;
+  // Up to `most` turns that are due. The one that has waited longest is first.
+  [[nodiscard]] std::vector<Turn> turns(Line line, Micros now, std::size_t most) const;
+  // Moves the tenant to the other line if it waits in the first. It keeps its time.
+  void move(const std::string& tenant, Line from, Line to);
 
   // Notes that the tenant has rows from `turn.from` on, and needs a turn by the time `at`.
   void wake(Turn turn, Micros at);
@@ -49,12 +58,14 @@ class OutboxWatch {
   struct Cursor {
     OutboxPosition from;
     int priority;
+    int debt;
     Micros turn_at;
+    Line line;
   };
   using Waiting = std::set<std::pair<Micros, std::string>>;
 
-  static Micros first_of(const Waiting& waiting) { return waiting.empty() ? kNever : waiting.begin()->first; }
-  Waiting& waiting_of(const Cursor& cursor) { return cursor.priority > 0 ? priority_ : backlog_; }
+  Waiting& waiting_in(Line line) { return lines_[static_cast<std::size_t>(line)]; }
+  [[nodiscard]] const Waiting& waiting_in(Line line) const { return lines_[static_cast<std::size_t>(line)]; }
   void distrust_open_transactions();
   void lose_track();
   [[nodiscard]] std::size_t count_unnoted(Snapshot snapshot) const;
@@ -69,8 +80,7 @@ class OutboxWatch {
   bool blind_ = true;  // until a sweep completes, any tenant may have rows anywhere
 
   std::unordered_map<std::string, Cursor> cursors_;
-  Waiting priority_;
-  Waiting backlog_;
+  std::array<Waiting, 3> lines_;
   std::string swept_tenant_;
   std::optional<OutboxPosition> swept_to_;  // empty once that tenant has been swept
 };

@@ -18,6 +18,10 @@ namespace webhooks::pg {
 
 class Relay {
  public:
+  // The size of a batch or a turn is counted in deliveries. Each 8 kB of a payload counts as one more, and a
+  // row that is passed over as an eighth.
+  static constexpr int kBatch = 512;
+
   struct Rules {
     bool relay = false;
     bool fan_out = false;
@@ -26,7 +30,7 @@ class Relay {
     bool operator==(const Rules&) const = default;
   };
 
-  Relay(OutboxWatch& watch, const SubscriptionCache& subscriptions, const Scheduler& scheduler,
+  Relay(OutboxWatch& watch, const SubscriptionCache& subscriptions, Scheduler& scheduler,
         NewDeliveries& deliveries, Stats& stats)
       : watch_(watch),
         subscriptions_(subscriptions),
@@ -41,13 +45,16 @@ class Relay {
   // Needs a transaction.
   void configure(const Rules& rules, Micros now);
 
-  // Postpones the turns of tenants that are still working through deliveries in the queue.
-  void postpone_catching_up(Micros now);
+  // Sees to it that the next turns in the line of backlogs are those of tenants with a use for deliveries.
+  void sort_turns(Micros now);
 
-  // Takes one batch, `scale` times the usual size. Unless `backlog` is true, only tenants with priority get a
-  // turn. Returns true if more is waiting. A transaction may take several batches, and ends with one of the
-  // two calls below.
-  bool take_batch(Transaction& transaction, int scale, bool backlog, Micros now);
+  // Takes one batch of about `size` deliveries, from the tenants with priority and those in `line`. Returns
+  // true if more is waiting. A transaction may take several batches, and ends with one of the two calls
+  // below.
+  bool take_batch(Transaction& transaction, int size, Line line, Micros now);
+  // What the batches since the last call count for under max_rate: each delivery, and each row that made
+  // none.
+  int take_count() { return std::exchange(count_, 0); }
   void committed();
   // After an error other than a lock, batches take one row each until the row at fault is found. That row is
   // then passed over.
@@ -85,10 +92,11 @@ class Relay {
 
   OutboxWatch& watch_;
   const SubscriptionCache& subscriptions_;
-  const Scheduler& scheduler_;
+  Scheduler& scheduler_;
   NewDeliveries& deliveries_;
   Stats& stats_;
   Rules rules_;
+  int count_ = 0;
   Micros last_event_at_ = kLongAgo;
   Micros clock_behind_until_ = kLongAgo;
   std::unordered_set<std::string> unfinished_;       // tenants that may have an unfinished fan-out

@@ -7,8 +7,11 @@ namespace webhooks::pg {
 
 // Decides when the relay runs and how long its transaction stays open.
 //
-// Usually it takes one batch and commits, and only then are the deliveries sent. Under a backlog it does two
-// things to spare the database:
+// Usually it takes one batch and commits, and only then are the deliveries sent. Under a backlog it does
+// these things to spare the database:
+// - Working ahead gently. The backlog of a tenant whose deliveries would only wait, as when its subscriptions
+//   are paused, gets a fifth of the time.
+// - Keeping to webhooks.max_rate, in small batches with rests in between.
 // - Pacing. It takes a batch only when the last one has nearly all been sent, so that the new deliveries fit
 //   in memory and need not be read back from the queue.
 // - Early sending. The transaction stays open over several batches while their deliveries go out, so that
@@ -30,7 +33,10 @@ class RelayStep {
 
   Micros due_at();
   // Until this time the relay will not run, whatever is published, so publishers need not wake the worker.
-  [[nodiscard]] Micros rests_until() const { return rests_until_; }
+  [[nodiscard]] Micros rests_until() const { return std::max(rests_until_, pace_.opens_at()); }
+
+  // Whether max_rate has delayed an event in the last second or so.
+  [[nodiscard]] bool is_at_max_rate(Micros now) const { return now < paced_until_ + kSecond; }
 
   // Commits the transaction.
   void run(Transaction& transaction);
@@ -38,7 +44,8 @@ class RelayStep {
 
  private:
   bool has_enough_to_send(Micros now);
-  bool take_batch(Transaction& transaction);
+  [[nodiscard]] Micros ahead_at() const;
+  bool take_batch(Transaction& transaction, bool ahead = false);
   bool may_send_early(Transaction& transaction) const;
   void send_early(Transaction& transaction);
   [[nodiscard]] bool others_wait() const;
@@ -48,6 +55,9 @@ class RelayStep {
   bool undurable_ = false;  // the snapshot may show commits that are not flushed or replicated
   Micros ended_at_ = 0;
   Micros rests_until_ = kLongAgo;
+  Micros ahead_rests_until_ = kLongAgo;
+  Pace pace_;
+  Micros paced_until_ = kLongAgo;  // the end of the latest wait for max_rate
   Micros failed_at_ = kLongAgo;
 };
 

@@ -26,6 +26,7 @@ struct WorkerStatus {
   std::int64_t bytes;
   std::array<int, kMaxSenders + 1> sender_pids;
   int sender_restarts;
+  bool at_max_rate;
   Text problem;
   Text confinement;
   Text sender_problem;

@@ -17,4 +17,17 @@ struct CleanupTask {
 
 std::vector<CleanupTask> cleanup_tasks();
 
+// Counts the rows that the transaction deletes or updates after this is made.
+class RowCount {
+ public:
+  RowCount() : before_(read()) {}
+  // Of the events, the queue and the history, whichever has lost or changed the most.
+  [[nodiscard]] std::int64_t most() const;
+
+ private:
+  static std::vector<std::int64_t> read();
+
+  std::vector<std::int64_t> before_;
+};
+
 }  // namespace webhooks::pg

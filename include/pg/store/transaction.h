@@ -11,6 +11,7 @@
 //   worker and cannot crash the server.
 // - A table with a trigger or any other addition is written through SQL, so that the addition takes effect.
 // - The worker skips rows that users have locked. It gives up on any other lock after 10 ms, and tries again.
+//   Only a transaction that has sent early waits longer.
 
 #include "pg/store/layout.h"
 
@@ -36,6 +37,9 @@ class Transaction {
   [[nodiscard]] bool has_only_plain_tables() const;
   [[nodiscard]] static bool has_written();
   [[nodiscard]] static Snapshot snapshot() { return GetActiveSnapshot(); }
+
+  // For the rest of the transaction, waits up to a second for a lock.
+  static void wait_longer_for_locks();
 
   // Goes on with a new snapshot, and frees all that was read so far.
   void refresh();

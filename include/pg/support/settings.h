@@ -16,6 +16,7 @@ struct Settings {
   int max_concurrency;
   int max_host_concurrency;
   int max_inflight_bytes;
+  int max_rate;
   int max_payload_size;
   int response_excerpt_size;
   int senders;

@@ -24,10 +24,9 @@ bool may_join_train(const Subscription& subscription) {
 
 }  // namespace
 
-void Scheduler::note_pace(TenantHost& tenant_host, const Result& result, Micros now) {
+void Scheduler::note_speed(TenantHost& tenant_host, const Result& result, Micros now) {
   const Micros gap = std::min(now - std::exchange(result_at_, now), 10 * kMillisecond);
   result_gap_ += (static_cast<double>(gap) - result_gap_) / 256;
-  tenant_host.tenant->answered_at = now;
   tenant_host.latency += (result.duration_us - tenant_host.latency) / 16;
 }
 
@@ -41,12 +40,6 @@ std::size_t Scheduler::sendable_soon(const Subscription& subscription) const {
   if (subscription.latency > kSoon) return 0;
   return std::min<std::size_t>(
       ready, subscription.concurrency() * kSoon / std::max<Micros>(subscription.latency, 1));
-}
-
-bool Scheduler::is_unanswered(const std::string& name, Micros now) const {
-  const auto known = tenants_.find(name);
-  return known != tenants_.end() && known->second->in_flight > 0 &&
-         now - known->second->answered_at > kSecond;
 }
 
 std::shared_ptr<Train> Scheduler::form_train(const Dispatch& first) {
@@ -65,7 +58,9 @@ std::shared_ptr<Train> Scheduler::form_train(const Dispatch& first) {
 }
 
 std::optional<Dispatch> Scheduler::follow(const Dispatch& last, Micros now) {
-  if (!last.train || last.train->room-- <= 0 || last.delivery.bytes > kLargestInTrain) return std::nullopt;
+  if (!last.train || last.train->room-- <= 0 || last.delivery.bytes > kLargestInTrain ||
+      pace_.opens_at() > now)
+    return std::nullopt;
   if (const auto lane = ready_lane(*last.subscription)) return start(last.subscription, *lane, &last, now);
   // This subscription has nothing more that is ready, so try the one of its tenant that has waited longest
   // for this host.

@@ -79,6 +79,7 @@ Scheduler::~Scheduler() {
 void Scheduler::configure(const Limits& limits) {
   limits_ = limits;
   read_ahead_.set_limit(limits.max_bytes);
+  pace_.set_rate(limits.max_rate);
   note_change({&pool_, &limits_.max_concurrency});
   for (const auto& [name, host] : hosts_) {
     mark_freed(host);
@@ -226,6 +227,7 @@ void Scheduler::review(const SubscriptionPtr& subscription, Micros now) {
     }
   }
   set_timer(subscription_timers_, subscription, wakeup);
+  update_demand(*subscription, usual_opens);
 
   if (!next_lane(*subscription, now)) {
     subscription->stop_waiting();
@@ -248,14 +250,17 @@ void Scheduler::review(const TenantPtr& tenant, Micros now) {
     runnable = false;
     report_limited(changed_.tenants, tenant, opens);
   }
-  if (runnable == std::exchange(tenant->runnable, runnable)) return;
+  report_demand(*tenant, now);
+  if (runnable == (tenant->runnable_since != 0)) return;
   if (runnable) {
     // A tenant that was idle has fallen behind in virtual time. Without this it would get every slot until it
     // had caught up.
     tenant->virtual_time = std::max(tenant->virtual_time, virtual_time_);
-    runnable_.emplace(tenant->virtual_time, tenant);
+    tenant->runnable_since = ++times_runnable_;
+    runnable_.emplace(rank_of(*tenant), tenant);
   } else {
-    runnable_.erase({tenant->virtual_time, tenant});
+    runnable_.erase(rank_of(*tenant));
+    tenant->runnable_since = 0;
   }
 }
 
@@ -291,6 +296,8 @@ Micros Scheduler::next_wakeup() const {
                    tenant_timers_.empty() ? kNever : tenant_timers_.begin()->first,
                    pool_timers_.empty() ? kNever : pool_timers_.begin()->first.first,
                    expects_free_slot() ? free_slot_by_ : kNever,
+                   // Waking for several requests at once costs less than waking for each.
+                   waits_for_pace_ ? paced_until_ + Pace::kSlack / 2 : kNever,
                    read_ahead_.has_memory_retries() ? memory_retry_at_ : kNever});
 }
 
@@ -343,7 +350,10 @@ bool Scheduler::has_database_share(const Tenant& tenant) const {
 }
 
 std::optional<Dispatch> Scheduler::next(Micros now) {
-  while (in_flight_ < limits_.max_concurrency) {
+  waits_for_pace_ =
+      pace_.opens_at() > now && !(runnable_.empty() && due_pools_.empty() && freed_hosts_.empty());
+  if (waits_for_pace_) paced_until_ = pace_.opens_at();
+  while (in_flight_ < limits_.max_concurrency && pace_.opens_at() <= now) {
     if (const SubscriptionPtr called = call_from_pools(now)) {
       Tenant& tenant = called->tenant();
       if (tenant.in_flight >= tenant.limits.max_concurrency || rates_.opens_at(tenant, now) > now ||
@@ -417,10 +427,14 @@ Dispatch Scheduler::start(const SubscriptionPtr& subscription, Lane lane, const 
     if (dispatch.train) dispatch.subscription_slot = std::make_shared<bool>();
     ++subscription->in_flight;
   }
-  auto entry = runnable_.extract({tenant.virtual_time, subscription->tenant_host->tenant});
+  auto entry = runnable_.extract(rank_of(tenant));
   virtual_time_ = std::max(virtual_time_, tenant.virtual_time);
-  tenant.virtual_time += subscription->cost();
-  if (entry) entry.value().first = tenant.virtual_time;
+  // When max_rate is the limit, a slow request takes no more from others than a quick one.
+  tenant.virtual_time += is_at_max_rate(now)
+                             ? static_cast<double>(Subscription::kLeastCost) / tenant.limits.weight
+                             : subscription->cost();
+  pace_.count(1, now);
+  if (entry) entry.key() = rank_of(tenant);
   runnable_.insert(std::move(entry));
 
   ++subscription->lane_rotation;
@@ -438,7 +452,7 @@ void Scheduler::count_slot(TenantHost& tenant_host, int change) {
 void Scheduler::take_result(Dispatch& dispatch, const Result& result, Micros now) {
   adjust_window(*dispatch.subscription, result);
   update_standing(*dispatch.subscription, result, now);
-  note_pace(*dispatch.tenant_host, result, now);
+  note_speed(*dispatch.tenant_host, result, now);
   rates_.take_result(dispatch.bookings, dispatch.at, now);
   free_slots(dispatch, now);
 }

@@ -32,6 +32,11 @@ static const char* state_without_worker(bool has_area, WorkerStatus::Text& probl
   return "no_slot";
 }
 
+WEBHOOKS_FUNCTION(at_max_rate) {
+  WorkerArea* area = find_area(MyDatabaseId);
+  return BoolGetDatum(area != nullptr && area->status().at_max_rate);
+}
+
 WEBHOOKS_FUNCTION(worker) {
   WorkerArea* area = find_area(MyDatabaseId);
   WorkerStatus status = area != nullptr ? area->status() : WorkerStatus{};

@@ -66,8 +66,8 @@ void Changes::apply(Transaction& transaction) {
 }
 
 void Changes::configure_sending(const StoredMode& mode) {
-  scheduler_.configure(
-      {settings.max_concurrency, settings.max_host_concurrency, settings.max_inflight_bytes});
+  scheduler_.configure({settings.max_concurrency, settings.max_host_concurrency, settings.max_inflight_bytes,
+                        settings.max_rate});
   dispatcher_.senders().configure(mode.active || mode.fresh ? settings.senders : 0,
                                   load_egress_policies(policy_problem_));
 }

@@ -71,28 +71,40 @@ bool OutboxWatch::catch_up(Snapshot snapshot, Micros now) {
 }
 
 Micros OutboxWatch::urgent_at() const {
-  if (!area_.listening) return first_of(priority_);
+  if (!area_.listening) return due_at(Line::kPriority);
   if (area_.endings != endings_seen_ || unnoted_ == kNotCounted) return kLongAgo;
   // The worker is not woken when a transaction ends that began before it listened, or whose backend has died.
   // So it polls while any transaction is outstanding.
   const bool awaits_others = !notes_.empty() || unnoted_ > 0;
-  return std::min(first_of(priority_), awaits_others ? caught_up_at_ + 250 * kMillisecond : kNever);
+  return std::min(due_at(Line::kPriority), awaits_others ? caught_up_at_ + 250 * kMillisecond : kNever);
 }
 
-std::vector<OutboxWatch::Turn> OutboxWatch::turns(bool with_priority, Micros now, std::size_t most) const {
+Micros OutboxWatch::due_at(Line line) const {
+  return waiting_in(line).empty() ? kNever : waiting_in(line).begin()->first;
+}
+
+std::vector<OutboxWatch::Turn> OutboxWatch::turns(Line line, Micros now, std::size_t most) const {
   std::vector<Turn> due;
-  for (const auto& [at, tenant] : with_priority ? priority_ : backlog_) {
+  for (const auto& [at, tenant] : waiting_in(line)) {
     if (at > now || due.size() == most) break;
     const Cursor& cursor = cursors_.at(tenant);
-    due.push_back({tenant, cursor.from, cursor.priority});
+    due.push_back({tenant, cursor.from, cursor.priority, cursor.debt});
   }
   return due;
+}
+
+void OutboxWatch::move(const std::string& tenant, Line from, Line to) {
+  const auto known = cursors_.find(tenant);
+  if (known == cursors_.end() || known->second.line != from) return;
+  known->second.line = to;
+  waiting_in(to).insert(waiting_in(from).extract({known->second.turn_at, tenant}));
 }
 
 void OutboxWatch::wake(Turn turn, Micros at) {
   if (const auto known = cursors_.find(turn.tenant); known != cursors_.end()) {
     turn.from = std::min(turn.from, known->second.from);
     turn.priority = std::max(turn.priority, known->second.priority);
+    turn.debt = known->second.debt;
     at = std::min(at, known->second.turn_at);
   } else if (blind_) {
     turn.from = {};
@@ -103,13 +115,14 @@ void OutboxWatch::wake(Turn turn, Micros at) {
 void OutboxWatch::end_turn(const Turn& turn, Micros next_at) {
   const auto [entry, is_new] = cursors_.try_emplace(turn.tenant);
   Cursor& cursor = entry->second;
-  if (!is_new) waiting_of(cursor).erase({cursor.turn_at, turn.tenant});
+  if (!is_new) waiting_in(cursor.line).erase({cursor.turn_at, turn.tenant});
   if (next_at == kNever) {
     cursors_.erase(entry);
     return;
   }
-  cursor = {turn.from, turn.priority, next_at};
-  waiting_of(cursor).emplace(next_at, turn.tenant);
+  cursor = {turn.from, turn.priority, turn.debt, next_at,
+            turn.priority > 0 ? Line::kPriority : Line::kBacklog};
+  waiting_in(cursor.line).emplace(next_at, turn.tenant);
 }
 
 bool OutboxWatch::sweep(Transaction& transaction, Micros now) {

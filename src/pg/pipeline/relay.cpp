@@ -7,11 +7,7 @@ namespace webhooks::pg {
 
 namespace {
 
-// The size of a batch or a turn is counted in deliveries. Each 8 kB of a payload counts as one more, and a
-// row that is passed over as an eighth.
-constexpr int kBatch = 512;
-constexpr int kLeastTurn = 32;
-constexpr int kLeastFanOut = 128;  // an event with fewer subscribers than this is never split over turns
+constexpr int kTurnsInBatch = 16;  // at most, for tenants that have a backlog
 constexpr int kBytesPerDelivery = 8192;
 
 // The outbox's constraint has checked this already, unless it was dropped for a while.
@@ -31,9 +27,13 @@ struct Relay::Batch {
   FanOut fan_out;
   Micros now;
   Micros wall_time;  // which deliver_at refers to
+  int size;
   int turn_left = 0;
   int repeats = 0;                        // in this turn
   std::unordered_set<std::string> ids{};  // of this turn's events, which the store does not see yet
+
+  // Splitting a fan-out over turns costs extra writes, so a small one may overrun its turn instead.
+  [[nodiscard]] int most_fan_out() const { return std::max(turn_left, std::min(4 * size, 128)); }
 };
 
 void Relay::configure(const Rules& rules, Micros now) {
@@ -49,40 +49,66 @@ void Relay::configure(const Rules& rules, Micros now) {
   rules_ = rules;
 }
 
-void Relay::postpone_catching_up(Micros now) {
-  for (const OutboxWatch::Turn& turn : watch_.turns(false, now, kBatch / kLeastTurn)) {
-    if (deliveries_.is_catching_up(turn.tenant, now)) watch_.end_turn(turn, now + 2 * kMillisecond);
+void Relay::sort_turns(Micros now) {
+  for (const std::string& tenant : scheduler_.take_wanting_tenants())
+    watch_.move(tenant, Line::kAhead, Line::kBacklog);
+  for (bool sorted = false; !sorted;) {
+    sorted = true;
+    for (const OutboxWatch::Turn& turn : watch_.turns(Line::kBacklog, now, kTurnsInBatch)) {
+      if (scheduler_.has_enough(turn.tenant, now)) {
+        watch_.move(turn.tenant, Line::kBacklog, Line::kAhead);
+        sorted = false;
+      } else if (deliveries_.is_catching_up(turn.tenant, now)) {
+        watch_.end_turn(turn, now + 2 * kMillisecond);
+      }
+    }
   }
 }
 
-bool Relay::take_batch(Transaction& transaction, int scale, bool backlog, Micros now) {
+bool Relay::take_batch(Transaction& transaction, int size, Line line, Micros now) {
   suspect_.reset();
   end_detours(now);
-  int work = narrow_batches_ > 0 ? 1 : kBatch * scale;
-  const auto most = static_cast<std::size_t>(work);
-  auto first = watch_.turns(true, now, most);
-  auto others = watch_.turns(false, now, backlog ? most / kLeastTurn + 1 : 0);
+  if (seeks_fault()) size = 1;
+  auto first = watch_.turns(Line::kPriority, now, size);
+  auto others = watch_.turns(line, now,
+                             line == Line::kPriority || (seeks_fault() && !first.empty())
+                                 ? 0
+                                 : std::max(size, kBatch) * kTurnsInBatch / kBatch);
   if (first.empty() && others.empty()) return false;
 
-  Batch batch{transaction, EventStore(transaction),
-              FanOut{transaction, subscriptions_, deliveries_, new_stats_, now - rules_.retention}, now,
-              wall_clock()};
-  // Turns with priority get at most half, or a stream of them could starve the tenants that have a backlog.
-  work -= take_turns(batch, std::move(first), others.empty() ? work : (work + 1) / 2);
-  work -= take_turns(batch, std::move(others), work);
-  return work <= 0 || watch_.backlog_at() <= now;
+  Batch batch{transaction,
+              EventStore(transaction),
+              FanOut{transaction, subscriptions_, deliveries_, new_stats_, now - rules_.retention},
+              now,
+              wall_clock(),
+              size};
+  // The others get at least half, or a stream of turns with priority could starve them.
+  const int half = (size + 1) / 2;
+  int done = take_turns(batch, std::move(first), others.empty() ? size : half);
+  done += take_turns(batch, std::move(others), std::max(size - done, half));
+  return done >= size || watch_.due_at(Line::kBacklog) <= now;
 }
 
-// Returns the work done.
+// Divides the work by the tenants' weights, and returns how much was done. An event cannot be taken in part,
+// so a turn may overrun its share, and the tenant's next turns are then shorter.
 int Relay::take_turns(Batch& batch, std::vector<OutboxWatch::Turn> turns, int work) {
+  const auto weight_of = [&](const OutboxWatch::Turn& turn) {
+    return std::min(subscriptions_.weight_of(turn.tenant), kTurnsInBatch);
+  };
+  int weights = 0;
+  for (const OutboxWatch::Turn& turn : turns) weights += weight_of(turn);
   int done = 0;
   for (OutboxWatch::Turn& turn : turns) {
     if (done >= work) break;
-    const int share =
-        std::max(kLeastTurn * subscriptions_.weight_of(turn.tenant), work / static_cast<int>(turns.size()));
-    const int granted = batch.turn_left = std::min(work - done, share);
+    const int share = std::max(work / std::min(weights, kTurnsInBatch), 1) * weight_of(turn);
+    const int granted = batch.turn_left = seeks_fault() ? 1 : share - turn.debt;
     turns_begun_.push_back(turn);
-    take_turn(batch, turn);
+    if (granted > 0) {
+      take_turn(batch, turn);
+    } else {
+      turn.debt -= share;
+      watch_.end_turn(turn, batch.now);
+    }
     done += granted - batch.turn_left + 1;
   }
   return done;
@@ -96,11 +122,7 @@ void Relay::take_turn(Batch& batch, OutboxWatch::Turn& turn) {
   if (rules_.relay && !awaits_fan_out(tenant)) next_at = take_events(batch, turn);
   // If the turn got nothing done, the rows of its fan-outs are locked, so the next turn waits a little.
   if (awaits_fan_out(tenant)) next_at = batch.now + (batch.turn_left == granted ? 100 * kMillisecond : 0);
-  // While the tenant's receivers hang, its deliveries would only wait in the queue. So its backlog is relayed
-  // slowly, which spares the processor and the disk.
-  if (batch.turn_left <= 0 && scheduler_.is_unanswered(tenant, batch.now)) {
-    next_at = std::max(next_at, batch.now + 10 * kMillisecond);
-  }
+  turn.debt = std::max(-batch.turn_left, 0);
   turn.priority -= granted - batch.turn_left;
   watch_.end_turn(turn, std::max(next_at, batch.now));
 }
@@ -117,9 +139,10 @@ void Relay::resume_fan_outs(Batch& batch, const std::string& tenant) {
     if (batch.turn_left <= 0) break;
     FanOut::Progress progress;
     if (const auto event = batch.events.find(at); event && event->payload) {
-      progress = batch.fan_out.run(tenant, *event, after, std::max(batch.turn_left, kLeastFanOut));
+      progress = batch.fan_out.run(tenant, *event, after, batch.most_fan_out());
     }
     batch.turn_left -= progress.work + kCostOfEvent;
+    count_ += progress.made;
     if (advance_fan_out(tenant, at, progress.made, progress.resume_after))
       new_stats_.add(tenant, Count::kUnmatched);
     batch.transaction.keep_sending();
@@ -159,6 +182,7 @@ Micros Relay::take_events(Batch& batch, OutboxWatch::Turn& turn) {
       const OutboxPosition later{std::max(*event->deliver_at, batch.now + early_by / 2), event->created_at};
       if (cursor.postpone(later.relay_at)) next = std::min(next, later);
       --batch.turn_left;
+      ++count_;
     } else if (!event || is_passed_over(tenant, key) || !take_event(batch, cursor, tenant, *event)) {
       pass_over(turn, key, batch.now);  // the sweep comes back for it
       if (++passed % 8 == 0) --batch.turn_left;
@@ -176,6 +200,7 @@ bool Relay::take_event(Batch& batch, OutboxCursor& cursor, const std::string& te
   check(event);
   const EventStore::IdUse use = batch.events.use_of_id(event);
   if (use == EventStore::IdUse::kContested || !cursor.remove()) return false;
+  ++count_;
   took_faulty_row_ |= event.created_at == faulty_row_;
   batch.turn_left -= 1 + static_cast<int>(event.payload.size() / kBytesPerDelivery);
   if (use == EventStore::IdUse::kTaken || !batch.ids.emplace(event.id).second) {
@@ -191,9 +216,9 @@ void Relay::store_and_fan_out(Batch& batch, const std::string& tenant, Event& ev
   if (event.published() <= clock_behind_until_ && event.due() == event.published())
     event.published_at = event.at;
   FanOut::Progress progress{0, 0, ""};
-  if (rules_.fan_out)
-    progress = batch.fan_out.run(tenant, event, "", std::max(batch.turn_left, kLeastFanOut));
+  if (rules_.fan_out) progress = batch.fan_out.run(tenant, event, "", batch.most_fan_out());
   batch.turn_left -= std::max(progress.work - 1, 0);
+  count_ += std::max(progress.made - 1, 0);
   batch.events.insert(event, progress.made);
   new_stats_.add(tenant, Count::kEvents);
   if (progress.resume_after) {

@@ -10,6 +10,9 @@ namespace webhooks::pg {
 
 namespace {
 
+constexpr int kRestAfterWorkingAhead = 4;  // times as long as the work took
+constexpr int kBatchesAtMaxRate = 20;      // a second
+
 // Under a stream of small commits the relay runs about this often, so that its batches grow.
 constexpr Micros kGap = 2 * kMillisecond;
 constexpr std::size_t kEnoughWaiting = 256;
@@ -33,16 +36,22 @@ bool RelayStep::has_enough_to_send(Micros now) {
 Micros RelayStep::due_at() {
   if (!parts_.changes.is_current()) return kNever;
   const Micros now = current_time();
-  const bool paused = parts_.watch.backlog_at() <= now && has_enough_to_send(now);
-  if (!paused) parts_.relay.postpone_catching_up(now);
-  const Micros backlog_at = paused ? now + kMillisecond : parts_.watch.backlog_at();
-  return std::max(rests_until_, std::min(parts_.watch.urgent_at(), backlog_at));
+  pace_.set_rate(settings.max_rate);
+  const auto backlog_at = [&] { return std::min(parts_.watch.due_at(Line::kBacklog), ahead_at()); };
+  const bool paused = backlog_at() <= now && has_enough_to_send(now);
+  if (!paused) parts_.relay.sort_turns(now);
+  return std::max(rests_until(),
+                  std::min(parts_.watch.urgent_at(), paused ? now + kMillisecond : backlog_at()));
 }
 
+Micros RelayStep::ahead_at() const { return std::max(parts_.watch.due_at(Line::kAhead), ahead_rests_until_); }
+
 void RelayStep::run(Transaction& transaction) {
-  const bool streaming = steady_clock() - ended_at_ < kGap;
-  const bool full = take_batch(transaction);
-  if (full && may_send_early(transaction)) send_early(transaction);
+  const Micros started = steady_clock();
+  const bool streaming = started - ended_at_ < kGap;
+  const bool ahead = ahead_at() <= current_time();
+  const bool full = take_batch(transaction, ahead);
+  if (full && !ahead && may_send_early(transaction)) send_early(transaction);
   parts_.deliveries.queue(transaction);
   transaction.commit();
 
@@ -51,20 +60,31 @@ void RelayStep::run(Transaction& transaction) {
   parts_.recorder.committed_early();
   parts_.deliveries.committed(now);
   ended_at_ = steady_clock();
+  pace_.count(parts_.relay.take_count(), now);
+  if (full && !ahead && pace_.opens_at() > now) paced_until_ = pace_.opens_at();
+  if (ahead) {
+    const Micros took = ended_at_ - started + (std::max(pace_.opens_at(), now) - now);
+    ahead_rests_until_ = now + kRestAfterWorkingAhead * took;
+  }
   if (streaming && !full) rests_until_ = std::max(rests_until_, now + kGap * 3 / 4);
 }
 
 void RelayStep::rolled_back(bool by_error) {
   const Micros now = current_time();
   parts_.relay.rolled_back(by_error, now);
+  pace_.count(parts_.relay.take_count(), now);
   parts_.recorder.rolled_back_early();
   const bool sent_early = parts_.deliveries.rolled_back(now);
-  if (sent_early) parts_.dispatcher.recall();
+  if (sent_early) {
+    parts_.dispatcher.recall();
+    report(LOG,
+           "webhooks: a transaction of the relay was rolled back, so some deliveries will be sent again");
+  }
   if (sent_early || by_error) failed_at_ = steady_clock();
 }
 
 // True if more is waiting in the outbox.
-bool RelayStep::take_batch(Transaction& transaction) {
+bool RelayStep::take_batch(Transaction& transaction, bool ahead) {
   parts_.watch.expect_snapshot();
   transaction.refresh();
   // The snapshot may show a commit that was made under new settings, such as a synchronous standby.
@@ -78,14 +98,18 @@ bool RelayStep::take_batch(Transaction& transaction) {
   undurable_ = false;
   // Each batch costs one wait for the synchronous standby, so a slow standby gets larger batches.
   const Micros waited = has_synchronous_standby() ? steady_clock() - started : 0;
-  const int scale = static_cast<int>(std::min<Micros>(1 + waited / (8 * kMillisecond), 16));
+  int size = Relay::kBatch * static_cast<int>(std::min<Micros>(1 + waited / (8 * kMillisecond), 16));
+  if (settings.max_rate > 0) size = std::clamp(settings.max_rate / kBatchesAtMaxRate, 1, size);
   const Micros now = stamp();
-  return parts_.relay.take_batch(transaction, scale, !has_enough_to_send(now), now);
+  if (has_enough_to_send(now)) return parts_.relay.take_batch(transaction, size, Line::kPriority, now);
+  parts_.relay.sort_turns(now);
+  return parts_.relay.take_batch(transaction, size, ahead ? Line::kAhead : Line::kBacklog, now);
 }
 
 bool RelayStep::may_send_early(Transaction& transaction) const {
-  if (failed_at_ + kCautionAfterFailure > steady_clock() || parts_.relay.seeks_fault() ||
-      parts_.deliveries.size() == 0 || !parts_.scheduler.has_recent_result(current_time())) {
+  if (settings.max_rate > 0 || failed_at_ + kCautionAfterFailure > steady_clock() ||
+      parts_.relay.seeks_fault() || parts_.deliveries.size() == 0 ||
+      !parts_.scheduler.has_recent_result(current_time())) {
     return false;
   }
   // Opening the tables now means that a user's lock on one fails the transaction before anything has been
@@ -102,11 +126,14 @@ bool RelayStep::others_wait() const {
 
 bool RelayStep::may_stay_open() const {
   const Micros now = current_time();
-  return parts_.watch.backlog_at() <= now && parts_.scheduler.has_recent_result(now) &&
+  return parts_.watch.due_at(Line::kBacklog) <= now && parts_.scheduler.has_recent_result(now) &&
          parts_.changes.may_sign() && InterruptPending == 0 && !is_evicted(MyDatabaseId);
 }
 
 void RelayStep::send_early(Transaction& transaction) {
+  // A rollback now means repeats. On a busy machine even the lock for adding a page to a table, which vacuum
+  // also takes, can be held for longer than the worker usually waits.
+  Transaction::wait_longer_for_locks();
   Micros ends_at = steady_clock() + kLongestOpen;
   const auto goes_on = [&] {
     if (others_wait()) ends_at = std::min(ends_at, steady_clock() + kLongestDelayOfOthers);

@@ -147,7 +147,7 @@ void Worker::serve_signals() {
   if (!reload_if_asked()) return;
   changes_.settings_reloaded();
   keys_.read_again();
-  for (Cleanup& cleanup : cleanups_) cleanup.hurry();
+  for (Cleanup& cleanup : cleanups_) cleanup.settings_reloaded();
 }
 
 // What is done once a second, and once a minute.
@@ -168,6 +168,8 @@ WorkerStatus Worker::status() {
   status.heartbeat_at = wall_clock();
   status.in_flight = scheduler_.in_flight();
   status.bytes = scheduler_.bytes();
+  status.at_max_rate = settings.max_rate > 0 && (scheduler_.is_at_max_rate(current_time()) ||
+                                                 relay_step_.is_at_max_rate(current_time()));
   // Each field shows the first problem that it is given.
   const auto show = [](WorkerStatus::Text& field, const std::string& problem) {
     if (field[0] == '\0' && !problem.empty()) set_text(field, problem);

@@ -17,4 +17,17 @@ std::vector<CleanupTask> cleanup_tasks() {
           {"reconciling", kMinute, Query("SELECT webhooks._check_recent($1)")}};
 }
 
+std::vector<std::int64_t> RowCount::read() {
+  static Query counts(
+      "SELECT ARRAY(SELECT pg_stat_get_xact_tuples_deleted(t) + pg_stat_get_xact_tuples_updated(t) "
+      "FROM unnest('{webhooks._event,webhooks._queue,webhooks._history}'::regclass[]) t)");
+  return counts.value<std::vector<std::int64_t>>();
+}
+
+std::int64_t RowCount::most() const {
+  std::vector<std::int64_t> changes = read();
+  std::ranges::transform(changes, before_, changes.begin(), std::minus());
+  return std::ranges::max(changes);
+}
+
 }  // namespace webhooks::pg

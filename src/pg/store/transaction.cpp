@@ -1,6 +1,7 @@
 #include "pg/store/transaction.h"
 
 #include "pg/store/table.h"
+#include "pg/support/query.h"
 
 namespace webhooks::pg {
 
@@ -49,6 +50,11 @@ bool Transaction::has_only_plain_tables() const {
 }
 
 bool Transaction::has_written() { return GetTopTransactionIdIfAny() != InvalidTransactionId; }
+
+void Transaction::wait_longer_for_locks() {
+  static Query set("SELECT set_config('lock_timeout', '1s', true)");
+  set.run();
+}
 
 void Transaction::refresh() {
   end_part();

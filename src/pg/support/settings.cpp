@@ -129,6 +129,8 @@ void define_settings() {
   define("webhooks.max_concurrency", "Requests in flight, per database.", s.max_concurrency, 1024, 1, 65536);
   define("webhooks.max_host_concurrency", "Requests in flight, per host and port.", s.max_host_concurrency,
          128, 1, 65536);
+  define("webhooks.max_rate", "Deliveries a second, per database; 0 for no limit.", s.max_rate, 0, 0,
+         1000000);
   define("webhooks.max_inflight_bytes", "Payloads in memory, per database.", s.max_inflight_bytes,
          64 * kMegabyte, 1024, INT_MAX, GUC_UNIT_BYTE);
   define("webhooks.max_payload_size", "Largest payload that may be published.", s.max_payload_size,
