@@ -57,7 +57,7 @@ class Pin {
   int running = 0;
   std::deque<Transfer*> waiting;  // for a connection
   bool queued = false;            // for a handshake
-  bool quick = false;             // its latest request took little time once it had a connection
+  Micros latency = kNever;        // of its recent requests, once they had a connection
   Micros waits_since = 0;         // since when requests have waited without a break or a new connection
 
  private:

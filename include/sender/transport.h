@@ -43,7 +43,7 @@ class Transport {
   static constexpr std::size_t kShards = 64;
   struct Shard;
 
-  [[nodiscard]] Micros may_connect_at(const Pin& pin) const;
+  void enqueue(std::shared_ptr<Pin> pin);
   Shard& shard_of(const Pin& pin);
   void run(Transfer& transfer, bool paced);
   void drive(std::size_t index, int fd, int events);
@@ -59,8 +59,11 @@ class Transport {
   std::size_t excerpt_size_ = 0;
   std::vector<std::unique_ptr<Transfer>> transfers_;
   std::vector<Transfer*> spare_;
-  std::deque<std::shared_ptr<Pin>> queue_;
-  std::multimap<Micros, std::shared_ptr<Pin>> put_off_;  // those that join the queue at a later time
+  int running_ = 0;
+  // The pins that wait for a handshake. Those that have no connection go first.
+  std::deque<std::shared_ptr<Pin>> for_first_;
+  std::deque<std::shared_ptr<Pin>> for_more_;
+  std::multimap<Micros, std::shared_ptr<Pin>> put_off_;  // those that join a queue at a later time
   std::array<std::unique_ptr<Shard>, kShards> shards_;
 };
 

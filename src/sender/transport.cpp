@@ -5,20 +5,20 @@
 #include <algorithm>
 #include <utility>
 
+#include "sender/patience.h"
+
 namespace webhooks::sender {
 namespace {
 
 constexpr std::size_t kHandshakes = 6;
 constexpr Micros kHandshakeHold = 12 * kMillisecond;
 constexpr int kHandshakesPerPass = 1;
-// How long requests wait for a host's one connection before it gets a second, while connections are short.
-constexpr Micros kPatienceWithSlowHost = 200 * kMillisecond;
-constexpr Micros kPatienceWithQuickHost = 2 * kSecond;
-constexpr Micros kQuickAnswer = 50 * kMillisecond;
+constexpr Micros kSecondLook = 100 * kMillisecond;  // at a host that was refused another connection
 constexpr Micros kShardLifetime = kMinute;
 
-Transfer& take_first(std::deque<Transfer*>& waiting) {
-  Transfer& first = *waiting.front();
+template <class T>
+T take_first(std::deque<T>& waiting) {
+  T first = std::move(waiting.front());
   waiting.pop_front();
   return first;
 }
@@ -99,39 +99,37 @@ void Transport::send(Transfer& transfer, const std::shared_ptr<Pin>& pin) {
   if (pin->connections > pin->running) return run(transfer, false);
   if (pin->waiting.empty()) pin->waits_since = monotonic_now();
   pin->waiting.push_back(&transfer);
-  if (!std::exchange(pin->queued, true)) queue_.push_back(pin);
+  if (!std::exchange(pin->queued, true)) enqueue(pin);
 }
 
 void Transport::fail(Transfer& transfer, Cause cause) { release(transfer, transfer.fail(cause)); }
 
-// A handshake costs as much as fifty requests, and once connections run short, each new one closes another.
-// So a host then gets one more only when requests have been waiting for its connections for a while.
-Micros Transport::may_connect_at(const Pin& pin) const {
-  if (pin.running == 0 || sockets_.count() < max_connections_ / 4) return kLongAgo;
-  return pin.waits_since + (pin.quick ? kPatienceWithQuickHost : kPatienceWithSlowHost) / pin.running;
+void Transport::enqueue(std::shared_ptr<Pin> pin) {
+  auto& queue = pin->running == 0 ? for_first_ : for_more_;
+  queue.push_back(std::move(pin));
 }
 
 void Transport::start_handshakes() {
-  if (queue_.empty() && put_off_.empty()) return;
+  if (for_first_.empty() && for_more_.empty() && put_off_.empty()) return;
   const Micros now = monotonic_now();
   while (!put_off_.empty() && put_off_.begin()->first <= now)
-    queue_.push_back(std::move(put_off_.extract(put_off_.begin()).mapped()));
-  for (int started = 0; !queue_.empty();) {
+    enqueue(std::move(put_off_.extract(put_off_.begin()).mapped()));
+  for (int started = 0; !for_first_.empty() || !for_more_.empty();) {
     const Micros wait = handshakes_.wait();
     if (wait > 0 || started == kHandshakesPerPass) return next_handshake_.fire_in(wait);
-    std::shared_ptr<Pin> pin = std::move(queue_.front());
-    queue_.pop_front();
+    std::shared_ptr<Pin> pin = take_first(for_first_.empty() ? for_more_ : for_first_);
     if (!pin->waiting.empty()) {
-      if (const Micros due = may_connect_at(*pin); due > now) {
-        put_off_.emplace(std::min(due, now + kPatienceWithSlowHost / 2), std::move(pin));
+      const Crowding crowding{pin->running, pin->latency, running_, sockets_.count() >= max_connections_ / 4};
+      if (const Micros due = pin->waits_since + patience(crowding); due > now) {
+        put_off_.emplace(std::min(due, now + kSecondLook), std::move(pin));
         continue;
       }
       pin->waits_since = now;
-      run(take_first(pin->waiting), true);
+      run(*take_first(pin->waiting), true);
       ++started;
     }
     pin->queued = !pin->waiting.empty();
-    if (pin->queued) queue_.push_back(std::move(pin));
+    if (pin->queued) enqueue(std::move(pin));
   }
   if (!put_off_.empty()) next_handshake_.fire_in(put_off_.begin()->first - now);
 }
@@ -152,6 +150,7 @@ void Transport::run(Transfer& transfer, bool paced) {
   transfer.start(paced);
   ++transfer.pin()->running;
   ++shard->running;
+  ++running_;
   shard->used = true;
   // Past the budget, each finished request closes its shard's oldest idle connection.
   const std::size_t keep =
@@ -177,15 +176,17 @@ void Transport::finish(Transfer& transfer, CURLcode code) {
     if (curl_multi_add_handle(shard.multi.get(), transfer.handle()) != CURLM_OK) throw std::bad_alloc();
     return;
   }
+  --running_;
   --shard.running;
   --pin->running;
   curl_off_t sent_after = 0;
   curl_off_t ended_after = 0;
   curl_easy_getinfo(transfer.handle(), CURLINFO_PRETRANSFER_TIME_T, &sent_after);
   curl_easy_getinfo(transfer.handle(), CURLINFO_TOTAL_TIME_T, &ended_after);
-  pin->quick = ended_after - sent_after < kQuickAnswer;
+  const Micros took = ended_after - sent_after;
+  pin->latency = pin->latency == kNever ? took : pin->latency + (took - pin->latency) / 4;
   release(transfer, transfer.conclude(code));
-  if (!pin->waiting.empty() && pin->connections > pin->running) run(take_first(pin->waiting), false);
+  if (!pin->waiting.empty() && pin->connections > pin->running) run(*take_first(pin->waiting), false);
 }
 
 void Transport::release(Transfer& transfer, const Result& result) {
