@@ -119,7 +119,7 @@ void Transport::start_handshakes() {
     if (wait > 0 || started == kHandshakesPerPass) return next_handshake_.fire_in(wait);
     std::shared_ptr<Pin> pin = take_first(for_first_.empty() ? for_more_ : for_first_);
     if (!pin->waiting.empty()) {
-      const Crowding crowding{pin->running, pin->latency, running_, sockets_.count() >= max_connections_ / 4};
+      const Crowding crowding{pin->running, pin->latency, running_, sockets_.count() >= max_connections_ / 8};
       if (const Micros due = pin->waits_since + patience(crowding); due > now) {
         put_off_.emplace(std::min(due, now + kSecondLook), std::move(pin));
         continue;
@@ -184,7 +184,7 @@ void Transport::finish(Transfer& transfer, CURLcode code) {
   curl_easy_getinfo(transfer.handle(), CURLINFO_PRETRANSFER_TIME_T, &sent_after);
   curl_easy_getinfo(transfer.handle(), CURLINFO_TOTAL_TIME_T, &ended_after);
   const Micros took = ended_after - sent_after;
-  pin->latency = pin->latency == kNever ? took : pin->latency + (took - pin->latency) / 4;
+  pin->latency = took < pin->latency ? (took + std::min(pin->latency, 3 * took)) / 2 : pin->latency + (took - pin->latency) / 8;
   release(transfer, transfer.conclude(code));
   if (!pin->waiting.empty() && pin->connections > pin->running) run(*take_first(pin->waiting), false);
 }

@@ -10,10 +10,13 @@ namespace webhooks::pg {
 // a result only after its commit, and until then does not read that delivery again.
 class Recorder {
  public:
+  static constexpr std::size_t kBatch = 512;
+
   Recorder(Scheduler& scheduler, Results& results, Stats& stats)
       : scheduler_(scheduler), results_(results), stats_(stats) {}
 
   [[nodiscard]] Micros due_at() const;
+  [[nodiscard]] std::size_t unrecorded() const { return results_.unrecorded; }
   // Whether some delivery cannot be sent until run() has been called.
   [[nodiscard]] bool is_awaited() const { return results_.awaited || results_.is_full(); }
   // Records one batch, and commits.

@@ -44,6 +44,7 @@ class RelayStep {
 
  private:
   bool has_enough_to_send(Micros now);
+  Micros next_batch_at(bool backlog_waits);
   [[nodiscard]] Micros ahead_at() const;
   bool take_batch(Transaction& transaction, bool ahead = false);
   bool may_send_early(Transaction& transaction) const;

@@ -15,7 +15,8 @@ struct Results {
   std::size_t unrecorded = 0;  // these attempts, and those that the recorder has taken but not stored
 
   // Sending stops while results cannot be recorded, which bounds both memory and the repeats after a crash.
-  [[nodiscard]] bool is_full() const { return unrecorded >= 4096; }
+  static constexpr std::size_t kMostUnrecorded = 4096;
+  [[nodiscard]] bool is_full() const { return unrecorded >= kMostUnrecorded; }
 };
 
 }  // namespace webhooks::pg

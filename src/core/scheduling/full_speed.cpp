@@ -14,6 +14,7 @@ constexpr double kFullSpeedGap = 150;  // microseconds between results
 constexpr Micros kSoon = 50 * kMillisecond;
 
 constexpr Micros kTrainTime = 16 * kMillisecond;
+constexpr int kMostHostsWithTrains = 3;
 constexpr std::size_t kLongestTrain = 24;
 constexpr std::int64_t kLargestInTrain = std::int64_t{32} << 10;
 
@@ -47,7 +48,9 @@ std::shared_ptr<Train> Scheduler::form_train(const Dispatch& first) {
   const TenantHost& tenant_host = *first.tenant_host;
   const bool backlog =
       subscription.backlog.ready(first.delivery.lane) >= kLongestTrain || !tenant_host.parked.empty();
-  if (result_gap_ > kFullSpeedGap || !backlog || !may_join_train(subscription) ||
+  // When many hosts are busy, each has few connections, and its trains would only wait for those.
+  const bool among_few = (tenant_host.host->in_flight + 1) * kMostHostsWithTrains > in_flight_;
+  if (result_gap_ > kFullSpeedGap || !backlog || !among_few || !may_join_train(subscription) ||
       first.delivery.lane == Lane::kTest)
     return nullptr;
   // Lengths vary, so that trains do not all end together.

@@ -9,7 +9,6 @@ namespace webhooks::pg {
 
 namespace {
 
-constexpr std::size_t kRecordingBatch = 512;
 constexpr Micros kRecordingGap = 10 * kMillisecond;  // between small batches
 
 // Saves what else follows from an attempt: a passed challenge, and operational events.
@@ -37,7 +36,7 @@ struct Recorder::Batch {
 };
 
 Micros Recorder::due_at() const {
-  const bool hurried = results_.awaited || results_.unrecorded >= kRecordingBatch || !unsaved_health_.empty();
+  const bool hurried = results_.awaited || results_.unrecorded >= kBatch || !unsaved_health_.empty();
   const bool any = results_.unrecorded > 0 || !results_.changed_health.empty() || !unsaved_holds_.empty() ||
                    scheduler_.has_changed_holds();
   return std::min(retry_busy_at_, hurried ? kLongAgo : any ? ran_at_ + kRecordingGap : kNever);
@@ -74,7 +73,7 @@ Recorder::Stored Recorder::store(Batch& batch, const Attempt& attempt) {
 
 void Recorder::run(Transaction& transaction) {
   collect(current_time());
-  std::vector<Stored> stored(std::min(pending_.size(), kRecordingBatch));
+  std::vector<Stored> stored(std::min(pending_.size(), kBatch));
   if (!stored.empty()) {
     Batch batch{EventStore(transaction), Queue(transaction), History(transaction)};
     for (std::size_t i = 0; i < stored.size(); ++i) {
@@ -83,7 +82,7 @@ void Recorder::run(Transaction& transaction) {
     }
   }
   auto saved = unsaved_health_.begin();
-  for (std::size_t n = 0; n < kRecordingBatch / 4 && saved != unsaved_health_.end(); ++n)
+  for (std::size_t n = 0; n < kBatch / 4 && saved != unsaved_health_.end(); ++n)
     save_health(**saved++, current_time());
   for (const auto& tenant : unsaved_holds_) save_hold(*tenant);
   transaction.commit();

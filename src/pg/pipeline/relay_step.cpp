@@ -33,12 +33,18 @@ bool RelayStep::has_enough_to_send(Micros now) {
   return parts_.deliveries.waiting(now) >= kEnoughWaiting && parts_.scheduler.has_recent_result(now);
 }
 
+// Results that wait to be recorded go first, or they would pile up until sending had to stop.
 Micros RelayStep::due_at() {
+  const Micros now = current_time();
+  return next_batch_at(parts_.recorder.unrecorded() >= Recorder::kBatch && parts_.scheduler.has_recent_result(now));
+}
+
+Micros RelayStep::next_batch_at(bool backlog_waits) {
   if (!parts_.changes.is_current()) return kNever;
   const Micros now = current_time();
   pace_.set_rate(settings.max_rate);
   const auto backlog_at = [&] { return std::min(parts_.watch.due_at(Line::kBacklog), ahead_at()); };
-  const bool paused = backlog_at() <= now && has_enough_to_send(now);
+  const bool paused = backlog_at() <= now && (backlog_waits || has_enough_to_send(now));
   if (!paused) parts_.relay.sort_turns(now);
   return std::max(rests_until(),
                   std::min(parts_.watch.urgent_at(), paused ? now + kMillisecond : backlog_at()));
@@ -121,7 +127,7 @@ bool RelayStep::may_send_early(Transaction& transaction) const {
 
 bool RelayStep::others_wait() const {
   return parts_.scheduler.wants_rows() || parts_.dispatcher.has_unsaved_bookings() ||
-         parts_.recorder.is_awaited() || parts_.watch.needs_sweep();
+         parts_.recorder.is_awaited() || parts_.recorder.unrecorded() >= Results::kMostUnrecorded / 2 || parts_.watch.needs_sweep();
 }
 
 bool RelayStep::may_stay_open() const {
@@ -145,7 +151,7 @@ void RelayStep::send_early(Transaction& transaction) {
     parts_.deliveries.offer(current_time());
     parts_.dispatcher.dispatch();
     parts_.recorder.record_early(transaction, parts_.deliveries);
-    while (goes_on() && due_at() > current_time()) parts_.dispatcher.wait(kMillisecond);
+    while (goes_on() && next_batch_at(false) > current_time()) parts_.dispatcher.wait(kMillisecond);
     // No batch is taken just before the commit. Most of its deliveries would not be sent in time, and so
     // would need queue rows.
     if (!goes_on() || steady_clock() + kLongestOpen / 8 > ends_at ||
