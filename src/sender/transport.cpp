@@ -82,7 +82,7 @@ void Transport::configure(const Configure& settings) {
 
 Transfer& Transport::accept(const Request& request, std::unique_ptr<char[]> large_buffer) {
   if (spare_.empty()) {
-    transfers_.push_back(std::make_unique<Transfer>(loop_, sockets_, handshakes_, [this](Transfer& overdue) {
+    transfers_.push_back(std::make_unique<Transfer>(loop_, sockets_, handshakes_, spare_handles_, [this](Transfer& overdue) {
       if (overdue.pin()) return finish(overdue, CURLE_OK);
       fail(overdue, Detail::kDnsTimeout);
     }));

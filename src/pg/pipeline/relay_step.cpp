@@ -19,7 +19,7 @@ constexpr std::size_t kEnoughWaiting = 256;
 
 // These bound a transaction that sends early, and with it the repeats after a crash and the wait of a user's
 // discard.
-constexpr Micros kLongestOpen = 250 * kMillisecond;
+constexpr Micros kLongestOpen = 500 * kMillisecond;
 constexpr std::size_t kMostDeliveries = 6144;
 constexpr Micros kLongestDelayOfOthers = 20 * kMillisecond;
 
