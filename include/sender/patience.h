@@ -1,27 +1,50 @@
 #pragma once
 
+// When a host gets one more connection. A handshake costs as much as fifty requests, so a host that has a
+// connection gets another only where more requests at once would make the work go faster.
+
+#include <algorithm>
 #include <cstddef>
 
 #include "core/time.h"
 
 namespace webhooks::sender {
 
-// What decides whether a host gets one more connection.
-struct Crowding {
-  int running;     // requests on the host's connections
-  Micros latency;  // of its recent requests, once they had a connection
-  int running_in_all;
-  bool connections_are_short;  // so that a new one may soon close another host's
+struct HostLoad {
+  int running = 0;                // requests on its connections
+  Micros latency = kNever;        // of its recent requests, once they had a connection
+  Micros answered_at = kLongAgo;  // when the latest of them ended
+  Micros waits_since = 0;         // since when requests have waited without a break or a new connection
+
+  // The estimate falls faster than it rises, so that a moment of load here does not make a host seem slow.
+  void note_answer(Micros took, Micros now) {
+    latency = took < latency ? (took + std::min(latency, 3 * took)) / 2 : latency + (took - latency) / 8;
+    answered_at = now;
+  }
 };
 
-// How long requests must have waited for a host's connections before it gets another. A handshake costs as
-// much as fifty requests, so it pays only where more requests at once would make the work go faster.
-constexpr Micros patience(const Crowding& now) {
-  constexpr Micros kQuickAnswer = 15 * kMillisecond;
-  constexpr int kEnoughToKeepBusy = 24;  // requests to quick hosts
-  if (now.running == 0) return 0;
-  if (now.latency < kQuickAnswer && now.running_in_all >= kEnoughToKeepBusy) return 2 * kSecond;
-  return now.connections_are_short ? 200 * kMillisecond / now.running : 0;
+struct SenderLoad {
+  int running = 0;
+  std::size_t connections = 0;
+  Micros rested_at = kLongAgo;  // until then, it has lately spent much of its time on handshakes
+
+  void note_handshake(Micros now) {
+    constexpr Micros kGap = 10 * kMillisecond;
+    rested_at = std::clamp(rested_at + kGap, now + kGap, now + 25 * kGap);
+  }
+};
+
+// The worker takes a sender for hung when a result is long overdue, so no request waits for longer than this.
+inline constexpr Micros kLongestWaitForConnection = 3 * kSecond;
+
+constexpr Micros next_connection_at(const HostLoad& host, const SenderLoad& sender, Micros now) {
+  constexpr std::size_t kFewConnections = 128;
+  constexpr int kEnoughToKeepBusy = 12;  // requests to quick hosts
+  constexpr Micros kPatience = 200 * kMillisecond;
+  if (host.running == 0 || sender.connections < kFewConnections) return now;
+  const bool quick = host.latency < 15 * kMillisecond && now < host.answered_at + kPatience;
+  if (quick && sender.running >= kEnoughToKeepBusy) return host.waits_since + 10 * kPatience;
+  return std::max(host.waits_since + kPatience / host.running, sender.rested_at);
 }
 
 }  // namespace webhooks::sender

@@ -12,6 +12,7 @@
 #include "sender/address.h"
 #include "sender/handshake.h"
 #include "sender/loop.h"
+#include "sender/patience.h"
 #include "sender/tls.h"
 #include "sender/url.h"
 
@@ -42,8 +43,11 @@ class Pin {
     return targets == targets_ && peers == peers_;
   }
 
+  // Kept up by Transfer: until then, libcurl is sure to remember the addresses.
+  Micros known_until = kLongAgo;
+
   // Points the handle at this pin. Returns the address that a proxy will be asked for.
-  const Address& aim(CURL* handle) const;
+  const Address& aim(CURL* handle, bool with_addresses) const;
 
   // A proxy takes one address at a time: after a failure, the next is tried.
   void give_up_on(const Address& target);
@@ -54,11 +58,9 @@ class Pin {
   int connections = 0;  // that are open, or being opened
 
   // Kept up by Transport.
-  int running = 0;
+  HostLoad load;
   std::deque<Transfer*> waiting;  // for a connection
   bool queued = false;            // for a handshake
-  Micros latency = kNever;        // of its recent requests, once they had a connection
-  Micros waits_since = 0;         // since when requests have waited without a break or a new connection
 
  private:
   using List = Owned<curl_slist, curl_slist_free_all>;

@@ -46,6 +46,7 @@ class Transfer {
 
   static Transfer& of(CURL* handle);
   [[nodiscard]] CURL* handle() const { return handle_.get(); }
+  [[nodiscard]] Micros pinned_at() const { return pinned_; }
   [[nodiscard]] const std::shared_ptr<Pin>& pin() const { return pin_; }
 
   // Counts the requests that this object has ended, so that a late callback can tell that it now serves
@@ -56,6 +57,7 @@ class Transfer {
   struct Progress {
     std::size_t header_bytes = 0;
     std::size_t body_bytes = 0;
+    Micros gave_addresses_at = kLongAgo;
     bool dialled = false;
     bool refused = false;          // by an address that was dialled before the last
     bool connected = false;        // and the request is being written

@@ -43,6 +43,7 @@ class Transport {
   static constexpr std::size_t kShards = 64;
   struct Shard;
 
+  Micros may_connect_at(const Pin& pin, Micros now);
   void enqueue(std::shared_ptr<Pin> pin);
   Shard& shard_of(const Pin& pin);
   void run(Transfer& transfer, bool paced);
@@ -60,7 +61,7 @@ class Transport {
   std::vector<Handle> spare_handles_;
   std::vector<std::unique_ptr<Transfer>> transfers_;
   std::vector<Transfer*> spare_;
-  int running_ = 0;
+  SenderLoad load_;
   // The pins that wait for a handshake. Those that have no connection go first.
   std::deque<std::shared_ptr<Pin>> for_first_;
   std::deque<std::shared_ptr<Pin>> for_more_;

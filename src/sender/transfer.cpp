@@ -16,7 +16,7 @@ namespace webhooks::sender {
 namespace {
 
 constexpr long kConnectTimeoutMs = 3000;
-constexpr long kPinMemorySeconds = 10;  // each request renews its pin's entry, and libcurl scans them all
+constexpr long kPinMemorySeconds = 10;  // a request a second renews its pin's entry, and libcurl scans them all
 constexpr long kMaxIdleSeconds = 60;
 constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 10;
 constexpr std::size_t kMaxKeptStorage = std::size_t{32} << 10;
@@ -205,8 +205,10 @@ bool Transfer::restart_if_stale(CURLcode code) {
 
 void Transfer::begin_exchange(bool fresh) {
   progress_ = {};
-  proxy_target_ = pin_->aim(handle());
-  const Micros left = began_ + timeout_ - monotonic_now();
+  const Micros now = monotonic_now();
+  if (now >= pin_->known_until) progress_.gave_addresses_at = now;
+  proxy_target_ = pin_->aim(handle(), now >= pin_->known_until);
+  const Micros left = began_ + timeout_ - now;
   curl_easy_setopt(handle(), CURLOPT_TIMEOUT_MS,
                    static_cast<long>(std::max<Micros>(1, left / kMillisecond + 1)));
   curl_easy_setopt(handle(), CURLOPT_FRESH_CONNECT, fresh ? 1L : 0L);
@@ -261,6 +263,7 @@ bool Transfer::approve_connection(const char* peer_text, int local_port) {
   progress_.stale = progress_.reuse && progress_.reuse->stale();
   if (progress_.stale) return false;
 
+  pin_->known_until = std::max(pin_->known_until, progress_.gave_addresses_at + kSecond);
   progress_.connected = true;
   progress_.own_cause = Failure::kNone;
   result_.remote_ip = (pin_->proxied() ? proxy_target_ : *peer).bytes;

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "sender/patience.h"
-
 namespace webhooks::sender {
 namespace {
 
@@ -96,8 +94,8 @@ Transfer& Transport::accept(const Request& request, std::unique_ptr<char[]> larg
 
 void Transport::send(Transfer& transfer, const std::shared_ptr<Pin>& pin) {
   transfer.set_pin(pin);
-  if (pin->connections > pin->running) return run(transfer, false);
-  if (pin->waiting.empty()) pin->waits_since = monotonic_now();
+  if (pin->connections > pin->load.running) return run(transfer, false);
+  if (pin->waiting.empty()) pin->load.waits_since = monotonic_now();
   pin->waiting.push_back(&transfer);
   if (!std::exchange(pin->queued, true)) enqueue(pin);
 }
@@ -105,8 +103,13 @@ void Transport::send(Transfer& transfer, const std::shared_ptr<Pin>& pin) {
 void Transport::fail(Transfer& transfer, Cause cause) { release(transfer, transfer.fail(cause)); }
 
 void Transport::enqueue(std::shared_ptr<Pin> pin) {
-  auto& queue = pin->running == 0 ? for_first_ : for_more_;
+  auto& queue = pin->load.running == 0 ? for_first_ : for_more_;
   queue.push_back(std::move(pin));
+}
+
+Micros Transport::may_connect_at(const Pin& pin, Micros now) {
+  load_.connections = sockets_.count();
+  return std::min(next_connection_at(pin.load, load_, now), pin.waiting.front()->pinned_at() + kLongestWaitForConnection);
 }
 
 void Transport::start_handshakes() {
@@ -119,12 +122,12 @@ void Transport::start_handshakes() {
     if (wait > 0 || started == kHandshakesPerPass) return next_handshake_.fire_in(wait);
     std::shared_ptr<Pin> pin = take_first(for_first_.empty() ? for_more_ : for_first_);
     if (!pin->waiting.empty()) {
-      const Crowding crowding{pin->running, pin->latency, running_, sockets_.count() >= max_connections_ / 8};
-      if (const Micros due = pin->waits_since + patience(crowding); due > now) {
+      if (const Micros due = may_connect_at(*pin, now); due > now) {
         put_off_.emplace(std::min(due, now + kSecondLook), std::move(pin));
         continue;
       }
-      pin->waits_since = now;
+      pin->load.waits_since = now;
+      load_.note_handshake(now);
       run(*take_first(pin->waiting), true);
       ++started;
     }
@@ -148,9 +151,9 @@ void Transport::run(Transfer& transfer, bool paced) {
     return fail(transfer, Failure::kLocal);  // a multi handle may need a descriptor
   }
   transfer.start(paced);
-  ++transfer.pin()->running;
+  ++transfer.pin()->load.running;
   ++shard->running;
-  ++running_;
+  ++load_.running;
   shard->used = true;
   // Past the budget, each finished request closes its shard's oldest idle connection.
   const std::size_t keep =
@@ -176,17 +179,16 @@ void Transport::finish(Transfer& transfer, CURLcode code) {
     if (curl_multi_add_handle(shard.multi.get(), transfer.handle()) != CURLM_OK) throw std::bad_alloc();
     return;
   }
-  --running_;
+  --load_.running;
   --shard.running;
-  --pin->running;
+  --pin->load.running;
   curl_off_t sent_after = 0;
   curl_off_t ended_after = 0;
   curl_easy_getinfo(transfer.handle(), CURLINFO_PRETRANSFER_TIME_T, &sent_after);
   curl_easy_getinfo(transfer.handle(), CURLINFO_TOTAL_TIME_T, &ended_after);
-  const Micros took = ended_after - sent_after;
-  pin->latency = took < pin->latency ? (took + std::min(pin->latency, 3 * took)) / 2 : pin->latency + (took - pin->latency) / 8;
+  pin->load.note_answer(ended_after - sent_after, monotonic_now());
   release(transfer, transfer.conclude(code));
-  if (!pin->waiting.empty() && pin->connections > pin->running) run(*take_first(pin->waiting), false);
+  if (!pin->waiting.empty() && pin->connections > pin->load.running) run(*take_first(pin->waiting), false);
 }
 
 void Transport::release(Transfer& transfer, const Result& result) {

@@ -62,6 +62,8 @@ struct Host {
   // How often a sender has died with a request to this host in flight, since such a request last got a
   // result.
   int sender_deaths = 0;
+  std::size_t sender = 0;     // the one that has its connections
+  Micros sent_at = kLongAgo;  // of its latest request, by the steady clock
   int in_flight = 0;
   SlotPool pool;
   bool freed = false;                          // it may have a slot for one of `waiting`

@@ -55,6 +55,7 @@ class Senders {
   [[nodiscard]] std::vector<const SenderLink*> links() const;
   Process& isolation() { return processes_.back(); }
   [[nodiscard]] std::size_t in_service(Micros now) const;
+  Process& usual_sender(Host& host, Micros now);
   Process& choose(const Attempt& attempt);
   void start(Process& process, Micros now);
   void lose(Process& process, const std::string& cause, Micros now);

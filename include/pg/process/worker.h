@@ -54,7 +54,6 @@ class Worker {
   Micros ticked_at_ = 0;
   Micros tidied_at_ = current_time();
   Micros sweep_at_ = kLongAgo;
-  Micros sweep_cost_ = 0;
   Micros store_stats_at_ = kLongAgo;
 };
 

@@ -10,9 +10,9 @@ constexpr int kSuspectAfter = 2;
 // A host is shared among senders from this many slots on. With fewer, a second set of connections does not
 // pay.
 constexpr int kWorthSharing = 16;
-// The second sender stays for this long after it was last needed, which is how long its idle connections
-// last.
-constexpr Micros kSecondSenderStay = kMinute;
+constexpr std::size_t kWorthSecondSender = 256;  // requests in flight
+// The second sender stays for this long after it was last needed.
+constexpr Micros kIdleConnectionLife = kMinute;
 constexpr Micros kGrace = 10 * kSecond;  // past a request's own deadline, its sender is taken to hang
 
 Host& host_of(const Attempt& attempt) { return *attempt.dispatch.tenant_host->host; }
@@ -102,13 +102,22 @@ bool Senders::admits(const Attempt& attempt) {
 }
 
 std::size_t Senders::in_service(Micros now) const {
-  return count_ == 1 && now < shared_at_ + kSecondSenderStay ? 2 : count_;
+  return count_ == 1 && now < shared_at_ + kIdleConnectionLife ? 2 : count_;
+}
+
+// A second sender takes half of the hosts that have no connection, since moving one would cost a handshake.
+Senders::Process& Senders::usual_sender(Host& host, Micros now) {
+  if (count_ > 1) return processes_[host.number % count_];
+  if (processes_[0].in_flight.size() + processes_[1].in_flight.size() >= kWorthSecondSender) shared_at_ = now;
+  if (std::exchange(host.sent_at, now) + kIdleConnectionLife < now) host.sender = host.number % 2;
+  if (host.sender >= in_service(now) || !processes_[host.sender].greeted()) host.sender = 0;
+  return processes_[host.sender];
 }
 
 Senders::Process& Senders::choose(const Attempt& attempt) {
-  const Host& host = host_of(attempt);
+  Host& host = host_of(attempt);
   if (host.sender_deaths >= kSuspectAfter) return isolation();
-  Process* chosen = &processes_[host.number % count_];
+  Process* chosen = &usual_sender(host, attempt.sent_at);
   Train* train = attempt.dispatch.train.get();
   if (train == nullptr) return *chosen;
   if (train->sender) return processes_[*train->sender];

@@ -108,9 +108,8 @@ void Worker::sweep(Transaction& transaction) {
   const Micros started = steady_clock();
   const bool complete = watch_.sweep(transaction, stamp());
   transaction.commit();
-  sweep_cost_ += steady_clock() - started;
   // However many tenants have rows, sweeping takes at most half a percent of the time.
-  if (complete) sweep_at_ = current_time() + std::max(kSecond, 200 * std::exchange(sweep_cost_, 0));
+  sweep_at_ = current_time() + std::max(complete ? kSecond : 0, 200 * (steady_clock() - started));
 }
 
 void Worker::read_queue(Transaction& transaction) {
