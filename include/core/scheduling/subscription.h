@@ -62,7 +62,7 @@ struct Host {
   // How often a sender has died with a request to this host in flight, since such a request last got a
   // result.
   int sender_deaths = 0;
-  std::size_t sender = 0;     // the one that has its connections
+  int moves_in = 0;  // how many more of its requests go to the first sender, even though there is a second
   Micros sent_at = kLongAgo;  // of its latest request, by the steady clock
   int in_flight = 0;
   SlotPool pool;

@@ -11,6 +11,7 @@ constexpr int kSuspectAfter = 2;
 // pay.
 constexpr int kWorthSharing = 16;
 constexpr std::size_t kWorthSecondSender = 256;  // requests in flight
+constexpr int kRequestsBeforeMove = 128;
 // The second sender stays for this long after it was last needed.
 constexpr Micros kIdleConnectionLife = kMinute;
 constexpr Micros kGrace = 10 * kSecond;  // past a request's own deadline, its sender is taken to hang
@@ -105,13 +106,15 @@ std::size_t Senders::in_service(Micros now) const {
   return count_ == 1 && now < shared_at_ + kIdleConnectionLife ? 2 : count_;
 }
 
-// A second sender takes half of the hosts that have no connection, since moving one would cost a handshake.
+// A second sender takes every other host. Moving one that has a connection costs a handshake, so that is
+// done only once the host has shown itself to be busy.
 Senders::Process& Senders::usual_sender(Host& host, Micros now) {
   if (count_ > 1) return processes_[host.number % count_];
   if (processes_[0].in_flight.size() + processes_[1].in_flight.size() >= kWorthSecondSender) shared_at_ = now;
-  if (std::exchange(host.sent_at, now) + kIdleConnectionLife < now) host.sender = host.number % 2;
-  if (host.sender >= in_service(now) || !processes_[host.sender].greeted()) host.sender = 0;
-  return processes_[host.sender];
+  if (std::exchange(host.sent_at, now) + kIdleConnectionLife < now) host.moves_in = 0;
+  if (in_service(now) == 1 || !processes_[1].greeted()) host.moves_in = kRequestsBeforeMove + 1;
+  host.moves_in = std::max(host.moves_in - 1, 0);
+  return processes_[host.moves_in == 0 ? host.number % 2 : 0];
 }
 
 Senders::Process& Senders::choose(const Attempt& attempt) {
