@@ -35,9 +35,9 @@ bool Scheduler::has_recent_result(Micros now) const { return now - result_at_ < 
 
 std::size_t Scheduler::sendable_soon(const Subscription& subscription) const {
   const std::size_t ready = subscription.backlog.ready(Lane::kFirst);
-  // When nearly all slots are taken, answers are late because our processors are busy. Latency then says
-  // nothing about the receiver.
-  if (in_flight_ * 4 >= limits_.max_concurrency * 3) return ready;
+  // When nearly all slots are taken at full speed, answers are late because our processors are busy. Latency
+  // then says nothing about the receiver.
+  if (result_gap_ <= kFullSpeedGap && in_flight_ * 4 >= limits_.max_concurrency * 3) return ready;
   if (subscription.latency > kSoon) return 0;
   return std::min<std::size_t>(
       ready, subscription.concurrency() * kSoon / std::max<Micros>(subscription.latency, 1));
