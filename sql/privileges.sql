@@ -67,7 +67,7 @@ GRANT EXECUTE ON FUNCTION webhooks.replay, webhooks.discard, webhooks.erase, web
 GRANT SELECT ON webhooks.queue_health, webhooks.tenant_health, webhooks.subscription_health, webhooks.stats
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT EXECUTE ON FUNCTION webhooks._backlog, webhooks._health_by_tenant, webhooks._subscription_backlog,
-    webhooks._hold, webhooks._age, webhooks._age_at_sources, webhooks._at_max_rate
+    webhooks._hold, webhooks._age, webhooks._age_at_sources, webhooks._at_max_rate, webhooks._has_due_events
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT SELECT ON webhooks.sources TO webhooks_operator, webhooks_monitor;
 GRANT EXECUTE ON FUNCTION webhooks._source_states TO webhooks_operator, webhooks_monitor;

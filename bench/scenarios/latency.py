@@ -51,6 +51,7 @@ def _beside(stage: Stage, name: str, work: Workload, deliveries: int, limit_ms: 
     with stage.scoped():
         busy = Extension(stage, work)
         quiet = Extension(stage, QUIET, busy.db)
+        latencies(quiet, 0.1)  # the worker has read the subscriptions once these have arrived
         stage.settle()
         alone = latencies(quiet, stage.seconds(2))
         busy.load(deliveries)

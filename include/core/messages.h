@@ -91,6 +91,7 @@ struct Request {
   std::string_view body;
   std::uint64_t train = 0;  // requests that share a number other than 0 go one at a time, in order
   bool for_token = false;   // an OAuth2 token request: its Result has a token, or a failure
+  bool fresh = false;       // its event has only just been published
 };
 
 // Asks for the requests that still wait in trains. Each comes back as kUnsent.

@@ -15,6 +15,14 @@ struct HostLoad {
   Micros latency = kNever;        // of its recent requests, once they had a connection
   Micros answered_at = kLongAgo;  // when the latest of them ended
   Micros waits_since = 0;         // since when requests have waited without a break or a new connection
+  int lost = 0;                   // connections that ended while requests waited, and have not been replaced
+
+  [[nodiscard]] constexpr bool needs_connection() const { return running == 0 || lost > 0; }
+
+  void note_handshake(Micros now) {
+    waits_since = now;
+    lost = std::max(lost - 1, 0);
+  }
 
   // The estimate falls faster than it rises, so that a moment of load here does not make a host seem slow.
   void note_answer(Micros took, Micros now) {
@@ -34,14 +42,11 @@ struct SenderLoad {
   }
 };
 
-// The worker takes a sender for hung when a result is long overdue, so no request waits for longer than this.
-inline constexpr Micros kLongestWaitForConnection = 3 * kSecond;
-
 constexpr Micros next_connection_at(const HostLoad& host, const SenderLoad& sender, Micros now) {
   constexpr std::size_t kFewConnections = 128;
   constexpr int kEnoughToKeepBusy = 12;  // requests to quick hosts
   constexpr Micros kPatience = 200 * kMillisecond;
-  if (host.running == 0 || sender.connections < kFewConnections) return now;
+  if (host.needs_connection() || sender.connections < kFewConnections) return now;
   const bool quick = host.latency < 15 * kMillisecond && now < host.answered_at + kPatience;
   if (quick && sender.running >= kEnoughToKeepBusy) return host.waits_since + 10 * kPatience;
   return std::max(host.waits_since + kPatience / host.running, sender.rested_at);

@@ -43,7 +43,7 @@ class Pin {
     return targets == targets_ && peers == peers_;
   }
 
-  // Kept up by Transfer: until then, libcurl is sure to remember the addresses.
+  // Until this time libcurl is sure to remember the addresses, so a request need not give them again.
   Micros known_until = kLongAgo;
 
   // Points the handle at this pin. Returns the address that a proxy will be asked for.
@@ -60,7 +60,10 @@ class Pin {
   // Kept up by Transport.
   HostLoad load;
   std::deque<Transfer*> waiting;  // for a connection
-  bool queued = false;            // for a handshake
+
+  // Kept up by ConnectionQueue.
+  bool queued = false;
+  Micros put_off_until = kLongAgo;
 
  private:
   using List = Owned<curl_slist, curl_slist_free_all>;

@@ -23,7 +23,8 @@ using Handle = Owned<CURL, curl_easy_cleanup>;
 class Transfer {
  public:
   // Calls overdue when waiting for DNS, or for the end of an answered request, has taken too long.
-  Transfer(event_base* loop, Sockets& sockets, Pacer& handshakes, std::vector<Handle>& spare_handles, std::function<void(Transfer&)> overdue);
+  Transfer(event_base* loop, Sockets& sockets, Pacer& handshakes, std::vector<Handle>& spare_handles,
+           std::function<void(Transfer&)> overdue);
 
   // Copies the request, but for a body that lies in large_buffer. The result will hold up to
   // excerpt_size bytes of a failed response's body.
@@ -46,6 +47,7 @@ class Transfer {
 
   static Transfer& of(CURL* handle);
   [[nodiscard]] CURL* handle() const { return handle_.get(); }
+  [[nodiscard]] bool is_fresh() const { return fresh_; }
   [[nodiscard]] Micros pinned_at() const { return pinned_; }
   [[nodiscard]] const std::shared_ptr<Pin>& pin() const { return pin_; }
 
@@ -74,7 +76,7 @@ class Transfer {
   void borrow_handle();
   void set_constant_options();
   void link_headers(char* lines, std::size_t size);
-  void begin_exchange(bool fresh);
+  void begin_exchange(bool reconnect);
   int open_socket(const curl_sockaddr& address);
   void end_handshake();
   bool may_write();
@@ -103,6 +105,7 @@ class Transfer {
   Micros timeout_ = 0;
   std::size_t excerpt_size_ = 0;
   bool for_token_ = false;
+  bool fresh_ = false;
 
   std::shared_ptr<Pin> pin_;
   Address proxy_target_;

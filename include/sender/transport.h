@@ -3,13 +3,12 @@
 #include <curl/curl.h>
 
 #include <array>
-#include <deque>
 #include <functional>
-#include <map>
 #include <memory>
 #include <vector>
 
 #include "core/messages.h"
+#include "sender/connection_queue.h"
 #include "sender/loop.h"
 #include "sender/sockets.h"
 #include "sender/transfer.h"
@@ -17,7 +16,7 @@
 namespace webhooks::sender {
 
 // Runs transfers. One that can reuse a connection starts at once. A handshake costs as much as many requests,
-// so only a few run at a time, and the pins that need one are served round robin.
+// so only a few run at a time.
 class Transport {
  public:
   Transport(event_base* loop, std::function<void(const Result&)> report);
@@ -31,7 +30,7 @@ class Transport {
   void fail(Transfer& transfer, Cause cause);
 
   // Call once per pass of the loop.
-  void start_handshakes();
+  void start_handshake();
 
   // Lets go of what has not been used for a while.
   void tidy();
@@ -43,8 +42,6 @@ class Transport {
   static constexpr std::size_t kShards = 64;
   struct Shard;
 
-  Micros may_connect_at(const Pin& pin, Micros now);
-  void enqueue(std::shared_ptr<Pin> pin);
   Shard& shard_of(const Pin& pin);
   void run(Transfer& transfer, bool paced);
   void drive(std::size_t index, int fd, int events);
@@ -62,10 +59,7 @@ class Transport {
   std::vector<std::unique_ptr<Transfer>> transfers_;
   std::vector<Transfer*> spare_;
   SenderLoad load_;
-  // The pins that wait for a handshake. Those that have no connection go first.
-  std::deque<std::shared_ptr<Pin>> for_first_;
-  std::deque<std::shared_ptr<Pin>> for_more_;
-  std::multimap<Micros, std::shared_ptr<Pin>> put_off_;  // those that join a queue at a later time
+  ConnectionQueue queue_;
   std::array<std::unique_ptr<Shard>, kShards> shards_;
 };
 

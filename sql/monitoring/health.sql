@@ -113,10 +113,20 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION webhooks._has_due_events(of_tenant text) RETURNS boolean
+    LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+BEGIN
+    RETURN webhooks._sees(of_tenant) AND EXISTS (
+        SELECT FROM webhooks.outbox WHERE tenant = of_tenant AND relay_at <= webhooks._now());
+END
+$$;
+
 CREATE OR REPLACE VIEW webhooks.subscription_health WITH (security_barrier) AS
 SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
        coalesce(g.barred, g.stopped, g.slowed, g.fault,
-                (SELECT CASE WHEN webhooks._at_max_rate() THEN 'max_rate' END)) AS waiting_on,
+                CASE WHEN NOT (SELECT webhooks._at_max_rate()) THEN NULL
+                     WHEN owed.oldest_due IS NOT NULL OR webhooks._has_due_events(g.tenant) THEN 'max_rate' END)
+           AS waiting_on,
        coalesce(owed.pending, 0) AS pending, coalesce(owed.held, 0) AS held, coalesce(owed.dead, 0) AS dead,
        webhooks._age(CASE WHEN owed.oldest_due IS NOT NULL THEN greatest(owed.oldest_due, g.released_at) END)
            AS oldest_age,

@@ -47,7 +47,8 @@ void fields(auto& io, Is<Configure> auto& m) {
 void fields(auto& io, Is<Check> auto& m) { io(m.url, m.profile, m.allowed_networks, m.resolve); }
 void fields(auto& io, Is<Verdict> auto& m) { io(m.allowed, m.url, m.origin, m.reason, m.hint, m.unresolved); }
 void fields(auto& io, Is<Request> auto& m) {
-  io(m.id, m.timeout_ms, m.url, m.profile, m.allowed_networks, m.headers, m.body, m.train, m.for_token);
+  io(m.id, m.timeout_ms, m.url, m.profile, m.allowed_networks, m.headers, m.body, m.train, m.for_token,
+     m.fresh);
 }
 void fields(auto& /*io*/, Is<Recall> auto& /*m*/) {}
 void fields(auto& /*io*/, Is<Outdated> auto& /*m*/) {}

@@ -83,7 +83,7 @@ class Sender {
     while (true) {
       trains_.advance();
       flush();
-      transport_.start_handshakes();
+      transport_.start_handshake();
       if (event_base_loop(loop_, EVLOOP_ONCE) < 0) _exit(1);
     }
   }

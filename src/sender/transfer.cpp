@@ -16,7 +16,8 @@ namespace webhooks::sender {
 namespace {
 
 constexpr long kConnectTimeoutMs = 3000;
-constexpr long kPinMemorySeconds = 10;  // a request a second renews its pin's entry, and libcurl scans them all
+// How long libcurl remembers a pin's addresses. It is short because libcurl scans all that it remembers.
+constexpr long kPinMemorySeconds = 10;
 constexpr long kMaxIdleSeconds = 60;
 constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 10;
 constexpr std::size_t kMaxKeptStorage = std::size_t{32} << 10;
@@ -142,6 +143,7 @@ void Transfer::load(const Request& request, std::unique_ptr<char[]> large_buffer
   timeout_ = request.timeout_ms * kMillisecond;
   excerpt_size_ = excerpt_size;
   for_token_ = request.for_token;
+  fresh_ = request.fresh;
   began_ = monotonic_now();
   large_buffer_ = std::move(large_buffer);
 
@@ -203,7 +205,7 @@ bool Transfer::restart_if_stale(CURLcode code) {
   return true;
 }
 
-void Transfer::begin_exchange(bool fresh) {
+void Transfer::begin_exchange(bool reconnect) {
   progress_ = {};
   const Micros now = monotonic_now();
   if (now >= pin_->known_until) progress_.gave_addresses_at = now;
@@ -211,7 +213,7 @@ void Transfer::begin_exchange(bool fresh) {
   const Micros left = began_ + timeout_ - now;
   curl_easy_setopt(handle(), CURLOPT_TIMEOUT_MS,
                    static_cast<long>(std::max<Micros>(1, left / kMillisecond + 1)));
-  curl_easy_setopt(handle(), CURLOPT_FRESH_CONNECT, fresh ? 1L : 0L);
+  curl_easy_setopt(handle(), CURLOPT_FRESH_CONNECT, reconnect ? 1L : 0L);
 }
 
 // When a reused connection ends without an answer, libcurl sends the request again by itself. That is right
@@ -406,7 +408,8 @@ Result Transfer::end(Cause cause) {
   std::exchange(progress_, {});  // unlike an assignment, this frees the strings
   if (handle_) {
     // Setting the size also frees libcurl's buffer.
-    if (body_.size() > kMaxKeptStorage) curl_easy_setopt(handle(), CURLOPT_UPLOAD_BUFFERSIZE, kUsualUploadBuffer);
+    if (body_.size() > kMaxKeptStorage)
+      curl_easy_setopt(handle(), CURLOPT_UPLOAD_BUFFERSIZE, kUsualUploadBuffer);
     spare_handles_.push_back(std::move(handle_));
   }
   large_buffer_.reset();

@@ -10,13 +10,10 @@ namespace {
 
 constexpr std::size_t kHandshakes = 6;
 constexpr Micros kHandshakeHold = 12 * kMillisecond;
-constexpr int kHandshakesPerPass = 1;
-constexpr Micros kSecondLook = 100 * kMillisecond;  // at a host that was refused another connection
 constexpr Micros kShardLifetime = kMinute;
 
-template <class T>
-T take_first(std::deque<T>& waiting) {
-  T first = std::move(waiting.front());
+Transfer& take_first(std::deque<Transfer*>& waiting) {
+  Transfer& first = *waiting.front();
   waiting.pop_front();
   return first;
 }
@@ -80,10 +77,11 @@ void Transport::configure(const Configure& settings) {
 
 Transfer& Transport::accept(const Request& request, std::unique_ptr<char[]> large_buffer) {
   if (spare_.empty()) {
-    transfers_.push_back(std::make_unique<Transfer>(loop_, sockets_, handshakes_, spare_handles_, [this](Transfer& overdue) {
-      if (overdue.pin()) return finish(overdue, CURLE_OK);
-      fail(overdue, Detail::kDnsTimeout);
-    }));
+    transfers_.push_back(
+        std::make_unique<Transfer>(loop_, sockets_, handshakes_, spare_handles_, [this](Transfer& overdue) {
+          if (overdue.pin()) return finish(overdue, CURLE_OK);
+          fail(overdue, Detail::kDnsTimeout);
+        }));
     spare_.push_back(transfers_.back().get());
   }
   Transfer& transfer = *spare_.back();
@@ -95,46 +93,29 @@ Transfer& Transport::accept(const Request& request, std::unique_ptr<char[]> larg
 void Transport::send(Transfer& transfer, const std::shared_ptr<Pin>& pin) {
   transfer.set_pin(pin);
   if (pin->connections > pin->load.running) return run(transfer, false);
-  if (pin->waiting.empty()) pin->load.waits_since = monotonic_now();
+  if (pin->waiting.empty()) {
+    pin->load.waits_since = monotonic_now();
+    pin->load.lost = 0;
+  }
   pin->waiting.push_back(&transfer);
-  if (!std::exchange(pin->queued, true)) enqueue(pin);
+  queue_.add(pin);
 }
 
 void Transport::fail(Transfer& transfer, Cause cause) { release(transfer, transfer.fail(cause)); }
 
-void Transport::enqueue(std::shared_ptr<Pin> pin) {
-  auto& queue = pin->load.running == 0 ? for_first_ : for_more_;
-  queue.push_back(std::move(pin));
-}
-
-Micros Transport::may_connect_at(const Pin& pin, Micros now) {
-  load_.connections = sockets_.count();
-  return std::min(next_connection_at(pin.load, load_, now), pin.waiting.front()->pinned_at() + kLongestWaitForConnection);
-}
-
-void Transport::start_handshakes() {
-  if (for_first_.empty() && for_more_.empty() && put_off_.empty()) return;
+// One handshake starts in each pass of the loop, so that answers are read in between.
+void Transport::start_handshake() {
+  if (queue_.due_at() == kNever) return;
   const Micros now = monotonic_now();
-  while (!put_off_.empty() && put_off_.begin()->first <= now)
-    enqueue(std::move(put_off_.extract(put_off_.begin()).mapped()));
-  for (int started = 0; !for_first_.empty() || !for_more_.empty();) {
-    const Micros wait = handshakes_.wait();
-    if (wait > 0 || started == kHandshakesPerPass) return next_handshake_.fire_in(wait);
-    std::shared_ptr<Pin> pin = take_first(for_first_.empty() ? for_more_ : for_first_);
-    if (!pin->waiting.empty()) {
-      if (const Micros due = may_connect_at(*pin, now); due > now) {
-        put_off_.emplace(std::min(due, now + kSecondLook), std::move(pin));
-        continue;
-      }
-      pin->load.waits_since = now;
-      load_.note_handshake(now);
-      run(*take_first(pin->waiting), true);
-      ++started;
-    }
-    pin->queued = !pin->waiting.empty();
-    if (pin->queued) enqueue(std::move(pin));
+  const Micros wait = handshakes_.wait();
+  load_.connections = sockets_.count();
+  if (const std::shared_ptr<Pin> pin = wait == 0 ? queue_.take(load_, now) : nullptr) {
+    pin->load.note_handshake(now);
+    load_.note_handshake(now);
+    run(take_first(pin->waiting), true);
+    queue_.add(pin);
   }
-  if (!put_off_.empty()) next_handshake_.fire_in(put_off_.begin()->first - now);
+  if (queue_.due_at() != kNever) next_handshake_.fire_in(std::max(queue_.due_at(), now + wait) - now);
 }
 
 Transport::Shard& Transport::shard_of(const Pin& pin) {
@@ -188,7 +169,11 @@ void Transport::finish(Transfer& transfer, CURLcode code) {
   curl_easy_getinfo(transfer.handle(), CURLINFO_TOTAL_TIME_T, &ended_after);
   pin->load.note_answer(ended_after - sent_after, monotonic_now());
   release(transfer, transfer.conclude(code));
-  if (!pin->waiting.empty() && pin->connections > pin->load.running) run(*take_first(pin->waiting), false);
+  if (pin->waiting.empty()) return;
+  if (pin->connections > pin->load.running) return run(take_first(pin->waiting), false);
+  // Some receivers close the connection after each answer. It is replaced without a wait.
+  ++pin->load.lost;
+  queue_.review(pin);
 }
 
 void Transport::release(Transfer& transfer, const Result& result) {

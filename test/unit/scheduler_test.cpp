@@ -119,6 +119,15 @@ TEST(MaxRate, HoldsInEverySecondAndIsReached) {
   }
 }
 
+TEST(MaxRate, SetsNoTimerInThePastWhileNothingMayBeSent) {
+  Simulation sim;
+  sim.set({1024, 128, 0, 10});
+  busy(sim, "t", "h", 100);
+  sim.run(kSecond);
+  sim.scheduler().advance(sim.now + kMinute);
+  EXPECT_GT(sim.scheduler().next_wakeup(), sim.now + kMinute);
+}
+
 TEST(MaxRate, IsSharedByWeightHoweverSlowTheReceivers) {
   Simulation sim;
   sim.set({1024, 128, 0, 80});
@@ -233,6 +242,20 @@ TEST(Memory, ALargePayloadGetsThroughAStreamOfSmallOnes) {
       EXPECT_EQ(large.delivered, 2);
       EXPECT_GT(sim.endpoints[0].delivered, before + 20);
     }
+  }
+}
+
+TEST(Memory, SmallPayloadsDoNotWaitForHugeOnes) {
+  for (const std::int64_t bytes : {40 * kMegabyte, 60 * kMegabyte, 200 * kMegabyte}) {
+    SCOPED_TRACE(bytes);
+    Simulation sim;
+    for (int n = 0; n < 3; ++n) busy(sim, "huge", name("h", n), 2, {200, 900 * kMillisecond}, {bytes});
+    Endpoint& quiet = sim.add("quiet", "q");
+    for (int step = 0; step < 12; ++step) {
+      sim.run(500 * kMillisecond);
+      for (int n = 0; n < 3; ++n) ASSERT_TRUE(is_served_at_once(sim, quiet));
+    }
+    for (int n = 0; n < 3; ++n) EXPECT_EQ(sim.endpoints[n].delivered, 2);
   }
 }
 

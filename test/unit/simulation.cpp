@@ -123,7 +123,6 @@ Micros Simulation::post(Endpoint& endpoint, int count, const Posting& posting) {
   row.order_key = posting.key;
   row.envelope = std::make_shared<Envelope>("evt", posting.type, "1", now, "{}");
   row.bytes = posting.bytes;
-  largest_ = std::max(largest_, posting.bytes);
   for (; count > 0 && !endpoint.subscription->gone; --count) {
     row.event_at = last_event_at_ = std::max(last_event_at_ + 1, now);
     queue.put(endpoint.id, row);
@@ -223,8 +222,7 @@ void Simulation::recall() {
 // Only a payload that would fill the memory by itself may go over the limit.
 void Simulation::check_bytes(std::int64_t before) {
   if (scheduler_->bytes() <= before) return;
-  const bool oversized = largest_ + 512 > limits_.max_bytes * 15 / 16;
-  EXPECT_LE(scheduler_->bytes(), oversized ? largest_ + 512 + limits_.max_bytes / 16 : limits_.max_bytes);
+  EXPECT_LE(scheduler_->bytes(), limits_.max_bytes);
 }
 
 void Simulation::count(const Endpoint& endpoint, const std::string& host, int step) {

@@ -123,7 +123,6 @@ class Simulation {
   std::deque<std::pair<Booking, Micros>> bookings_;
   std::map<std::uint64_t, std::deque<Flight>> trains_;  // those that wait behind a request in flight
   Micros last_event_at_ = 0;
-  std::int64_t largest_ = 0;
 };
 
 }  // namespace webhooks

@@ -35,6 +35,7 @@ class ReadAhead {
 
  private:
   [[nodiscard]] std::size_t depth(const Subscription& subscription) const;
+  [[nodiscard]] std::int64_t counted(std::int64_t size) const;
   [[nodiscard]] bool fits(const Subscription& subscription, std::int64_t bytes) const;
   [[nodiscard]] bool claims(const Subscription& subscription, std::int64_t bytes) const;
   [[nodiscard]] bool fits_share(const Subscription& subscription, std::int64_t bytes,
@@ -48,6 +49,7 @@ class ReadAhead {
 
   std::int64_t limit_ = 0;
   std::int64_t used_ = 0;
+  std::int64_t huge_bytes_ = 0;  // of the one row in memory, if any, that takes over half of the limit
   ByStanding<std::int64_t> used_by_{};
   std::deque<std::shared_ptr<Tenant>> to_read_;
   ByStanding<SubscriptionList> share_queues_;  // those whose standing has used up its share

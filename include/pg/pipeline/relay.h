@@ -45,7 +45,8 @@ class Relay {
   // Needs a transaction.
   void configure(const Rules& rules, Micros now);
 
-  // Sees to it that the next turns in the line of backlogs are those of tenants with a use for deliveries.
+  // Moves tenants from the line of backlogs to the line for working ahead once more deliveries would only
+  // wait, and back once that has changed.
   void sort_turns(Micros now);
 
   // Takes one batch of about `size` deliveries, from the tenants with priority and those in `line`. Returns

@@ -32,6 +32,12 @@ std::size_t ReadAhead::depth(const Subscription& subscription) const {
       slots + slots * 40 * kMillisecond / std::max(subscription.latency, kMillisecond / 8), 1024);
 }
 
+// However large a payload is, it leaves a quarter of the limit to small ones. Otherwise every tenant would
+// wait until it had been answered.
+std::int64_t ReadAhead::counted(std::int64_t size) const {
+  return std::min(size + kOverhead, limit_ - limit_ / 4);
+}
+
 bool ReadAhead::is_low(const Subscription& subscription, Lane lane) const {
   return subscription.backlog.ready(lane) * 2 < depth(subscription);
 }
@@ -48,6 +54,8 @@ bool ReadAhead::fits(const Subscription& subscription, std::int64_t bytes) const
   // A subscription with nothing in memory may always read one small row. This keeps a tenant's small
   // deliveries moving beside its own large, stuck ones.
   if ((huge ? held : subscription.bytes) == 0 && bytes * 64 <= free - reserve / 2) return true;
+  // A huge claim is met once all others use little, so up to half of that much need not wait for it.
+  if (huge && used_ - huge_bytes_ + bytes <= limit_ / 32 && bytes * 64 <= free - reserve / 2) return true;
   if (claims(subscription, bytes)) return used_ <= limit_ / 16 || has_share(held, bytes, free, reserve);
   // Only the claimant's own tenant, and tenants that hold more than it does, must leave the claimed bytes
   // free. Otherwise a tenant that already holds much could keep the rest of the memory from everyone. A claim
@@ -115,6 +123,7 @@ void ReadAhead::charge(Subscription& subscription, std::int64_t bytes) {
   subscription.bytes += bytes;
   subscription.tenant().bytes += bytes;
   used_ += bytes;
+  if (bytes > limit_ / 2 || bytes == -huge_bytes_) huge_bytes_ = std::max<std::int64_t>(bytes, 0);
 }
 
 void ReadAhead::release(Subscription& subscription, Delivery& delivery) {
@@ -129,7 +138,7 @@ void ReadAhead::offer(Subscription& subscription, Delivery& delivery, bool open)
   const std::size_t most = wanted > 0 && used_ < limit_ / 8 ? std::max(wanted, kLeastKept) : wanted;
   subscription.backlog.offer(delivery, [&](Delivery& row) {
     if (!open || !row.envelope || subscription.backlog.ready(Lane::kFirst) >= most) return false;
-    row.bytes += kOverhead;
+    row.bytes = counted(row.bytes);
     if (!may_use_share(subscription, row.bytes) || !fits(subscription, row.bytes)) return false;
     charge(subscription, row.bytes);
     return true;
@@ -185,14 +194,15 @@ void ReadAhead::retry_for_memory() {
 std::int64_t ReadAhead::read_lane(QueueReader& reader, Subscription& subscription, Lane lane, Micros now) {
   std::int64_t taken = 0;
   const auto fitting = [&](std::int64_t size) {
-    if (may_use_share(subscription, size + kOverhead) && fits(subscription, size + kOverhead)) return true;
-    subscription.refused_bytes = std::max(subscription.refused_bytes, size + kOverhead);
+    const std::int64_t bytes = counted(size);
+    if (may_use_share(subscription, bytes) && fits(subscription, bytes)) return true;
+    subscription.refused_bytes = std::max(subscription.refused_bytes, bytes);
     return false;
   };
   subscription.backlog.read(reader, subscription.id, lane, now, [&](Delivery& row) {
     if (taken >= kStepBytes || subscription.backlog.ready(lane) >= depth(subscription)) return false;
     if (!reader.load(subscription, row, std::cref(fitting))) return false;
-    row.bytes += kOverhead;
+    row.bytes = counted(row.bytes);
     charge(subscription, row.bytes);
     taken += row.bytes;
     if (claims(subscription, row.bytes)) claimant_.reset();

@@ -285,6 +285,7 @@ void Scheduler::advance(Micros now) {
   }
   collect_due_pools(now);
   if (free_slot_by_ <= now) free_slot_by_ = kNever;
+  if (paced_until_ <= now) waits_for_pace_ = false;
   if (read_ahead_.has_memory_retries() && memory_retry_at_ <= now) {
     read_ahead_.retry_for_memory();
     memory_retry_at_ = now + 10 * kMillisecond;

@@ -131,7 +131,8 @@ void Dispatcher::hand_over(AttemptPtr attempt, std::string_view url, std::string
                         headers,
                         body,
                         train ? train->id : 0,
-                        attempt->fetches_token};
+                        attempt->fetches_token,
+                        now_ - attempt->delivery().published_at < kSecond / 4};
   senders_.send(std::move(attempt), request);
 }
 

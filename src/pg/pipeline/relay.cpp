@@ -7,7 +7,8 @@ namespace webhooks::pg {
 
 namespace {
 
-constexpr int kTurnsInBatch = 16;  // at most, for tenants that have a backlog
+constexpr int kTurnsInBatch = 16;     // at most, for tenants that have a backlog
+constexpr int kLargestOverrun = 128;  // that a turn's fan-out may make, and that counts against later turns
 constexpr int kBytesPerDelivery = 8192;
 
 // The outbox's constraint has checked this already, unless it was dropped for a while.
@@ -33,7 +34,7 @@ struct Relay::Batch {
   std::unordered_set<std::string> ids{};  // of this turn's events, which the store does not see yet
 
   // Splitting a fan-out over turns costs extra writes, so a small one may overrun its turn instead.
-  [[nodiscard]] int most_fan_out() const { return std::max(turn_left, std::min(4 * size, 128)); }
+  [[nodiscard]] int most_fan_out() const { return std::max(turn_left, std::min(4 * size, kLargestOverrun)); }
 };
 
 void Relay::configure(const Rules& rules, Micros now) {
@@ -122,7 +123,7 @@ void Relay::take_turn(Batch& batch, OutboxWatch::Turn& turn) {
   if (rules_.relay && !awaits_fan_out(tenant)) next_at = take_events(batch, turn);
   // If the turn got nothing done, the rows of its fan-outs are locked, so the next turn waits a little.
   if (awaits_fan_out(tenant)) next_at = batch.now + (batch.turn_left == granted ? 100 * kMillisecond : 0);
-  turn.debt = std::max(-batch.turn_left, 0);
+  turn.debt = std::clamp(-batch.turn_left, 0, kLargestOverrun);
   turn.priority -= granted - batch.turn_left;
   watch_.end_turn(turn, std::max(next_at, batch.now));
 }

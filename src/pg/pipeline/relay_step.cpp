@@ -11,7 +11,7 @@ namespace webhooks::pg {
 namespace {
 
 constexpr int kRestAfterWorkingAhead = 4;  // times as long as the work took
-constexpr int kBatchesAtMaxRate = 20;      // a second
+constexpr Micros kBatchGapAtMaxRate = 50 * kMillisecond;
 
 // Under a stream of small commits the relay runs about this often, so that its batches grow.
 constexpr Micros kGap = 2 * kMillisecond;
@@ -36,7 +36,8 @@ bool RelayStep::has_enough_to_send(Micros now) {
 // Results that wait to be recorded go first, or they would pile up until sending had to stop.
 Micros RelayStep::due_at() {
   const Micros now = current_time();
-  return next_batch_at(parts_.recorder.unrecorded() >= Recorder::kBatch && parts_.scheduler.has_recent_result(now));
+  return next_batch_at(parts_.recorder.unrecorded() >= Recorder::kBatch &&
+                       parts_.scheduler.has_recent_result(now));
 }
 
 Micros RelayStep::next_batch_at(bool backlog_waits) {
@@ -66,7 +67,7 @@ void RelayStep::run(Transaction& transaction) {
   parts_.recorder.committed_early();
   parts_.deliveries.committed(now);
   ended_at_ = steady_clock();
-  pace_.count(parts_.relay.take_count(), now);
+  pace_.count(parts_.relay.take_count(), now - (ended_at_ - started));
   if (full && !ahead && pace_.opens_at() > now) paced_until_ = pace_.opens_at();
   if (ahead) {
     const Micros took = ended_at_ - started + (std::max(pace_.opens_at(), now) - now);
@@ -105,7 +106,9 @@ bool RelayStep::take_batch(Transaction& transaction, bool ahead) {
   // Each batch costs one wait for the synchronous standby, so a slow standby gets larger batches.
   const Micros waited = has_synchronous_standby() ? steady_clock() - started : 0;
   int size = Relay::kBatch * static_cast<int>(std::min<Micros>(1 + waited / (8 * kMillisecond), 16));
-  if (settings.max_rate > 0) size = std::clamp(settings.max_rate / kBatchesAtMaxRate, 1, size);
+  if (settings.max_rate > 0)
+    size = static_cast<int>(
+        std::clamp<Micros>(settings.max_rate * std::max(kBatchGapAtMaxRate, 2 * waited) / kSecond, 1, size));
   const Micros now = stamp();
   if (has_enough_to_send(now)) return parts_.relay.take_batch(transaction, size, Line::kPriority, now);
   parts_.relay.sort_turns(now);
@@ -127,7 +130,8 @@ bool RelayStep::may_send_early(Transaction& transaction) const {
 
 bool RelayStep::others_wait() const {
   return parts_.scheduler.wants_rows() || parts_.dispatcher.has_unsaved_bookings() ||
-         parts_.recorder.is_awaited() || parts_.recorder.unrecorded() >= Results::kMostUnrecorded / 2 || parts_.watch.needs_sweep();
+         parts_.recorder.is_awaited() || parts_.recorder.unrecorded() >= Results::kMostUnrecorded / 2 ||
+         parts_.watch.needs_sweep();
 }
 
 bool RelayStep::may_stay_open() const {

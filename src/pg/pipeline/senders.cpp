@@ -11,8 +11,9 @@ constexpr int kSuspectAfter = 2;
 // pay.
 constexpr int kWorthSharing = 16;
 constexpr std::size_t kWorthSecondSender = 256;  // requests in flight
-constexpr int kRequestsBeforeMove = 128;
-// The second sender stays for this long after it was last needed.
+constexpr int kRequestsBeforeMove = 128;         // of a host to the second sender
+// A host that has had no request for this long has no connection. The second sender stays for as long after
+// it was last needed.
 constexpr Micros kIdleConnectionLife = kMinute;
 constexpr Micros kGrace = 10 * kSecond;  // past a request's own deadline, its sender is taken to hang
 
