@@ -17,7 +17,7 @@ class ListingTest : public testing::Test {
   std::vector<Listing::Key> step() {
     if (listing_.wants_more()) listing_.add(list(listing_.next_range()));
     std::vector<Listing::Key> batch = listing_.take_batch();
-    for (const auto& [tenant, seq] : batch) {
+    for (const auto& [tenant, seq, size] : batch) {
       auto& rows = outbox_.at(tenant);
       EXPECT_EQ(seq, rows.front().seq);
       rows.pop_front();

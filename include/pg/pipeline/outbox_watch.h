@@ -48,7 +48,7 @@ class OutboxWatch {
   // Notes that the tenant has rows from `turn.from` on, and needs a turn by the time `at`.
   void wake(Turn turn, Micros at);
   // Says where a turn ended, and when the next one comes; kNever when the tenant has no more rows.
-  void end_turn(const Turn& turn, Micros next_at);
+  void end_turn(const Turn& turn, Micros next_at) { line_up(turn, next_at, true); }
 
   [[nodiscard]] bool needs_sweep() const { return blind_; }
   // Does a bounded part of the sweep. True when it is complete.
@@ -61,11 +61,13 @@ class OutboxWatch {
     int debt;
     Micros turn_at;
     Line line;
+    bool had_turn;
   };
   using Waiting = std::set<std::pair<Micros, std::string>>;
 
   Waiting& waiting_in(Line line) { return lines_[static_cast<std::size_t>(line)]; }
   [[nodiscard]] const Waiting& waiting_in(Line line) const { return lines_[static_cast<std::size_t>(line)]; }
+  void line_up(const Turn& turn, Micros next_at, bool had_turn);
   void distrust_open_transactions();
   void lose_track();
   [[nodiscard]] std::size_t count_unnoted(Snapshot snapshot) const;

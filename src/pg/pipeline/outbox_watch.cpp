@@ -62,7 +62,9 @@ bool OutboxWatch::catch_up(Snapshot snapshot, Micros now) {
     lost |= note.tenant.empty();
     if (note.tenant.empty()) continue;
     const auto known = cursors_.find(note.tenant);
-    const bool was_idle = known == cursors_.end() || known->second.turn_at > now + kSecond / 10;
+    // A tenant that has had no turn counts as idle, since the sweep may have found this very row first.
+    const bool was_idle =
+        known == cursors_.end() || !known->second.had_turn || known->second.turn_at > now + kSecond / 10;
     wake({note.tenant, {note.from}, was_idle && tenants[note.xid] <= kFewTenants ? kPriorityWork : 0}, now);
   }
   notes_.resize(notes_.size() - ended.size());
@@ -109,10 +111,10 @@ void OutboxWatch::wake(Turn turn, Micros at) {
   } else if (blind_) {
     turn.from = {};
   }
-  end_turn(turn, at);
+  line_up(turn, at, false);
 }
 
-void OutboxWatch::end_turn(const Turn& turn, Micros next_at) {
+void OutboxWatch::line_up(const Turn& turn, Micros next_at, bool had_turn) {
   const auto [entry, is_new] = cursors_.try_emplace(turn.tenant);
   Cursor& cursor = entry->second;
   if (!is_new) waiting_in(cursor.line).erase({cursor.turn_at, turn.tenant});
@@ -120,8 +122,12 @@ void OutboxWatch::end_turn(const Turn& turn, Micros next_at) {
     cursors_.erase(entry);
     return;
   }
-  cursor = {turn.from, turn.priority, turn.debt, next_at,
-            turn.priority > 0 ? Line::kPriority : Line::kBacklog};
+  cursor = {turn.from,
+            turn.priority,
+            turn.debt,
+            next_at,
+            turn.priority > 0 ? Line::kPriority : Line::kBacklog,
+            had_turn || cursor.had_turn};
   waiting_in(cursor.line).emplace(next_at, turn.tenant);
 }
 

@@ -113,8 +113,8 @@ Senders::Process& Senders::usual_sender(Host& host, Micros now) {
   if (count_ > 1) return processes_[host.number % count_];
   if (processes_[0].in_flight.size() + processes_[1].in_flight.size() >= kWorthSecondSender) shared_at_ = now;
   if (std::exchange(host.sent_at, now) + kIdleConnectionLife < now) host.moves_in = 0;
-  if (in_service(now) == 1 || !processes_[1].greeted()) host.moves_in = kRequestsBeforeMove + 1;
-  host.moves_in = std::max(host.moves_in - 1, 0);
+  if (in_service(now) == 1 || !processes_[1].greeted()) host.moves_in = kRequestsBeforeMove;
+  if (host.moves_in > 0 && host.in_flight >= kWorthSharing) --host.moves_in;
   return processes_[host.moves_in == 0 ? host.number % 2 : 0];
 }
 
