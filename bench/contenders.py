@@ -156,6 +156,7 @@ class Graphile(Queue):
             "database": {"host": str(stage.cluster.dir), "port": stage.cluster.port, "user": self.db.user,
                          "database": self.db.name},
             "caFile": str(Authority.default().ca_file),
+            "keyExchange": stage.receiver.key_exchange(),
             "urls": self.urls,
             "concurrency": concurrency,
             "connections": work.connections or None,

@@ -2,11 +2,13 @@
 
 import os
 import socket
+import ssl
 import struct
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPSConnection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,6 +66,14 @@ class Receiver:
 
     def pids(self) -> list[int]:
         return [worker.pid for worker in psutil.Process(self._process.pid).children()]
+
+    def key_exchange(self) -> str:
+        """The group that this system's OpenSSL is configured to prefer, and so the one that libcurl uses."""
+        context = ssl.create_default_context(cafile=Authority.default().ca_file)
+        context.check_hostname = False
+        with closing(HTTPSConnection("127.0.0.1", self.https_port, context=context)) as connection:
+            connection.request("GET", "/key-exchange")
+            return connection.getresponse().read().decode()
 
     def reset(self) -> None:
         os.truncate(self._log, 0)

@@ -155,6 +155,7 @@ class Stage:
                         f"libcurl {_output('pkg-config', '--modversion', 'libcurl')}, "
                         f"{_output('nginx', '-v').split()[2]}, "
                         f"Node.js {_output('node', '--version')}",
+            "Key exchange": self.receiver.key_exchange(),
             "Settings": changed or "defaults",
             "Runs": f"{self.runs}, at a scale of {self.scale:g}",
         }

@@ -20,7 +20,8 @@ const stop = (error) => {
 pgPool.on("error", stop).on("connect", (client) => client.on("error", stop));
 
 const connect = buildConnector({
-  secureContext: createSecureContext({ ca: readFileSync(config.caFile) }),
+  // Node.js may come with an OpenSSL of its own, which ignores the system's choice of key exchange.
+  secureContext: createSecureContext({ ca: readFileSync(config.caFile), ecdhCurve: config.keyExchange }),
   lookup: (_name, _options, done) => done(null, [{ address: "127.0.0.1", family: 4 }]),
   maxCachedSessions: config.urls.length,
 });

@@ -35,18 +35,24 @@ struct SenderLoad {
   int running = 0;
   std::size_t connections = 0;
   Micros rested_at = kLongAgo;  // until then, it has lately spent much of its time on handshakes
+  Micros first_connections =
+      kLongAgo;  // runs ahead of the clock by 50 ms for each recent one, up to a second
 
-  void note_handshake(Micros now) {
+  void note_handshake(bool first, Micros now) {
     constexpr Micros kGap = 10 * kMillisecond;
     rested_at = std::clamp(rested_at + kGap, now + kGap, now + 25 * kGap);
+    if (first) first_connections = std::clamp(first_connections + 5 * kGap, now + 5 * kGap, now + kSecond);
+  }
+  // Whether connections are few, and will not be many in a moment.
+  [[nodiscard]] constexpr bool has_room(Micros now) const {
+    return connections < 128 && first_connections < now + kSecond / 2;
   }
 };
 
 constexpr Micros next_connection_at(const HostLoad& host, const SenderLoad& sender, Micros now) {
-  constexpr std::size_t kFewConnections = 128;
   constexpr int kEnoughToKeepBusy = 12;  // requests to quick hosts
   constexpr Micros kPatience = 200 * kMillisecond;
-  if (host.needs_connection() || sender.connections < kFewConnections) return now;
+  if (host.needs_connection() || sender.has_room(now)) return now;
   const bool quick = host.latency < 15 * kMillisecond && now < host.answered_at + kPatience;
   if (quick && sender.running >= kEnoughToKeepBusy) return host.waits_since + 10 * kPatience;
   return std::max(host.waits_since + kPatience / host.running, sender.rested_at);

@@ -14,17 +14,13 @@
 
 namespace webhooks::sender {
 
-using Handle = Owned<CURL, curl_easy_cleanup>;
-
-// One request. It borrows a libcurl handle only while it runs, so that the few handles in use stay in the
-// processor's cache. The object and the handle are reused for other tenants' requests. That is safe because
-// every start sets whatever differs between requests, and nothing that remembers (cookies, authentication,
-// libcurl's cache of TLS sessions) is turned on.
+// One request and its libcurl handle. The object is reused for other tenants' requests. That is safe because
+// every start sets whatever differs between requests, and nothing in libcurl that remembers (cookies,
+// authentication, TLS sessions) is turned on.
 class Transfer {
  public:
   // Calls overdue when waiting for DNS, or for the end of an answered request, has taken too long.
-  Transfer(event_base* loop, Sockets& sockets, Pacer& handshakes, std::vector<Handle>& spare_handles,
-           std::function<void(Transfer&)> overdue);
+  Transfer(event_base* loop, Sockets& sockets, Pacer& handshakes, std::function<void(Transfer&)> overdue);
 
   // Copies the request, but for a body that lies in large_buffer. The result will hold up to
   // excerpt_size bytes of a failed response's body.
@@ -73,7 +69,6 @@ class Transfer {
     Cause own_cause;                       // why one of our callbacks stopped libcurl
   };
 
-  void borrow_handle();
   void set_constant_options();
   void link_headers(char* lines, std::size_t size);
   void begin_exchange(bool reconnect);
@@ -93,8 +88,7 @@ class Transfer {
 
   Sockets& sockets_;
   Pacer& handshakes_;
-  std::vector<Handle>& spare_handles_;
-  Handle handle_;
+  Owned<CURL, curl_easy_cleanup> handle_;
   Watcher timer_;
   std::uint64_t generation_ = 0;
 

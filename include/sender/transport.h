@@ -55,7 +55,6 @@ class Transport {
   Watcher next_handshake_;
   std::size_t max_connections_ = 0;
   std::size_t excerpt_size_ = 0;
-  std::vector<Handle> spare_handles_;
   std::vector<std::unique_ptr<Transfer>> transfers_;
   std::vector<Transfer*> spare_;
   SenderLoad load_;

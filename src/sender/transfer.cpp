@@ -55,31 +55,19 @@ void copy_header(std::string_view line, std::string_view name, std::string& valu
 
 }  // namespace
 
-Transfer::Transfer(event_base* loop, Sockets& sockets, Pacer& handshakes, std::vector<Handle>& spare_handles,
+Transfer::Transfer(event_base* loop, Sockets& sockets, Pacer& handshakes,
                    std::function<void(Transfer&)> overdue)
     : sockets_(sockets),
       handshakes_(handshakes),
-      spare_handles_(spare_handles),
+      handle_(allocated(curl_easy_init())),
       timer_(loop, [this, overdue = std::move(overdue)] {
         if (still_uploading()) return timer_.fire_in(kMaxDrainTime);
         overdue(*this);
-      }) {}
+      }) {
+  set_constant_options();
+}
 
 Transfer& Transfer::of(CURL* handle) { return self(info<void*>(handle, CURLINFO_PRIVATE)); }
-
-void Transfer::borrow_handle() {
-  if (spare_handles_.empty()) {
-    handle_.reset(allocated(curl_easy_init()));
-    set_constant_options();
-  } else {
-    handle_ = std::move(spare_handles_.back());
-    spare_handles_.pop_back();
-  }
-  for (const CURLoption data : {CURLOPT_PRIVATE, CURLOPT_SSL_CTX_DATA, CURLOPT_OPENSOCKETDATA,
-                                CURLOPT_PREREQDATA, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA}) {
-    curl_easy_setopt(handle(), data, this);
-  }
-}
 
 void Transfer::set_constant_options() {
   const auto set = [this](CURLoption option, auto value) {
@@ -105,6 +93,10 @@ void Transfer::set_constant_options() {
   set(CURLOPT_CAINFO, static_cast<char*>(nullptr));
   set(CURLOPT_CAPATH, static_cast<char*>(nullptr));
 
+  for (const CURLoption data : {CURLOPT_PRIVATE, CURLOPT_SSL_CTX_DATA, CURLOPT_OPENSOCKETDATA,
+                                CURLOPT_PREREQDATA, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA}) {
+    set(data, this);
+  }
   set(
       CURLOPT_RESOLVER_START_FUNCTION, +[](void*, void*, void*) { return 1; });  // only pins give addresses
   set(
@@ -189,7 +181,6 @@ void Transfer::set_pin(std::shared_ptr<Pin> pin) {
 void Transfer::start(bool paced) {
   if (paced) ticket_ = handshakes_.enter();
   began_ += monotonic_now() - pinned_;
-  borrow_handle();
   curl_easy_setopt(handle(), CURLOPT_URL, storage_.c_str());
   curl_easy_setopt(handle(), CURLOPT_HTTPHEADER, headers_.data());
   curl_easy_setopt(handle(), CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body_.size()));
@@ -406,12 +397,9 @@ Result Transfer::end(Cause cause) {
   end_handshake();
   pin_.reset();
   std::exchange(progress_, {});  // unlike an assignment, this frees the strings
-  if (handle_) {
-    // Setting the size also frees libcurl's buffer.
-    if (body_.size() > kMaxKeptStorage)
-      curl_easy_setopt(handle(), CURLOPT_UPLOAD_BUFFERSIZE, kUsualUploadBuffer);
-    spare_handles_.push_back(std::move(handle_));
-  }
+  // Setting the size also frees libcurl's buffer.
+  if (body_.size() > kMaxKeptStorage)
+    curl_easy_setopt(handle(), CURLOPT_UPLOAD_BUFFERSIZE, kUsualUploadBuffer);
   large_buffer_.reset();
   if (storage_.capacity() > kMaxKeptStorage) std::string().swap(storage_);
   return std::move(result_);

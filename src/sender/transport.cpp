@@ -77,11 +77,10 @@ void Transport::configure(const Configure& settings) {
 
 Transfer& Transport::accept(const Request& request, std::unique_ptr<char[]> large_buffer) {
   if (spare_.empty()) {
-    transfers_.push_back(
-        std::make_unique<Transfer>(loop_, sockets_, handshakes_, spare_handles_, [this](Transfer& overdue) {
-          if (overdue.pin()) return finish(overdue, CURLE_OK);
-          fail(overdue, Detail::kDnsTimeout);
-        }));
+    transfers_.push_back(std::make_unique<Transfer>(loop_, sockets_, handshakes_, [this](Transfer& overdue) {
+      if (overdue.pin()) return finish(overdue, CURLE_OK);
+      fail(overdue, Detail::kDnsTimeout);
+    }));
     spare_.push_back(transfers_.back().get());
   }
   Transfer& transfer = *spare_.back();
@@ -110,8 +109,8 @@ void Transport::start_handshake() {
   const Micros wait = handshakes_.wait();
   load_.connections = sockets_.count();
   if (const std::shared_ptr<Pin> pin = wait == 0 ? queue_.take(load_, now) : nullptr) {
+    load_.note_handshake(pin->load.running == 0, now);
     pin->load.note_handshake(now);
-    load_.note_handshake(now);
     run(take_first(pin->waiting), true);
     queue_.add(pin);
   }

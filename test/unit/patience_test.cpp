@@ -50,8 +50,15 @@ TEST(Patience, LastsUntilShortlyAfterABurstOfHandshakes) {
   host.running = 20;
   SenderLoad sender = kBusySender;
   EXPECT_EQ(wait_of(host, sender), 10 * kMillisecond);
-  for (int n = 0; n < 1000; ++n) sender.note_handshake(kNow);
+  for (int n = 0; n < 1000; ++n) sender.note_handshake(false, kNow);
   EXPECT_EQ(wait_of(host, sender), 250 * kMillisecond);
+}
+
+TEST(Patience, BeginsAsSoonAsManyHostsAreBeingConnected) {
+  SenderLoad sender{30, 20};
+  for (int n = 0; n < 20; ++n) sender.note_handshake(true, kNow);
+  EXPECT_GT(wait_of(waiting_host(kMillisecond), sender), 0);
+  EXPECT_EQ(wait_of(waiting_host(kMillisecond), sender, kNow + kSecond), kSecond);
 }
 
 }  // namespace
