@@ -59,15 +59,16 @@ BEGIN
         UNION ALL
         SELECT f.tenant, count(*), 0, min(event_at) FROM webhooks._fanout f GROUP BY f.tenant
     )
-    SELECT u.tenant, CASE WHEN relay_stall = 'max_rate' AND late THEN relay_stall END, u.events, u.scheduled,
-           0::bigint, 0::bigint, 0::bigint, webhooks._age(CASE WHEN late THEN u.ready_at END)
+    SELECT u.tenant, CASE WHEN relay_stall = 'max_rate' AND late_since IS NOT NULL THEN relay_stall END, u.events, u.scheduled,
+           0::bigint, 0::bigint, 0::bigint, webhooks._age(late_since)
     FROM (SELECT * FROM unqueued WHERE wanted IS NULL
           UNION ALL
           SELECT * FROM unqueued own WHERE own.tenant = ANY (wanted)) u
     -- The relay does not hurry for a tenant whose subscriptions are all held, so that tenant's events are not late.
     CROSS JOIN LATERAL (
-        SELECT u.ready_at IS NOT NULL
-               AND (relay_stall <> 'max_rate' OR NOT webhooks._is_all_held(u.tenant)) IS TRUE AS late OFFSET 0) rule;
+        SELECT CASE WHEN u.ready_at IS NULL OR relay_stall <> 'max_rate' THEN u.ready_at
+                    ELSE nullif(greatest(u.ready_at, webhooks._tenant_released_at(u.tenant)), 'infinity') END
+        OFFSET 0) rule (late_since);
 
     RETURN QUERY
     SELECT c.tenant, c.waiting_on, 0::bigint, 0::bigint, sum(c.pending)::bigint, sum(c.held)::bigint,

@@ -12,7 +12,7 @@ BEGIN
         WHEN pg_is_in_recovery() THEN NULL
         WHEN NOT current_setting('webhooks.enabled')::boolean THEN 'server_disabled'
         WHEN (webhooks._worker()).state <> 'running' THEN 'worker'
-        WHEN webhooks._at_max_rate() THEN 'max_rate'
+        WHEN webhooks._at_max_rate() AND NOT EXISTS (SELECT FROM webhooks._control WHERE NOT enabled) THEN 'max_rate'
     END;
 END
 $$;
@@ -37,13 +37,14 @@ LEFT JOIN webhooks._tenant_hold h ON h.tenant = s.tenant
 CROSS JOIN LATERAL (
     SELECT CASE WHEN s.held_for IN ('retry_after', 'rate_limit') THEN s.held_until END AS until) pace;
 
--- Whether the tenant has subscriptions, and all of them are held.
-CREATE FUNCTION webhooks._is_all_held(of_tenant text) RETURNS boolean
+-- Since when some subscription of the tenant has been free of holds: infinity if all are held, and null if it has none.
+CREATE FUNCTION webhooks._tenant_released_at(of_tenant text) RETURNS timestamptz
     LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    RETURN NOT EXISTS (SELECT FROM webhooks._subscription_holds
-                       WHERE tenant = of_tenant AND coalesce(barred, stopped, slowed) IS NULL)
-           AND EXISTS (SELECT FROM webhooks._subscription WHERE tenant = of_tenant);
+    RETURN (SELECT min(CASE WHEN coalesce(barred, stopped, slowed) IS NOT NULL THEN 'infinity'
+                            WHEN released_at > created_at THEN released_at
+                            ELSE '-infinity' END)
+            FROM webhooks._subscription_holds WHERE tenant = of_tenant);
 END
 $$;
 

@@ -72,8 +72,27 @@ def test_a_held_tenant_s_backlog_is_not_late_and_comes_whole_after_a_resume(db, 
     db.publish_many(3000)
     db.wait("SELECT pending > 0 FROM webhooks.queue_health")
     assert db.value("SELECT outbox_depth > 0 AND oldest_age = '0' FROM webhooks.queue_health")
+    resumed = db.value("SELECT clock_timestamp() - interval '1 ms'")
     db.execute("SELECT webhooks.resume(%s)", subscription.id)
     db.wait("SELECT oldest_age > '0' FROM webhooks.queue_health")
+    assert db.value("SELECT oldest_age <= clock_timestamp() - %s FROM webhooks.queue_health", resumed)
     db.cluster.set({"webhooks.max_rate": None})
     db.wait_deliveries("succeeded", 3000)
     assert len(receiver.requests) == 3000
+
+
+def test_held_backlogs_leave_the_rate_to_those_that_can_be_sent(db, receiver):
+    db.cluster.set({"webhooks.max_rate": 4 * RATE})
+    db.subscribe(receiver.url)
+    for n in range(9):
+        db.subscribe(receiver.url, tenant=f"held {n}", paused=True)
+    with db.transaction():
+        db.publish_many(1000)
+        for n in range(9):
+            db.publish_many(400, tenant=f"held {n}")
+    receiver.wait(200)
+    assert db.value("SELECT count(*) FILTER (WHERE tenant <> 'default') * 2 < count(*) FROM webhooks.events")
+
+
+def test_a_fraction_is_refused_rather_than_rounded_to_no_limit(db):
+    assert "whole number" in db.error("ALTER SYSTEM SET webhooks.max_rate = 0.4").message_hint

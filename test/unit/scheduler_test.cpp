@@ -249,13 +249,14 @@ TEST(Memory, SmallPayloadsDoNotWaitForHugeOnes) {
   for (const std::int64_t bytes : {40 * kMegabyte, 60 * kMegabyte, 200 * kMegabyte}) {
     SCOPED_TRACE(bytes);
     Simulation sim;
+    Endpoint& quiet = busy(sim, "quiet", "q", 1);
+    sim.run(kSecond);
     for (int n = 0; n < 3; ++n) busy(sim, "huge", name("h", n), 2, {200, 900 * kMillisecond}, {bytes});
-    Endpoint& quiet = sim.add("quiet", "q");
     for (int step = 0; step < 12; ++step) {
       sim.run(500 * kMillisecond);
       for (int n = 0; n < 3; ++n) ASSERT_TRUE(is_served_at_once(sim, quiet));
     }
-    for (int n = 0; n < 3; ++n) EXPECT_EQ(sim.endpoints[n].delivered, 2);
+    for (int n = 1; n <= 3; ++n) EXPECT_EQ(sim.endpoints[n].delivered, 2);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/event_type.h"
 #include "pg/shared/clock.h"
+#include "pg/support/settings.h"
 
 namespace webhooks::pg {
 
@@ -53,6 +54,11 @@ void Relay::configure(const Rules& rules, Micros now) {
 void Relay::sort_turns(Micros now) {
   for (const std::string& tenant : scheduler_.take_wanting_tenants())
     watch_.move(tenant, Line::kAhead, Line::kBacklog);
+  // Under max_rate, priority for deliveries that would only wait would take the rate from those that can go.
+  for (const OutboxWatch::Turn& turn :
+       watch_.turns(Line::kPriority, now, settings.max_rate > 0 ? kBatch : 0)) {
+    if (scheduler_.has_enough(turn.tenant, now)) watch_.move(turn.tenant, Line::kPriority, Line::kAhead);
+  }
   for (bool sorted = false; !sorted;) {
     sorted = true;
     for (const OutboxWatch::Turn& turn : watch_.turns(Line::kBacklog, now, kTurnsInBatch)) {

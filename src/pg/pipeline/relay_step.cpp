@@ -51,7 +51,13 @@ Micros RelayStep::next_batch_at(bool backlog_waits) {
                   std::min(parts_.watch.urgent_at(), paused ? now + kMillisecond : backlog_at()));
 }
 
-Micros RelayStep::ahead_at() const { return std::max(parts_.watch.due_at(Line::kAhead), ahead_rests_until_); }
+// Under max_rate, working ahead gets only what the others leave.
+Micros RelayStep::ahead_at() const {
+  const OutboxWatch& watch = parts_.watch;
+  const Micros others_at = std::min(watch.due_at(Line::kPriority), watch.due_at(Line::kBacklog));
+  if (settings.max_rate > 0 && others_at <= current_time()) return kNever;
+  return std::max(watch.due_at(Line::kAhead), ahead_rests_until_);
+}
 
 void RelayStep::run(Transaction& transaction) {
   const Micros started = steady_clock();

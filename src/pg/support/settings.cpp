@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include <charconv>
+#include <cmath>
 
 #include "core/messages.h"
 #include "pg/support/guard.h"
@@ -85,6 +86,13 @@ bool check_optional_period(char** value, void** extra, GucSource source) {
   return **value == '\0' || check_period(value, extra, source);
 }
 
+// The setting is no integer one, because the server would round 0.4 to 0, which means no limit.
+bool check_rate(double* value, void** /*extra*/, GucSource /*source*/) {
+  if (*value == std::floor(*value)) return true;
+  GUC_check_errhint("Give a whole number of deliveries a second, or 0 for no limit.");
+  return false;
+}
+
 void define(const char* name, const char* about, bool& variable, bool initial) {
   DefineCustomBoolVariable(name, about, nullptr, &variable, initial, PGC_SIGHUP, 0, nullptr, nullptr,
                            nullptr);
@@ -129,8 +137,11 @@ void define_settings() {
   define("webhooks.max_concurrency", "Requests in flight, per database.", s.max_concurrency, 1024, 1, 65536);
   define("webhooks.max_host_concurrency", "Requests in flight, per host and port.", s.max_host_concurrency,
          128, 1, 65536);
-  define("webhooks.max_rate", "Deliveries a second, per database; 0 for no limit.", s.max_rate, 0, 0,
-         1000000);
+  static double max_rate;
+  DefineCustomRealVariable(
+      "webhooks.max_rate", "Deliveries a second, per database; 0 for no limit.", nullptr, &max_rate, 0, 0,
+      1e6, PGC_SIGHUP, 0, check_rate, [](double rate, void*) { settings.max_rate = static_cast<int>(rate); },
+      nullptr);
   define("webhooks.max_inflight_bytes", "Payloads in memory, per database.", s.max_inflight_bytes,
          64 * kMegabyte, 1024, INT_MAX, GUC_UNIT_BYTE);
   define("webhooks.max_payload_size", "Largest payload that may be published.", s.max_payload_size,
