@@ -43,11 +43,8 @@ class Pin {
     return targets == targets_ && peers == peers_;
   }
 
-  // Until this time libcurl is sure to remember the addresses, so a request need not give them again.
-  Micros known_until = kLongAgo;
-
   // Points the handle at this pin. Returns the address that a proxy will be asked for.
-  const Address& aim(CURL* handle, bool with_addresses) const;
+  const Address& aim(CURL* handle) const;
 
   // A proxy takes one address at a time: after a failure, the next is tried.
   void give_up_on(const Address& target);

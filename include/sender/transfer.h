@@ -55,7 +55,6 @@ class Transfer {
   struct Progress {
     std::size_t header_bytes = 0;
     std::size_t body_bytes = 0;
-    Micros gave_addresses_at = kLongAgo;
     bool dialled = false;
     bool refused = false;          // by an address that was dialled before the last
     bool connected = false;        // and the request is being written

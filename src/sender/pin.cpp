@@ -41,8 +41,8 @@ Pin::Pin(const Url& url, std::shared_ptr<const TlsSettings> tls, SessionPlace se
 
 bool Pin::may_dial(const Address& peer) const { return std::ranges::find(peers_, peer) != peers_.end(); }
 
-const Address& Pin::aim(CURL* handle, bool with_addresses) const {
-  curl_easy_setopt(handle, CURLOPT_RESOLVE, with_addresses ? resolve_.get() : nullptr);
+const Address& Pin::aim(CURL* handle) const {
+  curl_easy_setopt(handle, CURLOPT_RESOLVE, resolve_.get());
   curl_easy_setopt(handle, CURLOPT_CONNECT_TO, connect_to_[current_].get());
   curl_easy_setopt(handle, CURLOPT_PROXY, proxy_.c_str());  // when empty, it overrides the environment
   return targets_[current_];

@@ -198,10 +198,8 @@ bool Transfer::restart_if_stale(CURLcode code) {
 
 void Transfer::begin_exchange(bool reconnect) {
   progress_ = {};
-  const Micros now = monotonic_now();
-  if (now >= pin_->known_until) progress_.gave_addresses_at = now;
-  proxy_target_ = pin_->aim(handle(), now >= pin_->known_until);
-  const Micros left = began_ + timeout_ - now;
+  proxy_target_ = pin_->aim(handle());
+  const Micros left = began_ + timeout_ - monotonic_now();
   curl_easy_setopt(handle(), CURLOPT_TIMEOUT_MS,
                    static_cast<long>(std::max<Micros>(1, left / kMillisecond + 1)));
   curl_easy_setopt(handle(), CURLOPT_FRESH_CONNECT, reconnect ? 1L : 0L);
@@ -256,7 +254,6 @@ bool Transfer::approve_connection(const char* peer_text, int local_port) {
   progress_.stale = progress_.reuse && progress_.reuse->stale();
   if (progress_.stale) return false;
 
-  pin_->known_until = std::max(pin_->known_until, progress_.gave_addresses_at + kSecond);
   progress_.connected = true;
   progress_.own_cause = Failure::kNone;
   result_.remote_ip = (pin_->proxied() ? proxy_target_ : *peer).bytes;

@@ -39,7 +39,7 @@ def test_a_source_cannot_fill_memory_a_little_with_each_answer(db, source):
     ready, names = b"Z\0\0\0\5I", itertools.count()
 
     def report_settings(data):
-        if not data.endswith(ready):
+        if not data.endswith(ready) or b"SELECT" not in data:  # a login has a limit of its own
             return data
         settings = (b"s%d\0%s\0" % (next(names), b"x" * 25_000) for _ in range(200))
         return data[:-len(ready)] + b"".join(b"S" + struct.pack("!I", len(s) + 4) + s for s in settings) + ready
