@@ -27,7 +27,7 @@ def healthy(stage: Stage) -> Iterator[Result]:
 
     starts: dict[str, Callable[[], Contender]] = {
         Extension.name: partial(Extension, stage, MIX),
-        Graphile.name: partial(Graphile, stage, replace(MIX, in_flight=256, connections=2)),
+        Graphile.name: partial(Graphile, stage, replace(MIX, in_flight=256, connections=1)),
         RELEASE: partial(Extension, stage, MIX, server=stage.release),
         BareLoop.name: partial(BareLoop, stage, MIX),
     }

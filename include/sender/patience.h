@@ -50,11 +50,14 @@ struct SenderLoad {
 };
 
 constexpr Micros next_connection_at(const HostLoad& host, const SenderLoad& sender, Micros now) {
-  constexpr int kEnoughToKeepBusy = 12;  // requests to quick hosts
+  constexpr int kEnoughToKeepBusy = 6;  // requests to quick hosts
+  constexpr Micros kQuick = 15 * kMillisecond;
   constexpr Micros kPatience = 200 * kMillisecond;
   if (host.needs_connection() || sender.has_room(now)) return now;
-  const bool quick = host.latency < 15 * kMillisecond && now < host.answered_at + kPatience;
-  if (quick && sender.running >= kEnoughToKeepBusy) return host.waits_since + 10 * kPatience;
+  const bool quick = host.latency < kQuick && now < host.answered_at + kPatience;
+  // The quicker the host, the more one connection carries: the wait is 1 s at 15 ms, and 15 s at 1 ms.
+  if (quick && sender.running >= kEnoughToKeepBusy)
+    return host.waits_since + kQuick * kSecond / std::max(host.latency, kMillisecond);
   return std::max(host.waits_since + kPatience / host.running, sender.rested_at);
 }
 

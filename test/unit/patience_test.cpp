@@ -30,7 +30,8 @@ TEST(Patience, NoneForAFirstConnectionALostOneOrWhileThereAreFew) {
 }
 
 TEST(Patience, IsLongOnlyForAQuickHostOfABusySender) {
-  EXPECT_EQ(wait_of(waiting_host(kMillisecond), kBusySender), 2 * kSecond);
+  EXPECT_EQ(wait_of(waiting_host(kMillisecond), kBusySender), 15 * kSecond);
+  EXPECT_EQ(wait_of(waiting_host(5 * kMillisecond), kBusySender), 3 * kSecond);
   EXPECT_EQ(wait_of(waiting_host(kMillisecond), {2, 1000}), 200 * kMillisecond);
   EXPECT_EQ(wait_of(waiting_host(100 * kMillisecond), kBusySender), 200 * kMillisecond);
 }
@@ -42,7 +43,7 @@ TEST(Patience, EndsWhenAQuickHostFallsSilent) {
 TEST(Patience, OneLateAnswerDoesNotMakeAHostSlow) {
   HostLoad host = waiting_host(kMillisecond);
   host.note_answer(80 * kMillisecond, kNow);
-  EXPECT_EQ(wait_of(host, kBusySender), 2 * kSecond);
+  EXPECT_GT(wait_of(host, kBusySender), kSecond);
 }
 
 TEST(Patience, LastsUntilShortlyAfterABurstOfHandshakes) {
