@@ -34,9 +34,10 @@ struct HostLoad {
 struct SenderLoad {
   int running = 0;
   std::size_t connections = 0;
-  Micros rested_at = kLongAgo;  // until then, it has lately spent much of its time on handshakes
-  Micros first_connections =
-      kLongAgo;  // runs ahead of the clock by 50 ms for each recent one, up to a second
+  // Until this time, it has lately spent much of its time on handshakes.
+  Micros rested_at = kLongAgo;
+  // This runs ahead of the clock by 50 ms for each host that got its first connection, up to a second.
+  Micros first_connections = kLongAgo;
 
   void note_handshake(bool first, Micros now) {
     constexpr Micros kGap = 10 * kMillisecond;

@@ -11,7 +11,7 @@ $$;
 
 -- Null unless the tenant is an application. One that the API has not made is one while anything belongs to it.
 CREATE FUNCTION webhooks._application_for(of_tenant text) RETURNS webhooks._application
-    LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+    LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     a webhooks._application;
     since timestamptz;
@@ -36,7 +36,7 @@ END
 $$;
 
 -- The tenant of the application with this id or uid, or null.
-CREATE FUNCTION webhooks._tenant_named(wanted text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION webhooks._tenant_named(wanted text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     found_tenant text;
     a webhooks._application;

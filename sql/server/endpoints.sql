@@ -2,7 +2,7 @@
 
 -- Null unless the application has an endpoint with this id or uid.
 CREATE FUNCTION webhooks._endpoint_named(of_tenant text, wanted text) RETURNS webhooks._subscription
-    LANGUAGE plpgsql STABLE AS $$
+    LANGUAGE plpgsql AS $$
 BEGIN
     -- With OR, or without OFFSET, the planner may read all of the tenant's endpoints.
     RETURN (SELECT s FROM ((SELECT s FROM webhooks._subscription s WHERE s.id = webhooks._trim(wanted) OFFSET 0)

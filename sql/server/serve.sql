@@ -3,7 +3,7 @@
 
 -- One row if the token is good. The server uses it to choose the limits of a request before it reads the body.
 CREATE FUNCTION webhooks._identify(token bytea) RETURNS TABLE (tenant text)
-    LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+    LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
     SELECT t.tenant FROM webhooks._live_token t WHERE t.hash = token;
 END;

@@ -100,3 +100,9 @@ def test_a_call_that_has_waited_for_a_rewrite_sees_the_rows(db, make_receiver):
     db.execute("SELECT webhooks.set_control('test', false)")
     refusal = after_rewrite("_control", caller.error, "SELECT webhooks.send_test(%s)", subscription)
     assert refusal.message_primary == 'the control "test" is off'
+
+    db.execute("SELECT webhooks.create_token('api')")
+    token_hash = db.value("SELECT hash FROM webhooks._token")
+    assert after_rewrite("_token", caller.value, "SELECT count(*) FROM webhooks._identify(%s)", token_hash) == 1
+    endpoint = "SELECT (webhooks._endpoint_named('default', %s)).id"
+    assert after_rewrite("_subscription", caller.value, endpoint, subscription) == subscription

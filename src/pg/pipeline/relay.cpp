@@ -77,10 +77,9 @@ bool Relay::take_batch(Transaction& transaction, int size, Line line, Micros now
   end_detours(now);
   if (seeks_fault()) size = 1;
   auto first = watch_.turns(Line::kPriority, now, size);
-  auto others = watch_.turns(line, now,
-                             line == Line::kPriority || (seeks_fault() && !first.empty())
-                                 ? 0
-                                 : std::max(size, kBatch) * kTurnsInBatch / kBatch);
+  // The search for a faulty row allows one turn in a batch.
+  const bool only_first = line == Line::kPriority || (seeks_fault() && !first.empty());
+  auto others = watch_.turns(line, now, only_first ? 0 : kTurnsInBatch * std::max(size / kBatch, 1));
   if (first.empty() && others.empty()) return false;
 
   Batch batch{transaction,
