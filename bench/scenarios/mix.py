@@ -74,7 +74,10 @@ def troubled(stage: Stage) -> Iterator[Result]:
             return _rate_of_most(Extension(stage, work, earlier.db), deliveries,
                                  lambda: time.sleep(max(0, purging_starts - time.monotonic())))
 
-    runs = interleave(stage, {Extension.name: extension, Graphile.name: partial(reference, Graphile),
-                              BareLoop.name: partial(reference, BareLoop)})
-    yield Figure("The same with slow, failing and hanging receivers", "/s", runs,
+    trials: dict[str, Callable[[], float]] = {
+        Extension.name: extension,
+        Graphile.name: partial(reference, Graphile),
+        BareLoop.name: partial(reference, BareLoop),
+    }
+    yield Figure("The same with slow, failing and hanging receivers", "/s", interleave(stage, trials),
                  at_least(2, Graphile.name) | at_least(0.8, BareLoop.name))

@@ -26,6 +26,7 @@ struct HostLoad {
 
   // The estimate falls faster than it rises, so that a moment of load here does not make a host seem slow.
   void note_answer(Micros took, Micros now) {
+    if (latency == kNever) latency = took;
     latency = took < latency ? (took + std::min(latency, 3 * took)) / 2 : latency + (took - latency) / 8;
     answered_at = now;
   }
