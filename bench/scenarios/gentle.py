@@ -29,12 +29,13 @@ def _beside_pgbench(stage: Stage, name: str, prepare: str, share: float, wal_lim
     extension = Extension(stage, WORK)
     extension.db.execute(prepare)
     stage.cluster.run("pgbench", "--initialize", "--quiet", extension.db.name)
-    extension.load(stage.count(1_500_000))
     stage.server.stock_wal()
-    _pgbench(extension, 1)  # the first write to a page after a checkpoint logs all of it
-    idle_rate, idle_wal = _pgbench(extension, stage.seconds(10))
+    _pgbench(extension, 2)  # the first write to a page after a checkpoint logs all of it
+    # This comes before the backlog, whose open transaction would slow pgbench by keeping its dead rows.
+    idle_rate, idle_wal = _pgbench(extension, stage.seconds(8))
+    extension.load(stage.count(1_500_000))
     extension.release()
-    rate, wal = _pgbench(extension, stage.seconds(20))
+    rate, wal = _pgbench(extension, stage.seconds(15))
     yield Figure(f"pgbench beside {name}", "/s", {Extension.name: [rate], "idle": [idle_rate]},
                  at_least(share, "idle"))
     yield single("WAL that is not pgbench's", wal - idle_wal * rate / idle_rate, "MB/s",

@@ -13,7 +13,7 @@ from bench.workload import Workload
 
 MIX = Workload(subscriptions=5000, tenants=5000, hosts=1000, skewed=True)
 EVENTS = 200_000
-RETENTION_SECONDS = 40  # longer than any delivery of a run waits, or it would expire
+RETENTION_SECONDS = 70  # longer than any delivery of a run waits, or it would expire
 
 
 def healthy(stage: Stage) -> Iterator[Result]:
