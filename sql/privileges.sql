@@ -59,7 +59,7 @@ GRANT INSERT, UPDATE, DELETE ON webhooks.event_types TO webhooks_operator;
 GRANT SELECT ON webhooks.error_codes TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT SELECT ON webhooks.events, webhooks.deliveries, webhooks.dead_letters, webhooks.attempts
     TO webhooks_manager, webhooks_operator;
-GRANT EXECUTE ON FUNCTION webhooks.explain, webhooks._stall, webhooks._delivery_id, webhooks._attempt_id,
+GRANT EXECUTE ON FUNCTION webhooks.explain, webhooks._delivery_id, webhooks._attempt_id,
     webhooks._events_of, webhooks._id_key, webhooks._id_keys, webhooks._id_digest
     TO webhooks_manager, webhooks_operator;
 GRANT EXECUTE ON FUNCTION webhooks.replay, webhooks.discard, webhooks.erase, webhooks.set_control, webhooks.mark_verified
@@ -67,7 +67,7 @@ GRANT EXECUTE ON FUNCTION webhooks.replay, webhooks.discard, webhooks.erase, web
 GRANT SELECT ON webhooks.queue_health, webhooks.tenant_health, webhooks.subscription_health, webhooks.stats
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT EXECUTE ON FUNCTION webhooks._backlog, webhooks._health_by_tenant, webhooks._subscription_backlog,
-    webhooks._hold, webhooks._age, webhooks._age_at_sources, webhooks._at_max_rate, webhooks._has_due_events
+    webhooks._hold, webhooks._age, webhooks._age_at_sources, webhooks._stall, webhooks._has_due_events
     TO webhooks_manager, webhooks_operator, webhooks_monitor;
 GRANT SELECT ON webhooks.sources TO webhooks_operator, webhooks_monitor;
 GRANT EXECUTE ON FUNCTION webhooks._source_states TO webhooks_operator, webhooks_monitor;

@@ -125,7 +125,7 @@ $$;
 CREATE OR REPLACE VIEW webhooks.subscription_health WITH (security_barrier) AS
 SELECT g.id AS subscription_id, g.tenant, g.state, g.state_reason,
        coalesce(g.barred, g.stopped, g.slowed, g.fault,
-                CASE WHEN NOT (SELECT webhooks._at_max_rate()) THEN NULL
+                CASE WHEN (SELECT webhooks._stall('delivery')) IS DISTINCT FROM 'max_rate' THEN NULL
                      WHEN owed.oldest_due IS NOT NULL OR webhooks._has_due_events(g.tenant) THEN 'max_rate' END)
            AS waiting_on,
        coalesce(owed.pending, 0) AS pending, coalesce(owed.held, 0) AS held, coalesce(owed.dead, 0) AS dead,

@@ -12,7 +12,8 @@ BEGIN
         WHEN pg_is_in_recovery() THEN NULL
         WHEN NOT current_setting('webhooks.enabled')::boolean THEN 'server_disabled'
         WHEN (webhooks._worker()).state <> 'running' THEN 'worker'
-        WHEN webhooks._at_max_rate() AND NOT EXISTS (SELECT FROM webhooks._control WHERE NOT enabled) THEN 'max_rate'
+        -- While a later stage is switched off, raising the limit would send nothing more.
+        WHEN webhooks._at_max_rate() AND (SELECT fanout AND delivery FROM webhooks._worker_mode) THEN 'max_rate'
     END;
 END
 $$;

@@ -101,7 +101,7 @@ def test_private_functions_are_closed(db):
                        "_stall", "_hold", "_age", "_alerts", "_workers", "_metric_samples", "_backlog",
                        "_health_by_tenant", "_subscription_backlog", "_now", "_relay_stamp", "_subscription_key",
                        "_delivery_id", "_attempt_id", "_events_of", "_id_key", "_id_keys", "_id_digest",
-                       "_source_states", "_age_at_sources", "_at_max_rate", "_has_due_events"}
+                       "_source_states", "_age_at_sources", "_has_due_events"}
     for function in db.rows(FUNCTIONS):
         assert not db.value("SELECT has_function_privilege('public', %s::oid, 'EXECUTE')", function.oid), function
         if function.name.startswith("_") and function.name not in open_on_purpose:

@@ -96,3 +96,15 @@ def test_held_backlogs_leave_the_rate_to_those_that_can_be_sent(db, receiver):
 
 def test_a_fraction_is_refused_rather_than_rounded_to_no_limit(db):
     assert "whole number" in db.error("ALTER SYSTEM SET webhooks.max_rate = 0.4").message_hint
+
+
+def test_only_a_control_that_stops_sending_takes_its_place_as_the_reason(db, receiver):
+    shown = """SELECT ARRAY[q.waiting_on ? 'max_rate', s.waiting_on IS NOT DISTINCT FROM 'max_rate']
+               FROM webhooks.queue_health q, webhooks.subscription_health s"""
+    db.cluster.set({"webhooks.max_rate": RATE})
+    db.subscribe(receiver.url)
+    db.execute("SELECT webhooks.set_control('test', false)")
+    db.publish_many(5000)
+    db.wait(f"SELECT ({shown}) = '{{t,t}}'")
+    db.execute("SELECT webhooks.set_control('delivery', false)")
+    assert db.value(shown) == [False, False]
