@@ -7,8 +7,8 @@ import struct
 
 import pytest
 
-from harness import wait_until, write_private
-from harness.sources import PASSWORD, Link, wait_state
+from harness import wait_until
+from harness.sources import PASSWORD, Link, ask_for_password, wait_state
 from harness.specimen import readiness
 
 
@@ -52,11 +52,8 @@ def test_a_source_cannot_fill_memory_a_little_with_each_answer(db, source):
 
 @pytest.mark.parametrize("sslmode", ["disable", "require"])
 def test_a_login_of_billions_of_rounds_is_refused(db, make_source_server, make_source, authority, sslmode):
-    certificate = authority.issue("localhost")
-    server = make_source_server({"ssl": True, "ssl_cert_file": certificate.cert_file,
-                                 "ssl_key_file": certificate.key_file})
-    write_private(server.data_dir / "pg_hba.conf", "local all all trust\nhost all all 127.0.0.1/32 scram-sha-256\n")
-    server.reload()
+    server = make_source_server()
+    ask_for_password(server, authority, "host")
     source = make_source(server)
     # ALTER ROLE would compute the rounds itself, to see whether the password is empty.
     change = "UPDATE pg_authid SET rolpassword = replace(rolpassword, %s, %s) WHERE rolname = %s"

@@ -7,10 +7,10 @@ from datetime import datetime
 
 import pytest
 
-from harness import Authority, stays, wait_until, write_private
+from harness import Authority, stays, wait_until
 from harness.neighbours import pgbouncer
 from harness.processes import memory
-from harness.sources import PASSWORD, Link, collector_pid, wait_state
+from harness.sources import PASSWORD, Link, ask_for_password, collector_pid, wait_state
 from harness.specimen import readiness
 
 
@@ -219,11 +219,8 @@ def test_clocks_that_are_minutes_apart(db, make_source_server, make_source, cloc
 
 
 def test_tls_with_a_password(db, make_source_server, make_source, authority):
-    certificate = authority.issue("localhost")
-    server = make_source_server({"ssl": True, "ssl_cert_file": certificate.cert_file,
-                                 "ssl_key_file": certificate.key_file})
-    write_private(server.data_dir / "pg_hba.conf", "local all all trust\nhostssl all all 127.0.0.1/32 scram-sha-256\n")
-    server.reload()
+    server = make_source_server()
+    ask_for_password(server, authority, "hostssl")
     source = make_source(server)
     secure = {"host": "localhost", "sslmode": "verify-full", "sslrootcert": authority.ca_file}
     source.add_to(db, "stranger", **{**secure, "sslrootcert": Authority().ca_file})

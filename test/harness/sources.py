@@ -8,9 +8,10 @@ import threading
 from pathlib import Path
 from typing import Any, Callable, Optional
 
+from .certificates import Authority
 from .cluster import Cluster, Settings
 from .database import Database, Session
-from .system import setting
+from .system import setting, write_private
 
 PASSWORD = "s0urce-Pa55"
 
@@ -106,6 +107,14 @@ def wait_state(db: Database, state: str, name: str = "app") -> Any:
 def collector_pid(db: Database, other_than: Optional[int] = None) -> int:
     return db.wait("""SELECT pid FROM pg_stat_activity WHERE backend_type = 'webhooks collector'
                       AND datname = current_database() AND pid IS DISTINCT FROM %s""", other_than)
+
+
+def ask_for_password(server: Cluster, authority: Authority, connection_type: str) -> None:
+    """Turns TLS on, and admits TCP connections of that type in pg_hba.conf only by SCRAM."""
+    certificate = authority.issue("localhost")
+    write_private(server.data_dir / "pg_hba.conf",
+                  f"local all all trust\n{connection_type} all all 127.0.0.1/32 scram-sha-256\n")
+    server.set({"ssl": True, "ssl_cert_file": certificate.cert_file, "ssl_key_file": certificate.key_file})
 
 
 class Link:
