@@ -35,7 +35,7 @@ struct HostLoad {
 struct SenderLoad {
   int running = 0;
   std::size_t connections = 0;
-  // Until this time, it has lately spent much of its time on handshakes.
+  // Each handshake puts this off by 10 ms, to at most 250 ms from now. Extra connections wait for it.
   Micros rested_at = kLongAgo;
   // This runs ahead of the clock by 50 ms for each host that got its first connection, up to a second.
   Micros first_connections = kLongAgo;

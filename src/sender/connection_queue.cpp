@@ -10,8 +10,8 @@ namespace {
 
 constexpr Micros kSecondLook = 100 * kMillisecond;  // at a host that was refused another connection
 
-// The worker takes a sender for hung when a result is long overdue, so from this time on the pin gets a
-// connection whatever it costs.
+// From this time on the pin gets a connection whatever it costs. The worker replaces a sender whose results
+// are long overdue, so no request may wait for ever.
 Micros overdue_at(const Pin& pin) {
   return pin.waiting.empty() ? kLongAgo : pin.waiting.front()->pinned_at() + 3 * kSecond;
 }

@@ -154,7 +154,7 @@ class Scheduler {
   // Of tenants with equal virtual time, the one that became runnable last goes first. So one that was idle
   // does not wait for a whole round of the busy ones.
   using Rank = std::pair<double, std::int64_t>;
-  static Rank rank_of(const Tenant& tenant) { return {tenant.virtual_time, -tenant.runnable_since}; }
+  static Rank rank_of(const Tenant& tenant) { return {tenant.virtual_time, -tenant.runnable_number}; }
 
   struct PoolUse {
     SlotPool* pool;

@@ -46,12 +46,12 @@ struct Tenant {
   ByStanding<int> queued{};  // how many of its subscriptions wait in the queue of any pool
   std::int64_t bytes = 0;
   double virtual_time = 0;  // slot time used, divided by weight
-  // It is runnable while it has something to send and its own limits allow that. This numbers the times when
-  // any tenant became so, and is 0 while this one is not.
-  std::int64_t runnable_since = 0;
+  // A tenant is runnable while it has something to send and its own limits allow that. Each time one becomes
+  // runnable it gets the next number. This is 0 while it is not runnable.
+  std::int64_t runnable_number = 0;
   Micros timer = kNever;
-  std::array<int, 4> by_demand{};  // how many of its subscriptions have each
-  bool relay_waits = false;        // for it to want deliveries again
+  std::array<int, 4> by_demand{};  // its subscriptions, counted by their Demand
+  bool relay_waits = false;        // the relay is to be told when it wants deliveries again
   SubscriptionList ready;          // those that have something to send, in round-robin order
   SubscriptionList over_share;     // those that hold too many slots for the tenant's reserve
   SubscriptionList to_read;        // those that need rows read from the queue

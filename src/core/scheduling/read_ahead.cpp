@@ -51,11 +51,13 @@ bool ReadAhead::fits(const Subscription& subscription, std::int64_t bytes) const
   const std::int64_t free = limit_ - used_;
   const std::int64_t reserve = limit_ / 4;
   const bool huge = claimant_ && claim_ > limit_ / 2;
+  const bool small = bytes * 64 <= free - reserve / 2;
   // A subscription with nothing in memory may always read one small row. This keeps a tenant's small
   // deliveries moving beside its own large, stuck ones.
-  if ((huge ? held : subscription.bytes) == 0 && bytes * 64 <= free - reserve / 2) return true;
-  // A huge claim is met once all others use little, so up to half of that much need not wait for it.
-  if (huge && used_ - huge_bytes_ + bytes <= limit_ / 32 && bytes * 64 <= free - reserve / 2) return true;
+  if (small && (huge ? held : subscription.bytes) == 0) return true;
+  // A huge row is read once at most a sixteenth of the limit is in use. Small rows that together stay under
+  // half of that cannot keep it out, so they need not wait for it.
+  if (small && huge && used_ - huge_bytes_ + bytes <= limit_ / 32) return true;
   if (claims(subscription, bytes)) return used_ <= limit_ / 16 || has_share(held, bytes, free, reserve);
   // Only the claimant's own tenant, and tenants that hold more than it does, must leave the claimed bytes
   // free. Otherwise a tenant that already holds much could keep the rest of the memory from everyone. A claim

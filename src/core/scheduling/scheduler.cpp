@@ -251,16 +251,16 @@ void Scheduler::review(const TenantPtr& tenant, Micros now) {
     report_limited(changed_.tenants, tenant, opens);
   }
   report_demand(*tenant, now);
-  if (runnable == (tenant->runnable_since != 0)) return;
+  if (runnable == (tenant->runnable_number != 0)) return;
   if (runnable) {
     // A tenant that was idle has fallen behind in virtual time. Without this it would get every slot until it
     // had caught up.
     tenant->virtual_time = std::max(tenant->virtual_time, virtual_time_);
-    tenant->runnable_since = ++times_runnable_;
+    tenant->runnable_number = ++times_runnable_;
     runnable_.emplace(rank_of(*tenant), tenant);
   } else {
     runnable_.erase(rank_of(*tenant));
-    tenant->runnable_since = 0;
+    tenant->runnable_number = 0;
   }
 }
 

@@ -8,8 +8,9 @@ namespace webhooks::pg {
 
 namespace {
 
-constexpr int kTurnsInBatch = 16;     // at most, for tenants that have a backlog
-constexpr int kLargestOverrun = 128;  // that a turn's fan-out may make, and that counts against later turns
+constexpr int kTurnsInBatch = 16;  // at most, for tenants that have a backlog
+// The most by which a fan-out may overrun its turn, and the most that is taken from the tenant's later turns.
+constexpr int kLargestOverrun = 128;
 constexpr int kBytesPerDelivery = 8192;
 
 // The outbox's constraint has checked this already, unless it was dropped for a while.
